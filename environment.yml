@@ -1,0 +1,41 @@
+# Everything that builds, tests and lints DeepScale. `./dev` creates this environment by itself.
+name: deepscale
+channels: [conda-forge]
+dependencies:
+  # Toolchain
+  - gxx=14.*
+  - sysroot_linux-64=2.28
+  - cmake=4.*
+  - ninja=1.*
+  - ccache=4.*
+  # Libraries
+  - libtorch=2.14.1=cpu_mkl*
+  - cpp-httplib=0.43.2
+  - openssl=3.6.*
+  - libopenssl-static=3.6.*
+  - nlohmann_json=3.12.0
+  - yaml-cpp=0.8.0
+  - spdlog=1.17.0
+  - cli11=2.7.2
+  - xxhash=0.8.3
+  - gtest=1.17.0
+  - gmock=1.17.0
+  # The local cluster
+  - kubernetes-server=1.34.3
+  - kubernetes-node=1.34.3
+  - kubernetes-client=1.34.3
+  - kubernetes-helm=4.2.0
+  - etcd=3.4.16
+  # Tests and their references
+  - python=3.13.*
+  - pytorch=2.14.1=cpu_mkl*
+  - transformers=5.9.0
+  - numpy=2.*
+  - pytest=9.*
+  - pyyaml=6.*
+  # Linters
+  - clang-format=22.1.0
+  - clang-tools=22.1.0
+  - ruff=0.16.*
+  - mypy=1.20.*
+  - shellcheck=0.11.0

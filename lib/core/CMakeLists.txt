@@ -1,0 +1,1 @@
+deepscale_library(core SOURCES json.cpp USES nlohmann_json::nlohmann_json)

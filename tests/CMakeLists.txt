@@ -1,0 +1,2 @@
+add_subdirectory(formats/yaml)
+add_subdirectory(kube)
