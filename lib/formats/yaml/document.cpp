@@ -1,0 +1,219 @@
+#include "yaml/document.h"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <map>
+#include <optional>
+#include <ranges>
+#include <sstream>
+#include <vector>
+
+#include "yaml/scalar.h"
+#include "yaml/syntax_error.h"
+
+namespace deepscale::yaml {
+namespace {
+
+// Anchors and aliases may copy this much. Kubernetes stores no object larger than 1.5 MiB.
+constexpr size_t kMaxCopiedBytes = size_t{32} << 20;
+constexpr size_t kBytesPerValue = 64;
+
+struct Node {
+  Json value;
+  size_t offset = 0;
+  size_t bytes = kBytesPerValue;  // roughly the memory that a copy takes
+  size_t height = 0;
+  bool is_merge_key = false;
+};
+
+struct OpenCollection {
+  Node node;
+  YAML::anchor_t anchor;
+  std::optional<Node> key;
+};
+
+// Unlike the YAML specification, kubectl lets a merge replace the keys written above it.
+void merge_into(Json& mapping, const Node& source) {
+  const Json sources = source.value.is_array() ? source.value : Json::array({source.value});
+  for (const Json& each : sources | std::views::reverse) {
+    if (!each.is_object()) throw SyntaxError(source.offset, "'<<' needs a mapping or a list of mappings");
+    mapping.update(each);
+  }
+}
+
+Json finished_value(Node node) {
+  if (!node.value.is_number()) return std::move(node.value);
+  if (!std::isfinite(node.value.get<double>())) {
+    throw SyntaxError(node.offset, "JSON has no infinity or NaN; write a finite number, or quote the text");
+  }
+  return as_sent(node.value);
+}
+
+// yaml-cpp writes the escapes \N and \_ as one Latin-1 byte each.
+std::string with_mended_escapes(const std::string& text) {
+  std::string out;
+  int tail = 0;
+  for (const unsigned char byte : text) {
+    if (tail == 0 && (byte == 0x85 || byte == 0xA0)) out += '\xC2';
+    tail = tail > 0 ? tail - 1 : (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0);
+    out += static_cast<char>(byte);
+  }
+  return out;
+}
+
+// Builds the Json from the parser's events. yaml-cpp's own tree would allow cycles and hide their size.
+class Builder final : public YAML::EventHandler {
+ public:
+  explicit Builder(std::string_view text) : text_(text) {}
+
+  Json take_result() { return std::move(result_); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(started_, true)) {
+      throw SyntaxError(mark.pos, "this text continues no list or mapping above it; check its indentation");
+    }
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add({.offset = static_cast<size_t>(mark.pos)}, anchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    const auto offset = static_cast<size_t>(mark.pos);
+    check_quote_is_closed(offset);
+    add({.value = resolve_scalar(with_mended_escapes(text), tag, offset),
+         .offset = offset,
+         .bytes = kBytesPerValue + text.size(),
+         .is_merge_key = text == "<<" && (tag == "?" || tag == "tag:yaml.org,2002:merge")},
+        anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto target = anchors_.find(anchor);
+    if (target == anchors_.end()) throw SyntaxError(mark.pos, "this alias is inside the value it refers to");
+    check_depth(target->second.height, mark.pos);
+    Node node = copy(target->second, mark.pos);
+    node.offset = mark.pos;
+    add(std::move(node), YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open(Json::array(), mark.pos, anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open(Json::object(), mark.pos, anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  // yaml-cpp lets the end of the text close a quote, which would swallow the rest of the file.
+  void check_quote_is_closed(size_t start) const {
+    while (start < text_.size() && (text_[start] == '&' || text_[start] == '!')) {
+      start = text_.find_first_not_of(" \t\n", text_.find_first_of(" \t\n", start));
+    }
+    if (start >= text_.size() || (text_[start] != '"' && text_[start] != '\'')) return;
+    const char quote = text_[start];
+    for (size_t at = start + 1; at < text_.size(); ++at) {
+      if (quote == '"' ? text_[at] == '\\' : text_.substr(at, 2) == "''") {
+        ++at;
+      } else if (text_[at] == quote) {
+        return;
+      }
+    }
+    throw SyntaxError(start, "this quote is never closed");
+  }
+
+  void check_depth(size_t height, size_t offset) const {
+    if (open_.size() + height > kMaxDepth) {
+      throw SyntaxError(offset, std::format("lists and mappings nest more than {} deep", kMaxDepth));
+    }
+  }
+
+  Node copy(const Node& node, size_t offset) {
+    copied_bytes_ += node.bytes;
+    if (copied_bytes_ > kMaxCopiedBytes) {
+      throw SyntaxError(offset, std::format("aliases expand to more than {} MiB", kMaxCopiedBytes >> 20));
+    }
+    return node;
+  }
+
+  void open(Json empty, size_t offset, YAML::anchor_t anchor) {
+    check_depth(1, offset);
+    open_.push_back({.node = {.value = std::move(empty), .offset = offset, .height = 1}, .anchor = anchor});
+  }
+
+  void close() {
+    OpenCollection collection = std::move(open_.back());
+    open_.pop_back();
+    add(std::move(collection.node), collection.anchor);
+  }
+
+  void add(Node node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = copy(node, node.offset);
+    if (open_.empty()) {
+      result_ = finished_value(std::move(node));
+      return;
+    }
+    Node& parent = open_.back().node;
+    std::optional<Node>& key = open_.back().key;
+    parent.bytes += node.bytes;
+    parent.height = std::max(parent.height, node.height + 1);
+    if (parent.value.is_array()) {
+      parent.value.push_back(finished_value(std::move(node)));
+    } else if (!key) {
+      key = std::move(node);
+    } else if (key->is_merge_key) {
+      merge_into(parent.value, node);
+      key.reset();
+    } else {
+      parent.value[key_name(key->value, key->offset)] = finished_value(std::move(node));
+      key.reset();
+    }
+  }
+
+  std::string_view text_;
+  bool started_ = false;
+  std::vector<OpenCollection> open_;
+  std::map<YAML::anchor_t, Node> anchors_;
+  size_t copied_bytes_ = 0;
+  Json result_;
+};
+
+std::string explain(const std::string& message) {
+  if (message == YAML::ErrorMsg::MAP_VALUE) {
+    return "':' is not allowed here; check the indentation, or quote a value that contains ': '";
+  }
+  if (message == YAML::ErrorMsg::END_OF_MAP || message == YAML::ErrorMsg::END_OF_SEQ) {
+    return "this text continues no list or mapping above it; check its indentation and quotes";
+  }
+  if (message == YAML::ErrorMsg::END_OF_MAP_FLOW) return "expected ',' or '}'";
+  if (message == YAML::ErrorMsg::END_OF_SEQ_FLOW) return "expected ',' or ']'";
+  return message;
+}
+
+}  // namespace
+
+Json read_document(std::string_view text) {
+  std::istringstream stream{std::string(text)};
+  Builder builder(text);
+  try {
+    YAML::Parser parser(stream);
+    parser.HandleNextDocument(builder);
+    parser.HandleNextDocument(builder);  // yaml-cpp takes stray text for a new document, which is refused
+  } catch (const YAML::Exception& error) {
+    throw SyntaxError(std::max(error.mark.pos, 0), explain(error.msg));
+  }
+  return builder.take_result();
+}
+
+}  // namespace deepscale::yaml
