@@ -1,0 +1,56 @@
+"""The command line behind `./dev cluster` and `./dev exec`."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from .errors import ClusterError
+from .lifecycle import PROGRAMS, Cluster, obstacle
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="./dev cluster", description="Real Kubernetes on this machine.")
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    up = verbs.add_parser("up", help="start the cluster, load the images and install the chart")
+    up.add_argument("--nodes", type=int, default=4, metavar="N", help="nodes that take jobs (default: 4)")
+    up.add_argument("--no-chart", action="store_true", help="without DeepScale's images and chart")
+    load = verbs.add_parser("load", help="put fresh programs on the nodes and restart the operator")
+    for verb in (up, load):
+        verb.add_argument("--programs", type=Path, default=PROGRAMS, metavar="DIR", help="default: build/bin")
+    verbs.add_parser("kill", help="cut a node's power").add_argument("node")
+    verbs.add_parser("revive", help="power a node on again").add_argument("node")
+    verbs.add_parser("down", help="end the cluster; its storage and logs stay")
+    verbs.add_parser("check", help="say why, if this system cannot host the cluster")
+    verbs.add_parser("exec", help="run a command against the cluster").add_argument("command", nargs="+")
+    return parser
+
+
+def _main() -> None:
+    arguments = _parser().parse_args()
+    cluster = Cluster()
+    match arguments.verb:
+        case "up":
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
+            cluster.up(arguments.nodes, None if arguments.no_chart else arguments.programs)
+        case "load":
+            cluster.load(arguments.programs)
+        case "kill":
+            cluster.kill(arguments.node)
+        case "revive":
+            cluster.revive(arguments.node)
+        case "down":
+            cluster.down()
+        case "check":
+            sys.exit(obstacle())
+        case "exec":
+            cluster.exec(arguments.command)
+
+
+if __name__ == "__main__":
+    try:
+        _main()
+    except ClusterError as error:
+        sys.exit(f"./dev cluster: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

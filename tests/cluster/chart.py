@@ -1,0 +1,27 @@
+"""How the local cluster installs the Helm chart."""
+
+import json
+import re
+
+from .machines import OPERATOR_LABEL
+from .paths import CHECKOUT
+
+NAMESPACE = "deepscale-system"
+DEPLOYMENT = "deployment/deepscale-operator"
+_CHART = CHECKOUT / "helm/deepscale"
+
+
+def app_version() -> str:
+    version = re.search(r'^appVersion: "(.+)"', (_CHART / "Chart.yaml").read_text(), re.MULTILINE)
+    assert version
+    return version[1]
+
+
+def install_command() -> list[str]:
+    values = {
+        "image": {"registry": "localhost", "pullPolicy": "Never"},
+        "nodeSelector": {OPERATOR_LABEL: "true"},
+        "tolerations": [{"key": OPERATOR_LABEL, "operator": "Exists"}],
+    }
+    settings = [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
+    return ["helm", "install", "deepscale", str(_CHART), f"--namespace={NAMESPACE}", *settings]

@@ -1,0 +1,103 @@
+"""The first process of the cluster: runs the control plane, and powers nodes on and off on request.
+
+When it ends, for whatever reason, the kernel ends every other process of the cluster.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+
+from . import control_plane, network
+from .confinement import MACHINE_NAMESPACES, python_module, require_confinement
+from .containerd import Containerd
+from .daemons import STATE
+from .errors import ClusterError
+from .machines import Machine, machines
+from .paths import Inside
+
+
+class Nodes:
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._machines = machines(workers)
+        self._first_processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def running(self) -> list[str]:
+        return [name for name, process in self._first_processes.items() if process.poll() is None]
+
+    def _machine(self, name: str) -> Machine:
+        if name not in self._machines:
+            raise ClusterError(f"there is no node '{name}'. The nodes are {', '.join(self._machines)}")
+        return self._machines[name]
+
+    def power_on(self, name: str) -> None:
+        machine = self._machine(name)
+        if name in self.running():
+            raise ClusterError(f"{name} is on already")
+        own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        os.unshare(os.CLONE_NEWPID)
+        try:
+            process = subprocess.Popen(
+                python_module("node", str(self._workers), name),
+                stdin=subprocess.PIPE,
+                preexec_fn=lambda: os.unshare(MACHINE_NAMESPACES),
+            )
+        finally:
+            os.setns(own_pids, os.CLONE_NEWPID)
+            os.close(own_pids)
+        self._first_processes[name] = process
+        network.plug_in(machine, process.pid)
+        assert process.stdin
+        process.stdin.close()
+
+    def power_off(self, name: str) -> None:
+        machine = self._machine(name)
+        if name not in self.running():
+            raise ClusterError(f"{name} is off already")
+        network.unplug(machine)  # first, or the kernel would say goodbye on every connection
+        self._first_processes[name].kill()
+        self._first_processes[name].wait()
+
+    def import_programs(self) -> None:
+        """A node that is off imports them when it boots."""
+        for name in self.running():
+            Containerd.of_node(name).import_images(STATE.program_images)
+
+
+def _answer(nodes: Nodes, request: list[str]) -> dict[str, object]:
+    try:
+        match request:
+            case ["power-on", name]:
+                nodes.power_on(name)
+            case ["power-off", name]:
+                nodes.power_off(name)
+            case ["import-programs"]:
+                nodes.import_programs()
+    except ClusterError as error:
+        return {"error": str(error)}
+    return {"running": nodes.running()}
+
+
+def _supervise(workers: int) -> None:
+    os.chdir(Inside.DISKS)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(STATE.control_socket))
+    STATE.control_socket.chmod(0o666)  # the folder around it keeps other users out
+    listener.listen()
+    network.create_switch()
+    control_plane.start()
+    nodes = Nodes(workers)
+    while True:
+        connection, _ = listener.accept()
+        # A client may hang up at any time, and one that only wants our process id does so at once.
+        with contextlib.suppress(OSError), connection:
+            if request := connection.makefile().readline():
+                connection.sendall(json.dumps(_answer(nodes, json.loads(request))).encode())
+
+
+if __name__ == "__main__":
+    require_confinement()
+    _supervise(int(sys.argv[1]))
