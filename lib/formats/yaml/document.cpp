@@ -11,6 +11,7 @@
 #include <optional>
 #include <ranges>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "yaml/scalar.h"
@@ -34,6 +35,7 @@ struct Node {
 struct OpenCollection {
   Node node;
   YAML::anchor_t anchor;
+  bool in_brackets;
   std::optional<Node> key;
 };
 
@@ -81,6 +83,7 @@ class Builder final : public YAML::EventHandler {
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    check_null_is_meant(mark.pos);
     add({.offset = static_cast<size_t>(mark.pos)}, anchor);
   }
 
@@ -105,12 +108,12 @@ class Builder final : public YAML::EventHandler {
   }
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
-                       YAML::EmitterStyle::value) override {
-    open(Json::array(), mark.pos, anchor);
+                       YAML::EmitterStyle::value style) override {
+    open(Json::array(), mark.pos, anchor, style);
   }
   void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value) override {
-    open(Json::object(), mark.pos, anchor);
+                  YAML::EmitterStyle::value style) override {
+    open(Json::object(), mark.pos, anchor, style);
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
@@ -133,6 +136,18 @@ class Builder final : public YAML::EventHandler {
     throw SyntaxError(start, "this quote is never closed");
   }
 
+  // yaml-cpp makes up a null for a last key that lacks its colon, such as `steps:10`, and for `[1,,2]`.
+  void check_null_is_meant(size_t offset) const {
+    if (open_.empty() || offset >= text_.size()) return;
+    const OpenCollection& parent = open_.back();
+    if (parent.key && !parent.in_brackets && offset == parent.key->offset) {
+      throw SyntaxError(offset, "expected 'key: value', with a space after the colon");
+    }
+    if (parent.node.value.is_array() && text_[offset] == ',') {
+      throw SyntaxError(offset, "a list item is missing before this ','");
+    }
+  }
+
   void check_depth(size_t height, size_t offset) const {
     if (open_.size() + height > kMaxDepth) {
       throw SyntaxError(offset, std::format("lists and mappings nest more than {} deep", kMaxDepth));
@@ -147,9 +162,11 @@ class Builder final : public YAML::EventHandler {
     return node;
   }
 
-  void open(Json empty, size_t offset, YAML::anchor_t anchor) {
+  void open(Json empty, size_t offset, YAML::anchor_t anchor, YAML::EmitterStyle::value style) {
     check_depth(1, offset);
-    open_.push_back({.node = {.value = std::move(empty), .offset = offset, .height = 1}, .anchor = anchor});
+    open_.push_back({.node = {.value = std::move(empty), .offset = offset, .height = 1},
+                     .anchor = anchor,
+                     .in_brackets = style == YAML::EmitterStyle::Flow});
   }
 
   void close() {
@@ -189,7 +206,11 @@ class Builder final : public YAML::EventHandler {
   Json result_;
 };
 
-std::string explain(const std::string& message) {
+std::string explain(const std::string& message, std::string_view before) {
+  const std::string_view line = before.substr(before.rfind('\n') + 1);
+  if (line.find('\t') < line.find_first_not_of(" \t")) return "this line is indented with a tab; use spaces";
+  if (message == YAML::ErrorMsg::UNKNOWN_TOKEN)
+    return "this character is special in YAML; put the text in quotes";
   if (message == YAML::ErrorMsg::MAP_VALUE) {
     return "':' is not allowed here; check the indentation, or quote a value that contains ': '";
   }
@@ -211,7 +232,8 @@ Json read_document(std::string_view text) {
     parser.HandleNextDocument(builder);
     parser.HandleNextDocument(builder);  // yaml-cpp takes stray text for a new document, which is refused
   } catch (const YAML::Exception& error) {
-    throw SyntaxError(std::max(error.mark.pos, 0), explain(error.msg));
+    const size_t offset = std::max(error.mark.pos, 0);
+    throw SyntaxError(offset, explain(error.msg, text.substr(0, offset + 1)));
   }
   return builder.take_result();
 }

@@ -1,7 +1,6 @@
 #include "yaml/scalar.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <format>
