@@ -1,0 +1,205 @@
+#include "kube/connection.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <charconv>
+#include <csignal>
+#include <mutex>
+
+#include "kube/descriptor.h"
+#include "kube/tls.h"
+
+#define CPPHTTPLIB_OPENSSL_SUPPORT
+#define CPPHTTPLIB_EXPECT_100_THRESHOLD 0  // saves a round trip on every large write
+// A program may also link httplib built without TLS. Its classes have another layout there, so this copy
+// needs other symbol names.
+#define httplib httplib_tls
+#include <httplib.h>
+
+namespace deepscale::kube {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMaxBodyBytes = size_t{512} << 20;
+
+// OpenSSL writes without MSG_NOSIGNAL, and a library should not change how its process handles signals.
+class SigpipeShield {
+ public:
+  SigpipeShield() {
+    sigemptyset(&sigpipe_);
+    sigaddset(&sigpipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe_, &previous_);
+  }
+  ~SigpipeShield() {
+    const timespec no_wait{};
+    sigtimedwait(&sigpipe_, nullptr, &no_wait);
+    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
+  }
+  SigpipeShield(const SigpipeShield&) = delete;
+  SigpipeShield& operator=(const SigpipeShield&) = delete;
+
+ private:
+  sigset_t sigpipe_{};
+  sigset_t previous_{};
+};
+
+// Lets another thread cut the socket. httplib's own stop() would wait for a stalled handshake to time out.
+class SocketCutter {
+ public:
+  void follow(int socket) {
+    const std::scoped_lock lock(mutex_);
+    socket_ = Descriptor(fcntl(socket, F_DUPFD_CLOEXEC, 0));
+  }
+  void cut() {
+    const std::scoped_lock lock(mutex_);
+    shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+ private:
+  std::mutex mutex_;
+  Descriptor socket_;
+};
+
+struct SendingRefused : std::exception {};
+
+std::optional<std::chrono::seconds> parse_retry_after(const std::string& text) {
+  uint32_t seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (error != std::errc() || *end != '\0') return std::nullopt;
+  return std::chrono::seconds(seconds);
+}
+
+}  // namespace
+
+class Connection::Implementation {
+ public:
+  Implementation(const Cluster& cluster, const Credential& credential, ClientOptions options)
+      : server_(cluster.server), options_(std::move(options)) {
+    if (server_.tls) {
+      auto client = std::make_unique<httplib::SSLClient>(server_.host, server_.port);
+      // OpenSSL verifies during the handshake instead, before the client's certificate is sent.
+      client->enable_server_certificate_verification(false);
+      tls_.emplace(static_cast<SSL_CTX*>(client->tls_context()), cluster, credential);
+      client_ = std::move(client);
+    } else {
+      client_ = std::make_unique<httplib::ClientImpl>(server_.host, server_.port);
+    }
+    if (cluster.proxy) client_->set_proxy(cluster.proxy->host, cluster.proxy->port);
+    client_->set_keep_alive(true);
+    client_->set_tcp_nodelay(true);
+    client_->set_path_encode(false);
+    client_->set_connection_timeout(options_.connect_timeout);
+    client_->set_write_timeout(options_.request_timeout);
+    client_->set_socket_options([this](int socket) { cutter_.follow(socket); });
+  }
+
+  Response send(const Request& request, const std::string& token) {
+    const std::chrono::milliseconds timeout =
+        request.stream ? request.stream->timeout : options_.request_timeout;
+    client_->set_read_timeout(timeout);
+    client_->set_max_timeout(timeout);
+    allow_one_sending(request.stop);
+
+    Response response;
+    httplib::Request outgoing = translate(request, token);
+    const Clock::time_point deadline = outgoing.start_time_ + timeout;
+    outgoing.response_handler = [&](const httplib::Response& head) {
+      response.code = head.status;
+      response.retry_after = parse_retry_after(head.get_header_value("Retry-After"));
+      return true;
+    };
+    outgoing.content_receiver = [&](const char* data, size_t size, size_t, size_t) {
+      if (request.stream && response.ok()) {
+        request.stream->on_data({data, size});
+      } else {
+        response.body.append(data, size);
+      }
+      return response.body.size() <= kMaxBodyBytes && Clock::now() < deadline &&
+             !request.stop.stop_requested();
+    };
+
+    httplib::Response incoming;
+    const httplib::Error error = exchange(outgoing, incoming, request.stop);
+    if (error == httplib::Error::Success) {
+      response.code = incoming.status;
+      return response;
+    }
+    if (request.stop.stop_requested()) return failure("the call was cancelled");
+    // httplib rounds its waits to whole milliseconds, and calls a timeout a failed read.
+    if (Clock::now() + std::chrono::milliseconds(2) >= deadline) {
+      return failure("timed out after " + std::to_string(timeout.count()) + " ms");
+    }
+    return failure(error);
+  }
+
+ private:
+  httplib::Request translate(const Request& request, const std::string& token) const {
+    httplib::Request outgoing;
+    outgoing.method = request.method;
+    outgoing.path = server_.path_prefix + request.target;
+    outgoing.body = request.body;
+    outgoing.headers = {{"Accept", "application/json"}, {"User-Agent", options_.user_agent}};
+    if (!request.body.empty()) outgoing.headers.emplace("Content-Type", request.content_type);
+    if (!token.empty()) outgoing.headers.emplace("Authorization", "Bearer " + token);
+    outgoing.start_time_ = Clock::now();
+    return outgoing;
+  }
+
+  // httplib sends a request again, even a write, if TLS closes just after the first copy went out. This is
+  // also the last chance to notice a stop that came before there was a socket to cut.
+  void allow_one_sending(const std::stop_token& stop) {
+    client_->set_header_writer(
+        [stop, sent = false](httplib::Stream& stream, httplib::Headers& headers) mutable {
+          const bool opens_tunnel = headers.find("Accept")->second != "application/json";
+          if (stop.stop_requested() || (!opens_tunnel && std::exchange(sent, true))) throw SendingRefused();
+          return httplib::detail::write_headers(stream, headers);
+        });
+  }
+
+  httplib::Error exchange(httplib::Request& outgoing, httplib::Response& incoming,
+                          const std::stop_token& stop) {
+    const SigpipeShield shield;
+    const std::stop_callback on_stop(stop, [this] { cutter_.cut(); });
+    ERR_clear_error();
+    httplib::Error error = httplib::Error::Success;
+    try {
+      client_->send(outgoing, incoming, error);
+    } catch (const SendingRefused&) {
+      return httplib::Error::Read;
+    }
+    return error;
+  }
+
+  Response failure(const std::string& cause) const { return {.body = server_.text() + ": " + cause}; }
+
+  Response failure(httplib::Error error) const {
+    if (tls_ && !tls_->refusal().empty()) return failure(tls_->refusal());
+    if (error == httplib::Error::InvalidHeaders)
+      return failure("the token holds a line break or a control character");
+    if (error == httplib::Error::Canceled) return failure("the answer is larger than 512 MiB");
+    if (error != httplib::Error::Read && error != httplib::Error::Write)
+      return failure(httplib::to_string(error));
+    Response response = failure("the connection broke before the answer was complete");
+    response.connection_broke = true;
+    return response;
+  }
+
+  Url server_;
+  ClientOptions options_;
+  SocketCutter cutter_;
+  std::optional<TlsPolicy> tls_;
+  std::unique_ptr<httplib::ClientImpl> client_;
+};
+
+Connection::Connection(const Cluster& cluster, const Credential& credential, const ClientOptions& options)
+    : implementation_(std::make_unique<Implementation>(cluster, credential, options)) {}
+
+Connection::~Connection() = default;
+
+Response Connection::send(const Request& request, const std::string& token) {
+  return implementation_->send(request, token);
+}
+
+}  // namespace deepscale::kube

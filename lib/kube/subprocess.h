@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace deepscale::kube {
+
+struct ProgramResult {
+  std::string failure;  ///< such as "exited with code 3"; empty after success
+  std::string output;
+  std::string error_output;
+};
+
+/// Runs a program with no input, and with `env` on top of this process's environment. It is killed, with
+/// its children, at the timeout, at a stop request, or if it prints without end. Throws std::system_error if
+/// it cannot be started.
+ProgramResult run_program(std::vector<std::string> command, const std::map<std::string, std::string>& env,
+                          std::chrono::milliseconds timeout, const std::stop_token& stop);
+
+}  // namespace deepscale::kube
