@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <mutex>
+#include <utility>
 
 #include "kube/descriptor.h"
 #include "kube/tls.h"
@@ -96,6 +98,10 @@ class Connection::Implementation {
   }
 
   Response send(const Request& request, const std::string& token) {
+    // httplib would send nothing, and then wait for the answer.
+    if (std::ranges::any_of(token, [](unsigned char c) { return c < ' ' || c == 0x7F; })) {
+      return failure("the token holds a line break or a control character");
+    }
     const std::chrono::milliseconds timeout =
         request.stream ? request.stream->timeout : options_.request_timeout;
     client_->set_read_timeout(timeout);
@@ -142,7 +148,9 @@ class Connection::Implementation {
     outgoing.body = request.body;
     outgoing.headers = {{"Accept", "application/json"}, {"User-Agent", options_.user_agent}};
     if (!request.body.empty()) outgoing.headers.emplace("Content-Type", request.content_type);
-    if (!token.empty()) outgoing.headers.emplace("Authorization", "Bearer " + token);
+    if (const size_t last = token.find_last_not_of(' '); last != std::string::npos) {
+      outgoing.headers.emplace("Authorization", "Bearer " + token.substr(0, last + 1));
+    }
     outgoing.start_time_ = Clock::now();
     return outgoing;
   }
@@ -176,8 +184,6 @@ class Connection::Implementation {
 
   Response failure(httplib::Error error) const {
     if (tls_ && !tls_->refusal().empty()) return failure(tls_->refusal());
-    if (error == httplib::Error::InvalidHeaders)
-      return failure("the token holds a line break or a control character");
     if (error == httplib::Error::Canceled) return failure("the answer is larger than 512 MiB");
     if (error != httplib::Error::Read && error != httplib::Error::Write)
       return failure(httplib::to_string(error));

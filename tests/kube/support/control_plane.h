@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kube/config.h"
+#include "support.h"
+
+namespace deepscale::kube {
+
+/// A child process that is killed with this object, or with this process.
+class Daemon {
+ public:
+  Daemon(std::vector<std::string> command, const std::string& log_path);
+  ~Daemon();
+  Daemon(const Daemon&) = delete;
+  Daemon& operator=(const Daemon&) = delete;
+
+  bool running() const;
+
+ private:
+  pid_t pid_;
+};
+
+/// A real etcd and kube-apiserver on loopback. Create it on a thread that outlives it.
+///
+/// Its folder holds ca.crt; other-ca.crt, which signed nothing; and alice.crt and bob.crt with their keys,
+/// which an intermediate authority signed. The server's certificate is for 127.0.0.1 and api.test. The
+/// token "admin-token" may do anything, and "guest-token" nearly nothing.
+class ControlPlane {
+ public:
+  ControlPlane();
+
+  const Folder& folder() const { return folder_; }
+  Config admin_config() const;
+
+  /// Makes etcd forget the history before this version.
+  void compact(const std::string& resource_version) const;
+
+ private:
+  void issue_certificates() const;
+  bool start();
+
+  Folder folder_;
+  std::string etcd_url_;
+  int port_ = 0;
+  std::optional<Daemon> etcd_;
+  std::optional<Daemon> api_server_;
+};
+
+}  // namespace deepscale::kube
