@@ -26,7 +26,7 @@ _VARIABLES = {
 
 def _copy_trees(binds: list[tuple[str, str, bool]], id_map: int | None) -> dict[Path, int]:
     return {
-        Path(inside): syscalls.copy_tree(Path(host), writable=writable, id_map=id_map)
+        Path(inside): syscalls.copy_tree(Path(host), writable=writable, id_map=id_map if writable else None)
         for inside, host, writable in binds
     }
 
@@ -37,7 +37,7 @@ def _launch(binds: list[tuple[str, str, bool]], program: list[str]) -> NoReturn:
     # Only the host's root may make idmapped mounts; anyone else may bind only once inside.
     trees = _copy_trees(binds, identity.root_as_pod_user()) if identity.is_host_root() else None
     os.setns(users, os.CLONE_NEWUSER)
-    os.unshare(MACHINE_NAMESPACES | os.CLONE_NEWPID | os.CLONE_NEWCGROUP)
+    os.unshare(MACHINE_NAMESPACES | os.CLONE_NEWPID | syscalls.CLONE_NEWCGROUP)
     syscalls.set_propagation(syscalls.MS_PRIVATE)
     trees = trees or _copy_trees(binds, None)
     os.setgroups([])

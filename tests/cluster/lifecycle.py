@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import chart, confinement, control, credentials, identity, images, packages
+from . import chart, confinement, control, credentials, identity, images, packages, syscalls
 from .errors import ClusterError, run, wait_until
 from .machines import MAX_WORKERS, machines
 from .paths import CHECKOUT, PACKAGE, Inside, StateFolder, folder_from_dev
@@ -38,11 +38,11 @@ def _end(supervisor: int) -> None:
     """Kills a supervisor, and waits for it and for the launcher that is its parent."""
     with contextlib.ExitStack() as stack, contextlib.suppress(ProcessLookupError, FileNotFoundError):
         launcher = int(Path(f"/proc/{supervisor}/stat").read_text().rpartition(")")[2].split()[1])
-        processes = [os.pidfd_open(pid) for pid in (supervisor, launcher)]
+        processes = [syscalls.open_process(pid) for pid in (supervisor, launcher)]
         for process in processes:
             stack.callback(os.close, process)
         try:
-            signal.pidfd_send_signal(processes[0], signal.SIGKILL)
+            syscalls.kill_process(processes[0])
         except PermissionError:
             raise ClusterError("only the cluster's owner can end it, from outside ./dev exec") from None
         for process in processes:
@@ -178,8 +178,8 @@ class Cluster:
         credentials.create(state, machines(nodes).values())
         command = confinement.command(
             confinement.python_module("supervisor", str(nodes)),
-            read_only={Inside.TOOLS: packages.unpacked() / "tools", Inside.IMAGES: store},
-            writable={Inside.STATE: state.root},
+            read_only={Inside.TOOLS: packages.unpacked() / "tools"},
+            writable={Inside.STATE: state.root, Inside.IMAGES: store},
         )
         with (state.logs / "supervisor.log").open("ab") as log:
             return subprocess.Popen(

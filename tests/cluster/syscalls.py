@@ -7,11 +7,12 @@ from pathlib import Path
 
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC = 1, 2, 4, 8
 MS_BIND, MS_REC, MS_PRIVATE, MS_SHARED = 1 << 12, 1 << 14, 1 << 18, 1 << 20
+CLONE_NEWCGROUP = 1 << 25
 INERT = MS_NOSUID | MS_NODEV | MS_NOEXEC
 
 # Numbers of x86_64, the only machine that ./dev accepts.
 _PIVOT_ROOT, _PRCTL, _MOUNT, _UMOUNT2 = 155, 157, 165, 166
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_PIDFD_SEND_SIGNAL, _OPEN_TREE, _MOVE_MOUNT, _PIDFD_OPEN, _MOUNT_SETATTR = 424, 428, 429, 434, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH, _MNT_DETACH, _PR_SET_PDEATHSIG = 1, 4, 2, 1
 _ATTR_RDONLY, _ATTR_NOSUID, _ATTR_IDMAP = 1, 2, 1 << 20
@@ -73,3 +74,12 @@ def switch_root(root: Path) -> None:
 
 def die_with_parent() -> None:
     _call("follow the parent's death", _PRCTL, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def open_process(pid: int) -> int:
+    """Returns a descriptor that stays with this very process, and becomes readable when it ends."""
+    return _call(f"open process {pid}", _PIDFD_OPEN, pid, 0)
+
+
+def kill_process(process: int) -> None:
+    _call("kill a process", _PIDFD_SEND_SIGNAL, process, int(signal.SIGKILL), None, 0)
