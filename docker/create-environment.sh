@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Usage: create-environment.sh PREFIX none|cpu|cuda
+# Installs the compiler and the libraries of environment.yml into PREFIX, with that kind of LibTorch.
+set -euo pipefail
+
+prefix=$1
+libtorch=$2
+
+packages() { sed -n '/# The local cluster/q; s/^  - //p' "$(dirname "$0")/../environment.yml"; }
+
+case $libtorch in
+  cpu) mapfile -t specs < <(packages) ;;
+  none) mapfile -t specs < <(packages | grep -v ^libtorch) ;;
+  cuda)
+    mapfile -t specs < <(packages | grep -v ^libtorch)
+    # LibTorch's CMake package wants nvcc and the headers, whether or not there are kernels to compile.
+    specs+=('libtorch=2.10.0=cuda129_mkl*' cuda-version=12.9 cuda-nvcc cuda-libraries-dev cuda-nvtx-dev nccl)
+    export CONDA_OVERRIDE_CUDA=12.9 # the machine that builds needs no driver
+    ;;
+  *) echo "LibTorch comes for 'cpu' or 'cuda', not for '$libtorch'" >&2 && exit 2 ;;
+esac
+
+micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "${specs[@]}"

@@ -1,0 +1,27 @@
+# docker build -f docker/trainer.Dockerfile -t REGISTRY/deepscale-trainer:0.1.0 .
+# docker build -f docker/trainer.Dockerfile -t REGISTRY/deepscale-trainer-cuda:0.1.0 --build-arg DEVICE=cuda .
+#
+# The local cluster builds this file too, with its own BASE and with the stage `compile` supplied.
+ARG BASE=debian:12-slim
+
+FROM mambaorg/micromamba:2 AS compile
+ARG DEVICE=cpu
+USER 0
+WORKDIR /source
+COPY environment.yml ./
+COPY docker/create-environment.sh docker/
+RUN docker/create-environment.sh /environment "$DEVICE"
+COPY . .
+RUN docker/compile.sh /environment trainer /out
+
+FROM ${BASE} AS libraries
+COPY --from=compile /out/lib /opt/deepscale/lib
+
+FROM libraries
+COPY --from=compile /out/bin /opt/deepscale/bin
+# Some clusters mount the GPU's driver under /usr/local/nvidia, and leave it to the image to look there.
+ENV PATH=/opt/deepscale/bin:/usr/local/nvidia/bin:/usr/local/bin:/usr/bin:/bin \
+    LD_LIBRARY_PATH=/opt/deepscale/lib:/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 65532:65532
+CMD ["deepscale-trainer", "--help"]

@@ -1,0 +1,66 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "deepscale.operator" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "deepscale.labels" . | nindent 4 }}
+spec:
+  # The operator elects no leader, so the old pod must end before the new one starts.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "deepscale.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "deepscale.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "deepscale.operator" . }}
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: {{ include "deepscale.image" (list . .Values.image.operator) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --namespace={{ .Release.Namespace }}
+            - --address=$(POD_IP)
+            - --health-port=8081
+            - --link-port=8470
+            - --trainer-image={{ include "deepscale.image" (list . .Values.image.trainer) }}
+            - --trainer-cuda-image={{ include "deepscale.image" (list . .Values.image.trainerCuda) }}
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- with .Values.topologyLevels }}
+            - --topology-levels={{ join "," . }}
+            {{- end }}
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - {name: health, containerPort: 8081}
+            - {name: link, containerPort: 8470}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with get $.Values $key }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}

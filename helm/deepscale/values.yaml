@@ -1,0 +1,28 @@
+image:
+  # Required: where you pushed the images, as in `--set image.registry=REGISTRY/PROJECT`.
+  registry: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  # For the operator, and for job pods that use the images below.
+  pullPolicy: IfNotPresent
+  operator: deepscale-operator
+  trainer: deepscale-trainer
+  # For jobs that ask for GPUs.
+  trainerCuda: deepscale-trainer-cuda
+
+# The node labels that describe the network, widest first. Default: the operator recognises the provider's.
+topologyLevels: []
+
+# Lets the built-in roles view, edit and admin cover DeepScaleJobs.
+aggregateRoles: true
+
+# The rest applies to the operator's pod only. A job's pods take theirs from the job's template.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}

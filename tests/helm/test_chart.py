@@ -1,0 +1,120 @@
+"""What the chart renders and what it refuses. The end-to-end tests install it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+CHECKOUT = Path(__file__).parents[2]
+CHART = CHECKOUT / "helm/deepscale"
+REGISTRY = "--set=image.registry=localhost:5000/team"
+
+
+def helm(*arguments):
+    return subprocess.run(["helm", *arguments], capture_output=True, text=True)
+
+
+def render(*options, chart=CHART):
+    """The chart's objects by kind and name."""
+    result = helm("template", "release", chart, "--namespace=ops", REGISTRY, *options)
+    assert result.returncode == 0, result.stderr
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(result.stdout)}
+
+
+def operator_pod(*options):
+    return render(*options)["Deployment", "deepscale-operator"]["spec"]["template"]["spec"]
+
+
+def test_lint_passes():
+    result = helm("lint", "--strict", CHART, REGISTRY)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_version_is_the_projects():
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    assert f"project(DeepScale VERSION {version} " in (CHECKOUT / "CMakeLists.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ("image.registry=", "--set image.registry=REGISTRY"),
+        ("image.registry=https://localhost", "/image/registry"),
+        ("image.pullPolicy=Sometimes", "/image/pullPolicy"),
+        ("image.repository=mine", "'repository' not allowed"),
+        ("replicas=2", "'replicas' not allowed"),
+        ("topologyLevels=rack", "/topologyLevels"),
+        ("topologyLevels={rack,rack}", "/topologyLevels"),
+        ("imagePullSecrets={key}", "/imagePullSecrets/0"),
+        ("resources.limit.memory=1Gi", "'limit' not allowed"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(setting, complaint):
+    result = helm("template", CHART, REGISTRY, f"--set={setting}")
+    assert result.returncode != 0
+    assert complaint in result.stderr
+
+
+def test_the_operator_may_do_this_and_no_more():
+    objects = render()
+    granted = {
+        (kind, *rule["apiGroups"], *rule["resources"], *rule.get("resourceNames", [])): set(rule["verbs"])
+        for kind in ("ClusterRole", "Role")
+        for rule in objects[kind, "deepscale-operator"]["rules"]
+    }
+    assert granted == {
+        ("ClusterRole", "deepscale.io", "deepscalejobs"): {"get", "list", "watch", "delete"},
+        ("ClusterRole", "deepscale.io", "deepscalejobs/status"): {"update"},
+        ("ClusterRole", "", "pods"): {"list", "watch", "create", "patch", "delete"},
+        ("ClusterRole", "", "nodes"): {"list", "watch"},
+        ("ClusterRole", "", "configmaps"): {"create", "patch"},
+        ("ClusterRole", "", "secrets"): {"create"},
+        ("ClusterRole", "", "events"): {"create"},
+        ("ClusterRole", "", "persistentvolumeclaims"): {"get"},
+        ("Role", "", "secrets", "deepscale-master-key"): {"get"},
+    }
+    account = {"kind": "ServiceAccount", "name": "deepscale-operator", "namespace": "ops"}
+    bindings = [each for (kind, _), each in objects.items() if kind.endswith("Binding")]
+    assert [(each["roleRef"]["name"], each["subjects"]) for each in bindings] == [
+        ("deepscale-operator", [account])
+    ] * 2
+
+
+def test_the_users_roles_are_optional():
+    extra = render().keys() - render("--set=aggregateRoles=false").keys()
+    assert extra == {("ClusterRole", "deepscale-view"), ("ClusterRole", "deepscale-edit")}
+
+
+def test_a_packaged_chart_has_the_one_crd_and_keeps_it_on_uninstall(tmp_path):
+    assert helm("package", CHART, f"--destination={tmp_path}").returncode == 0
+    objects = render(chart=next(tmp_path.glob("*.tgz")))
+    crd = objects["CustomResourceDefinition", "deepscalejobs.deepscale.io"]
+    assert crd["spec"] == yaml.safe_load((CHECKOUT / "crds/deepscalejobs.yaml").read_text())["spec"]
+    assert crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+
+
+def test_the_operator_is_told_the_images_and_the_topology():
+    settings = "--set=image.tag=v7,image.pullPolicy=Always,topologyLevels={a/spine,a/rack}"
+    [container] = operator_pod(settings)["containers"]
+    assert container["image"] == "localhost:5000/team/deepscale-operator:v7"
+    assert {
+        "--namespace=ops",
+        "--trainer-image=localhost:5000/team/deepscale-trainer:v7",
+        "--trainer-cuda-image=localhost:5000/team/deepscale-trainer-cuda:v7",
+        "--image-pull-policy=Always",
+        "--topology-levels=a/spine,a/rack",
+    } <= set(container["args"])
+
+
+def test_the_scheduling_values_reach_the_pod():
+    values = {
+        "imagePullSecrets": [{"name": "key"}],
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"key": "system", "operator": "Exists"}],
+        "affinity": {"nodeAffinity": {}},
+        "priorityClassName": "high",
+    }
+    pod = operator_pod(*(f"--set-json={key}={json.dumps(value)}" for key, value in values.items()))
+    assert {key: pod[key] for key in values} == values
