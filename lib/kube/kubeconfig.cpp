@@ -27,7 +27,9 @@ class Section {
   }
 
   const Json& value(const std::string& key) const { return at_path(fields_, key); }
-  bool has(const std::string& key) const { return !value(key).empty() && value(key) != ""; }
+  bool has(const std::string& key) const {
+    return value(key).is_string() ? !text(key).empty() : !value(key).empty();
+  }
 
   std::string text(const std::string& key) const {
     if (!value(key).is_string() && !value(key).is_null()) throw fault(key, "must be text; put it in quotes");

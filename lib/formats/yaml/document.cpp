@@ -141,7 +141,7 @@ class Builder final : public YAML::EventHandler {
     if (open_.empty() || offset >= text_.size()) return;
     const OpenCollection& parent = open_.back();
     if (parent.key && !parent.in_brackets && offset == parent.key->offset) {
-      throw SyntaxError(offset, "expected 'key: value', with a space after the colon");
+      throw SyntaxError(offset, "expected 'key: value', with a plain space after the colon");
     }
     if (parent.node.value.is_array() && text_[offset] == ',') {
       throw SyntaxError(offset, "a list item is missing before this ','");
@@ -209,6 +209,9 @@ class Builder final : public YAML::EventHandler {
 std::string explain(const std::string& message, std::string_view before) {
   const std::string_view line = before.substr(before.rfind('\n') + 1);
   if (line.find('\t') < line.find_first_not_of(" \t")) return "this line is indented with a tab; use spaces";
+  if (before.find(":\u00A0") != std::string_view::npos || line.find("\u00A0") != std::string_view::npos) {
+    return "a no-break space (U+00A0) on or above this line is no space to YAML; type a plain one";
+  }
   if (message == YAML::ErrorMsg::UNKNOWN_TOKEN)
     return "this character is special in YAML; put the text in quotes";
   if (message == YAML::ErrorMsg::MAP_VALUE) {

@@ -69,6 +69,7 @@ constexpr Refusal kRefusals[] = {
     {"\n  a: 1\n  b:2\n", "job.yaml:6:3: expected 'key: value'"},
     {"\n  a: 1\n b: 2\n", "job.yaml:6:2: this text continues no list or mapping"},
     {"\n\ta: 1\n", "job.yaml:5:3: this line is indented with a tab"},
+    {"\n  a:\u00a01\n  b: 2\n", "job.yaml:6:4: a no-break space"},
     {"[1,,2]", "job.yaml:4:7: a list item is missing"},
     {"[1", "job.yaml:5:1: expected ',' or ']'"},
     {"@a", "job.yaml:4:4: this character is special"},
