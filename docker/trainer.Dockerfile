@@ -24,4 +24,4 @@ ENV PATH=/opt/deepscale/bin:/usr/local/nvidia/bin:/usr/local/bin:/usr/bin:/bin \
     LD_LIBRARY_PATH=/opt/deepscale/lib:/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 65532:65532
-CMD ["deepscale-trainer", "--help"]
+CMD ["deepscale-trainer"]

@@ -73,7 +73,12 @@ def start() -> list[subprocess.Popen[bytes]]:
 
     wait_until(ready, "the API server")
     client = {"kubeconfig": STATE.kubeconfig, "leader-elect": "false", "secure-port": 0}
-    controllers = client | {"root-ca-file": _KEYS / "ca.crt", "kube-api-qps": 200, "kube-api-burst": 400}
+    controllers = client | {
+        "root-ca-file": _KEYS / "ca.crt",
+        "kube-api-qps": 200,
+        "kube-api-burst": 400,
+        "pvclaimbinder-sync-period": "1s",  # a claim made while the binder starts waits for two of these
+    }
     for program, flags in (("kube-scheduler", client), ("kube-controller-manager", controllers)):
         processes.append(daemons.start(program, flags, program))
     return processes

@@ -39,20 +39,29 @@ def _libraries_image(component: Path) -> str:
     return f"localhost/{component.name}-libraries:latest"
 
 
-def _export(images: list[str], archive: Path) -> None:
+def _add_uncompressed_layers(image: str, blobs: Path) -> None:
+    """buildah compresses every layer that it adds to an OCI layout, but accepts one that is there."""
+    with tempfile.TemporaryDirectory(dir=Inside.IMAGES) as folder:
+        _buildah("push", "--disable-compression", image, f"dir:{folder}")
+        for blob in Path(folder).glob("[0-9a-f]" * 64):
+            blob.rename(blobs / blob.name)
+
+
+def _export(images: list[str], archive: Path, *, large: bool) -> None:
     """Writes an OCI archive of the images, without what the store has."""
     with tempfile.TemporaryDirectory(dir=Inside.IMAGES) as name:
-        layout = Path(name)
-        (layout / "blobs/sha256").mkdir(parents=True)
+        layout, blobs = Path(name), Path(name, "blobs/sha256")
+        blobs.mkdir(parents=True)
         for blob in (_STORE.root / BLOBS).glob("*"):
-            (layout / "blobs/sha256" / blob.name).symlink_to(blob)
+            (blobs / blob.name).symlink_to(blob)
         for image in images:
-            _buildah("push", "--disable-compression", image, f"oci:{layout}:{image}")
+            if large:
+                _add_uncompressed_layers(image, blobs)
+            _buildah("push", image, f"oci:{layout}:{image}")
         with tarfile.open(archive, "w") as tar:
             for path in sorted(layout.rglob("*")):
                 if path.is_file() and not path.is_symlink():
                     tar.add(path, path.relative_to(layout))
-                    path.unlink()
 
 
 def _build_store(components: list[Path]) -> None:
@@ -60,7 +69,7 @@ def _build_store(components: list[Path]) -> None:
     for component in components:
         _build_component(component, _libraries_image(component), "--target=libraries")
     archive = Inside.IMAGES / "store.tar"
-    _export([BASE_IMAGE, *map(_libraries_image, components)], archive)
+    _export([BASE_IMAGE, *map(_libraries_image, components)], archive, large=True)
     containerd = _STORE.start(Path("/tmp/containerd.log"))
     _STORE.import_images(archive)
     containerd.terminate()
@@ -74,7 +83,7 @@ def _build_programs(components: list[Path], version: str) -> None:
         libraries = f"--build-context=libraries=container-image://{_libraries_image(component)}"
         _build_component(component, image, libraries)
     unfinished = STATE.program_images.with_suffix(".partial")  # a node may be booting just now
-    _export(images, unfinished)
+    _export(images, unfinished, large=False)
     unfinished.rename(STATE.program_images)
     _buildah("rmi", *images)
 

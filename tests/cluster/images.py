@@ -15,7 +15,7 @@ from .errors import ClusterError, run
 from .paths import CHECKOUT, PACKAGE, Inside, StateFolder, folder_from_dev
 
 _PROGRAMS = {"operator": ["deepscale-operator"], "trainer": ["deepscale-agent", "deepscale-trainer"]}
-_KEEP_UNUSED_SECONDS = 7 * 24 * 3600
+_KEEP_UNUSED_SECONDS = 2 * 24 * 3600
 
 
 def _stage(component: str, programs: Path, folder: Path) -> None:

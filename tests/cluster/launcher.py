@@ -20,7 +20,6 @@ _VARIABLES = {
     "LD_LIBRARY_PATH": ":".join(f"{Inside.TOOLS}/{lib}/x86_64-linux-gnu" for lib in ("lib", "usr/lib")),
     "HOME": "/tmp",
     "PYTHONPATH": str(Inside.MODULES),
-    "PYTHONPYCACHEPREFIX": "/tmp/python",
 }
 
 

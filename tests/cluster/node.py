@@ -43,6 +43,7 @@ def _start_kubelet(machine: Machine, runtime: Containerd) -> subprocess.Popen[by
         "tlsPrivateKeyFile": f"{keys}/{machine.name}.key",
         "authentication": {"x509": {"clientCAFile": f"{keys}/ca.crt"}},
         "registerWithTaints": taints,
+        "clusterDNS": ["127.0.0.1"],  # there is none: look-ups fail at once, and pods get no warning
         # It may change nothing of the kernel's.
         "featureGates": {"KubeletInUserNamespace": True},
         "cgroupsPerQOS": False,
