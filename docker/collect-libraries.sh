@@ -7,13 +7,17 @@ shopt -s nullglob
 prefix=$(realpath "$1")
 out=$2
 
-# Prints the real paths of the environment's libraries that the given files link to.
-linked_by() {
+# Prints where each library that the given files link to is found.
+resolve() {
   { LD_LIBRARY_PATH=$prefix/lib ldd "$@" 2>/dev/null || true; } | # it fails on a static program
-    sed -n 's|.* => \(/.*\) (0x.*|\1|p' | xargs -r -d '\n' realpath | { grep -F "$prefix/" || true; }
+    sed -n 's|.* => \(/.*\) (0x.*|\1|p' | xargs -r -d '\n' realpath
 }
 
-linked=$(linked_by "$out"/bin/*)
+linked=$(resolve "$out"/bin/*)
+if stray=$(grep -Fv "$prefix/" <<<"$linked" | grep -Ev -m1 '^(/usr)?/lib|^$'); then
+  echo "A program loads $stray, so it was not built with $prefix. Build it again." >&2
+  exit 1
+fi
 
 # What is opened at run time is invisible to ldd: MKL's kernels for each kind of CPU, and parts of CUDA.
 opened=()
@@ -24,13 +28,13 @@ if [[ $linked == *libtorch_cuda* ]]; then
   opened+=("$prefix"/lib/lib{cudnn,nvrtc,caffe2_nvrtc,torch_cuda_linalg}*.so*)
 fi
 if ((${#opened[@]})); then
-  linked+=$'\n'$(realpath "${opened[@]}" && linked_by "${opened[@]}")
+  linked+=$'\n'$(realpath "${opened[@]}" && resolve "${opened[@]}")
 fi
 
 mkdir -p "$out/lib"
 declare -A collected
 while read -r library; do
-  [[ $library ]] || continue
+  [[ $library == "$prefix"/* ]] || continue # the C library comes with the base image
   ln "$library" "$out/lib" 2>/dev/null || cp "$library" "$out/lib"
   collected[$library]=yes
 done < <(sort -u <<<"$linked")
