@@ -36,6 +36,7 @@ dependencies:
   # Linters
   - clang-format=22.1.0
   - clang-tools=22.1.0
+  - clang-22=22.1.0  # for the compiler headers that clang-tidy reads
   - ruff=0.16.*
   - mypy=1.20.*
   - shellcheck=0.11.0

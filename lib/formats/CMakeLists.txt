@@ -1,1 +1,13 @@
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+deepscale_library(formats
+  SOURCES
+    files/checksum.cpp files/file.cpp files/json_file.cpp
+    model/export.cpp model/model_source.cpp
+    output/checkpoint.cpp output/generation.cpp output/manifest.cpp output/metrics.cpp
+    tensors/safetensors.cpp tensors/token_file.cpp
+  USES deepscale_core)
+target_include_directories(deepscale_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+
+# A library of its own, because the static agent cannot link yaml-cpp.
 add_subdirectory(yaml)

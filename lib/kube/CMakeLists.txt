@@ -3,4 +3,4 @@ deepscale_library(kube
     api_error.cpp client.cpp config.cpp connection.cpp credentials.cpp encoding.cpp exec_plugin.cpp files.cpp
     kubeconfig.cpp list_watch.cpp retry.cpp subprocess.cpp tls.cpp transport.cpp url.cpp watch_cache.cpp
   USES deepscale_core Threads::Threads
-  PRIVATE deepscale_yaml httplib_header OpenSSL::SSL)
+  PRIVATE deepscale_process deepscale_yaml httplib_header OpenSSL::SSL)

@@ -99,8 +99,9 @@ std::optional<Json> Client::get(const Resource& resource, const std::string& ns,
 }
 
 Json Client::create(const Resource& resource, const std::string& ns, const Json& object) {
-  return parse_object(
-      transport_->call({.method = "POST", .target = collection_path(resource, ns), .body = to_text(object)}));
+  return parse_object(transport_->call({.method = "POST",
+                                        .target = collection_path(resource, ns) + "?fieldValidation=Strict",
+                                        .body = to_text(object)}));
 }
 
 Json Client::replace(const Resource& resource, const std::string& ns, const Json& object) {

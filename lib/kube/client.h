@@ -81,7 +81,7 @@ class Client {
   std::optional<Json> get(const Resource& resource, const std::string& ns, const std::string& name);
 
   /// Writes return the object as stored. The replacements take the name from the object, and fail with a
-  /// conflict if its resource version is out of date.
+  /// conflict if its resource version is out of date. Creating an object with an unknown field fails.
   Json create(const Resource& resource, const std::string& ns, const Json& object);
   Json replace(const Resource& resource, const std::string& ns, const Json& object);
   Json replace_status(const Resource& resource, const std::string& ns, const Json& object);

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <utility>
 
-#include "kube/descriptor.h"
+#include "formats/files/file.h"
 #include "kube/tls.h"
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT

@@ -70,7 +70,7 @@ IssuedCredential run_exec_plugin(const ExecPlugin& plugin, const Cluster& cluste
   env["KUBERNETES_EXEC_INFO"] = exec_info(plugin, cluster);
   ProgramResult result;
   try {
-    result = run_program(std::move(command), env, timeout, stop);
+    result = run_program(command, env, timeout, stop);
   } catch (const std::system_error& error) {
     throw plugin_error(plugin,
                        "cannot be started: " + error.code().message() + last_words(plugin.install_hint));

@@ -1,25 +1,16 @@
 #include "kube/files.h"
 
-#include <array>
-#include <cerrno>
-#include <fstream>
-
 #include "core/error.h"
+#include "formats/files/file.h"
 
 namespace deepscale::kube {
 
 std::string read_file(const std::filesystem::path& path, const std::string& place) {
-  constexpr size_t kMaxBytes = size_t{64} << 20;
-  std::ifstream file(path, std::ios::binary);
-  std::string content;
-  std::array<char, 4096> block{};
-  while (file && content.size() <= kMaxBytes) {
-    file.read(block.data(), block.size());
-    content.append(block.data(), file.gcount());
+  try {
+    return deepscale::read_file(path, size_t{64} << 20);
+  } catch (const fs::filesystem_error& error) {
+    throw InputError(place + ": cannot read " + describe(error));
   }
-  if (file.eof()) return content;
-  const std::string cause = file ? "it is larger than 64 MiB" : std::generic_category().message(errno);
-  throw InputError(place + ": cannot read " + path.string() + ": " + cause);
 }
 
 std::string read_word(const std::filesystem::path& path, const std::string& place) {

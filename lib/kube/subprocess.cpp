@@ -10,7 +10,8 @@
 #include <csignal>
 #include <system_error>
 
-#include "kube/descriptor.h"
+#include "formats/files/file.h"
+#include "process/exec_arrays.h"
 
 namespace deepscale::kube {
 namespace {
@@ -47,24 +48,9 @@ class Pipe {
   Descriptor writer_;
 };
 
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& overrides) {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    if (!overrides.contains(text.substr(0, text.find('=')))) entries.push_back(text);
-  }
-  for (const auto& [name, value] : overrides) entries.push_back(name + "=" + value);
-  return entries;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  for (size_t i = 0; i < texts.size(); ++i) pointers[i] = texts[i].data();
-  return pointers;
-}
-
 // The child leads a new process group, and does not inherit the signals that this thread has blocked.
-pid_t spawn(std::vector<std::string> command, std::vector<std::string> environment, int output, int errors) {
+pid_t spawn(const std::vector<std::string>& command, const std::vector<std::string>& environment, int output,
+            int errors) {
   const std::vector<char*> argv = pointers_to(command);
   const std::vector<char*> envp = pointers_to(environment);
   posix_spawn_file_actions_t files;
@@ -93,11 +79,12 @@ std::string describe_exit(int status) {
 
 }  // namespace
 
-ProgramResult run_program(std::vector<std::string> command, const std::map<std::string, std::string>& env,
-                          std::chrono::milliseconds timeout, const std::stop_token& stop) {
+ProgramResult run_program(const std::vector<std::string>& command,
+                          const std::map<std::string, std::string>& env, std::chrono::milliseconds timeout,
+                          const std::stop_token& stop) {
   const Pipe output;
   const Pipe errors;
-  const pid_t child = spawn(std::move(command), environment_with(env), output.writer(), errors.writer());
+  const pid_t child = spawn(command, environment_with(env), output.writer(), errors.writer());
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   ProgramResult result;
   while (result.failure.empty()) {

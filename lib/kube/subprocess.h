@@ -17,7 +17,8 @@ struct ProgramResult {
 /// Runs a program with no input, and with `env` on top of this process's environment. It is killed, with
 /// its children, at the timeout, at a stop request, or if it prints without end. Throws std::system_error if
 /// it cannot be started.
-ProgramResult run_program(std::vector<std::string> command, const std::map<std::string, std::string>& env,
-                          std::chrono::milliseconds timeout, const std::stop_token& stop);
+ProgramResult run_program(const std::vector<std::string>& command,
+                          const std::map<std::string, std::string>& env, std::chrono::milliseconds timeout,
+                          const std::stop_token& stop);
 
 }  // namespace deepscale::kube

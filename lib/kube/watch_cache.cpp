@@ -111,6 +111,7 @@ std::string WatchCache::relist(const std::stop_token& stop) {
                                   std::make_shared<const Json>(std::move(item[2]))};
   }
   std::map<Key, Entry> previous;
+  const bool is_first = !synced();
   {
     const std::scoped_lock lock(mutex_);
     previous = std::exchange(entries_, std::move(listed));
@@ -122,6 +123,7 @@ std::string WatchCache::relist(const std::stop_token& stop) {
   for (const auto& [key, after] : entries_) {
     if (!stop.stop_requested()) announce(previous[key], after);
   }
+  if (is_first && options_.on_synced) options_.on_synced();
   return listing.resource_version;
 }
 

@@ -35,6 +35,9 @@ class WatchCache {
     /// as deleted, then as new. Not called if only the resource version changed.
     std::function<void(const Json* before, const Json* after)> on_change;
 
+    /// Called once, after on_change has been told of every object in the first list.
+    std::function<void()> on_synced;
+
     /// Told of each failure, for the log. The cache recovers by itself.
     std::function<void(const std::string&)> on_error;
 

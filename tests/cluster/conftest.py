@@ -1,12 +1,11 @@
 """One private cluster for the tests of this folder, and pods to try it with."""
 
 import json
-import os
 from types import SimpleNamespace
 
 import pytest
 
-from cluster import BASE_IMAGE, Cluster, obstacle
+from cluster import BASE_IMAGE, Cluster
 
 
 def _start_pod(cluster, name, node, script, volumes=None):
@@ -39,12 +38,6 @@ def _start_pod(cluster, name, node, script, volumes=None):
     }
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
     cluster.kubectl("create", "--validate=false", "--filename=-", stdin=json.dumps(pod))
-
-
-@pytest.fixture(scope="session")
-def can_host():
-    if reason := obstacle():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no local cluster: {reason}")
 
 
 @pytest.fixture(scope="module")

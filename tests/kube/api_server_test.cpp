@@ -189,6 +189,13 @@ TEST_F(ApiServer, TellsConflictFromAlreadyExistsAndInvalid) {
   EXPECT_THAT(invalid.what(), HasSubstr("spec.containers: Required value"));
 }
 
+TEST_F(ApiServer, RefusesToCreateWithAnUnknownField) {
+  Json misspelt = named("a");
+  misspelt["dta"] = Json::object();
+  EXPECT_THAT(error_of([&] { client.create(kConfigMaps, ns, misspelt); }).what(),
+              HasSubstr("unknown field \"dta\""));
+}
+
 TEST_F(ApiServer, ReplacesTheStatus) {
   Json object = client.create(kPods, ns, pod("a"));
   object["status"]["phase"] = "Running";

@@ -127,6 +127,14 @@ TEST_P(ExpiredCache, ListsAgainAndReportsTheDifferences) {
 INSTANTIATE_TEST_SUITE_P(By, ExpiredCache, testing::Bool(),
                          [](const auto& info) { return info.param ? "Event" : "HttpStatus"; });
 
+TEST_F(Cache, SaysWhenTheFirstListHasBeenAnnounced) {
+  std::atomic<int> announced_by_then = -1;
+  options.on_synced = [&] { announced_by_then = static_cast<int>(observer.changes().size()); };
+  start({listing(5, {pod("a", 1), pod("b", 2)}), open_stream({})});
+  ASSERT_TRUE(eventually([&] { return announced_by_then >= 0; }));
+  EXPECT_EQ(announced_by_then, 2);
+}
+
 TEST_F(Cache, ResumesFromABookmarkAfterACleanEnd) {
   start({listing(5, {}), whole_stream({event("BOOKMARK", {{"metadata", {{"resourceVersion", "9"}}}})})});
   EXPECT_THAT(server->await_request(2).line, EndsWith("resourceVersion=9"));

@@ -40,7 +40,7 @@ enter_environment() {
     touch "$CONDA_PREFIX/.complete"
   fi
   export CONDA_PREFIX CXX=$CONDA_PREFIX/bin/g++ PATH=$root/build/bin:$CONDA_PREFIX/bin:$PATH
-  export DEEPSCALE_CACHE=$cache PYTHONPYCACHEPREFIX=$cache/python
+  export DEEPSCALE_CACHE=$cache
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 }

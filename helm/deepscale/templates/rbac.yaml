@@ -12,11 +12,11 @@ metadata:
   name: {{ $name }}
   labels: {{- include "deepscale.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [deepscale.io], resources: [deepscalejobs], verbs: [get, list, watch, delete]}
+  - {apiGroups: [deepscale.io], resources: [deepscalejobs], verbs: [list, watch, delete]}
   - {apiGroups: [deepscale.io], resources: [deepscalejobs/status], verbs: [update]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}

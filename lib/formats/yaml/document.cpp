@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <map>
 #include <optional>
 #include <ranges>
@@ -14,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/format.h"
 #include "yaml/scalar.h"
 #include "yaml/syntax_error.h"
 
@@ -150,14 +150,14 @@ class Builder final : public YAML::EventHandler {
 
   void check_depth(size_t height, size_t offset) const {
     if (open_.size() + height > kMaxDepth) {
-      throw SyntaxError(offset, std::format("lists and mappings nest more than {} deep", kMaxDepth));
+      throw SyntaxError(offset, formatted("lists and mappings nest more than {} deep", kMaxDepth));
     }
   }
 
   Node copy(const Node& node, size_t offset) {
     copied_bytes_ += node.bytes;
     if (copied_bytes_ > kMaxCopiedBytes) {
-      throw SyntaxError(offset, std::format("aliases expand to more than {} MiB", kMaxCopiedBytes >> 20));
+      throw SyntaxError(offset, formatted("aliases expand to more than {} MiB", kMaxCopiedBytes >> 20));
     }
     return node;
   }

@@ -1,9 +1,9 @@
 #include "yaml/encoding.h"
 
 #include <array>
-#include <format>
 #include <optional>
 
+#include "core/format.h"
 #include "yaml/syntax_error.h"
 
 namespace deepscale::yaml {
@@ -92,9 +92,9 @@ void check_characters(std::string_view text) {
     const auto [code, size] = first_character(text.substr(at)).value_or(Character{kReplacement, 1});
     const bool control = code < 0x20 || (code >= 0x7F && code <= 0x9F);
     if (control && code != '\t' && code != '\n' && code != 0x85) {
-      throw SyntaxError(at, std::format("the control character U+{:04X} is not allowed; remove it, or save "
-                                        "the file as UTF-8 text",
-                                        static_cast<unsigned>(code)));
+      throw SyntaxError(at, formatted("the control character U+{:04X} is not allowed; remove it, or save "
+                                      "the file as UTF-8 text",
+                                      static_cast<unsigned>(code)));
     }
     at += size;
   }

@@ -1,11 +1,11 @@
 #include "yaml/reader.h"
 
 #include <algorithm>
-#include <format>
 #include <optional>
 #include <sstream>
 
 #include "core/error.h"
+#include "core/format.h"
 #include "yaml/document.h"
 #include "yaml/encoding.h"
 #include "yaml/scalar.h"
@@ -45,7 +45,7 @@ std::optional<std::vector<Document>> read_json_stream(const std::string& text) {
       return std::nullopt;
     }
     if (!convert_numbers(value, 0)) {
-      throw SyntaxError(at, std::format("lists and mappings nest more than {} deep", yaml::kMaxDepth));
+      throw SyntaxError(at, formatted("lists and mappings nest more than {} deep", yaml::kMaxDepth));
     }
     documents.push_back({std::move(value), at});
   }
@@ -86,8 +86,8 @@ std::string position(std::string_view text, size_t offset) {
   const std::string_view before = text.substr(0, offset);
   const std::string_view line = before.substr(before.rfind('\n') + 1);
   const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-  return std::format("{}:{}", std::ranges::count(before, '\n') + 1,
-                     std::ranges::count_if(line, starts_character) + 1);
+  return formatted("{}:{}", std::ranges::count(before, '\n') + 1,
+                   std::ranges::count_if(line, starts_character) + 1);
 }
 
 std::vector<Json> parse(std::string_view bytes, const std::string& source_name, bool only_one) {
@@ -103,7 +103,7 @@ std::vector<Json> parse(std::string_view bytes, const std::string& source_name, 
     for (Document& document : *documents) values.push_back(std::move(document.value));
     return values;
   } catch (const SyntaxError& error) {
-    throw InputError(std::format("{}:{}: {}", source_name, position(text, error.offset()), error.what()));
+    throw InputError(formatted("{}:{}: {}", source_name, position(text, error.offset()), error.what()));
   }
 }
 

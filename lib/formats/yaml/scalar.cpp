@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <format>
 #include <limits>
 #include <optional>
 
+#include "core/format.h"
 #include "yaml/encoding.h"
 #include "yaml/syntax_error.h"
 
@@ -121,8 +121,7 @@ Json resolve_scalar(const std::string& text, const std::string& tag, size_t offs
       (type == "int" && value.is_number_integer())) {
     return value;
   }
-  throw SyntaxError(offset,
-                    std::format("'{}' is not a !!{}; change the value or remove the tag", text, type));
+  throw SyntaxError(offset, formatted("'{}' is not a !!{}; change the value or remove the tag", text, type));
 }
 
 Json as_sent(const Json& number) {

@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "formats/files/file.h"
 #include "kube/config.h"
-#include "kube/descriptor.h"
 
 namespace deepscale::kube {
 

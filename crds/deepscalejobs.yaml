@@ -1,0 +1,380 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: deepscalejobs.deepscale.io
+spec:
+  group: deepscale.io
+  scope: Namespaced
+  names:
+    kind: DeepScaleJob
+    plural: deepscalejobs
+    singular: deepscalejob
+    shortNames: [dsj]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Nodes, type: integer, jsonPath: .status.nodes}
+        - {name: Step, type: integer, jsonPath: .status.progress.step}
+        - {name: Loss, type: string, jsonPath: .status.progress.loss}
+        - {name: Restarts, type: integer, jsonPath: .status.restarts}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Trains a model across nodes, and keeps it training when one of them fails.
+          required: [spec]
+          x-kubernetes-validations:
+            - rule: self.metadata.name.size() <= 50 && !self.metadata.name.contains('.')
+              message: metadata.name must be at most 50 lower-case letters, digits and inner dashes
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              description: >-
+                What to train, and on what. suspend, recovery and ttlSecondsAfterFinished may be edited at any
+                time; nodes, slots and template while the job is suspended. For any other change delete the
+                job and apply it again: it resumes from its checkpoint.
+              x-kubernetes-validations:
+                - rule: has(self.nodes) != has(self.slots)
+                  message: give exactly one of nodes and slots
+                - rule: has(self.train)
+                  message: train is required. Running your own program is not built yet
+                - rule: '!has(self.minNodes) || !has(self.nodes) || self.minNodes == self.nodes'
+                  message: minNodes below nodes is not built yet. Remove it
+                - rule: >-
+                    !has(self.train) ||
+                    self.train.globalBatchSize % (self.train.?microBatchSize.orValue(1) *
+                    (has(self.nodes) ? self.nodes * self.?slotsPerNode.orValue(1) : self.?slots.orValue(1))) == 0
+                  message: >-
+                    train.globalBatchSize does not divide into micro-batches on the ranks. Use a multiple of
+                    microBatchSize * nodes * slotsPerNode
+                - rule: >-
+                    (has(self.train) ? has(oldSelf.train) && self.train == oldSelf.train : !has(oldSelf.train)) &&
+                    (has(self.volume) ? has(oldSelf.volume) && self.volume == oldSelf.volume : !has(oldSelf.volume)) &&
+                    (has(self.outputDir) ? has(oldSelf.outputDir) && self.outputDir == oldSelf.outputDir : !has(oldSelf.outputDir)) &&
+                    (has(self.hostfilePath) ? has(oldSelf.hostfilePath) && self.hostfilePath == oldSelf.hostfilePath : !has(oldSelf.hostfilePath)) &&
+                    (has(self.slotsPerNode) ? has(oldSelf.slotsPerNode) && self.slotsPerNode == oldSelf.slotsPerNode : !has(oldSelf.slotsPerNode))
+                  message: >-
+                    train, volume, outputDir, hostfilePath and slotsPerNode cannot be edited. Delete the job and
+                    apply it again; it resumes from its checkpoint
+                - rule: >-
+                    self.?suspend.orValue(false) || oldSelf.?suspend.orValue(false) ||
+                    (has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes : !has(oldSelf.nodes)) &&
+                    (has(self.slots) ? has(oldSelf.slots) && self.slots == oldSelf.slots : !has(oldSelf.slots)) &&
+                    (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template : !has(oldSelf.template))
+                  message: nodes, slots and template can be edited only while the job is suspended. Set suspend first
+              properties:
+                nodes:
+                  type: integer
+                  minimum: 1
+                  maximum: 100000
+                  description: How many nodes train, with one pod on each. Give this or slots.
+                slots:
+                  type: integer
+                  minimum: 1
+                  maximum: 100000
+                  description: >-
+                    How many ranks train in all, on as many nodes as they need. Past one node it must be a
+                    multiple of slotsPerNode.
+                slotsPerNode:
+                  type: integer
+                  minimum: 1
+                  maximum: 1024
+                  description: Ranks on each node. Default is the training container's GPU limit, else 1.
+                minNodes:
+                  type: integer
+                  description: The fewest nodes to train on. Shrinking is not built yet, so it must equal nodes.
+                spareNodes:
+                  type: integer
+                  description: Warm pods that take over a lost rank. Not built yet, so it must be 0.
+                  x-kubernetes-validations: [{rule: self == 0, message: not built yet. Remove it}]
+                parallelism:
+                  type: object
+                  description: How the model is split. Only data parallelism is built, which needs no setting.
+                  properties:
+                    tensor: &degree
+                      type: integer
+                      description: Not built yet, so it must be 1.
+                      x-kubernetes-validations: [{rule: self == 1, message: not built yet. Remove it}]
+                    pipeline: *degree
+                    expert: *degree
+                    auto: &off
+                      type: boolean
+                      description: Not built yet, so it must be false.
+                      x-kubernetes-validations: [{rule: '!self', message: not built yet. Remove it}]
+                placement:
+                  type: object
+                  description: How nodes are chosen.
+                  properties:
+                    mode:
+                      type: string
+                      enum: [Pin, Order]
+                      description: With Pin, the default, the operator chooses the nodes. Order is not built yet.
+                      x-kubernetes-validations: [{rule: self == 'Pin', message: Order is not built yet. Use Pin}]
+                    within:
+                      type: string
+                      description: Not built yet, so it must be empty.
+                      x-kubernetes-validations: [{rule: self == '', message: not built yet. Remove it}]
+                    pipelineWeight:
+                      type: number
+                      <<: &unbuilt
+                        description: Not built yet.
+                        x-kubernetes-validations: [{rule: 'false', message: not built yet. Remove it}]
+                volume:
+                  type: object
+                  description: Storage that all ranks share. Relative paths in the job start there.
+                  required: [claimName]
+                  properties:
+                    claimName:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: >-
+                        A PersistentVolumeClaim in the job's namespace; ReadWriteMany for more than one node.
+                    mountPath:
+                      type: string
+                      pattern: ^/.+
+                      maxLength: 4096
+                      description: Where it is mounted. Default is /workspace.
+                outputDir:
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
+                  description: >-
+                    Gets checkpoints/, metrics.jsonl and model/. A checkpoint found there is resumed. Default is
+                    runs/NAME.
+                hostfilePath:
+                  type: string
+                  pattern: '[^/]$'
+                  maxLength: 4096
+                  description: >-
+                    Where each pod gets the hostfile before its ranks start. Default is /etc/deepscale/hostfile.
+                recovery:
+                  type: object
+                  description: What happens when a rank or a node fails.
+                  properties:
+                    maxRestarts:
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      description: >-
+                        How often failing ranks are started again before the job fails. Lost nodes and evictions
+                        do not count, and an hour without a fault resets the count. Default is 10.
+                    nodeTimeout:
+                      type: string
+                      pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                      maxLength: 32
+                      description: How long a node may be silent before it is replaced. Default is 5s.
+                      x-kubernetes-validations:
+                        - {rule: duration(self) >= duration('1s'), message: must be 1s or more}
+                    hangTimeout: {type: string, <<: *unbuilt}
+                    fatalExitCodes:
+                      type: array
+                      items: {type: integer, minimum: 1, maximum: 255}
+                      description: Exit codes of a rank that fail the job at once. A signal is 128 plus its number.
+                suspend:
+                  type: boolean
+                  description: While true, the job saves, gives up its pods and waits.
+                ttlSecondsAfterFinished:
+                  type: integer
+                  format: int32
+                  minimum: 0
+                  description: Deletes the job, but not its output, this long after it ends. Default is to keep it.
+                train:
+                  type: object
+                  description: What the built-in trainer does.
+                  required: [model, data, steps, globalBatchSize]
+                  properties:
+                    model:
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: >-
+                        A Hugging Face folder (training starts from its weights, if it has any), a preset such
+                        as llama-3-8b or 70B, or the fields of a config.json.
+                    data:
+                      type: object
+                      description: The tokens to train on.
+                      required: [path]
+                      properties:
+                        path:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                          description: A one-dimensional .npy of integers, or a text file, which is read as bytes.
+                        sequenceLength:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          description: Tokens in a sample. Default is the model's context, up to 2048.
+                        shuffle:
+                          type: boolean
+                          description: Whether each epoch is permuted by the seed. Default is true.
+                        validationPath: {type: string, <<: *unbuilt}
+                        validateEverySteps: {type: integer, <<: *unbuilt}
+                    steps:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      description: How many optimizer steps to make.
+                    epochs: {type: integer, <<: *unbuilt}
+                    globalBatchSize:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      description: Samples in a step, over all ranks. A multiple of microBatchSize times the ranks.
+                    microBatchSize:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      description: Samples that a rank computes at once. Default is 1.
+                    optimizer:
+                      type: object
+                      description: AdamW, as in PyTorch.
+                      properties:
+                        lr: {type: number, minimum: 0, description: The highest learning rate. Default is 0.0003.}
+                        betas:
+                          type: array
+                          minItems: 2
+                          maxItems: 2
+                          items: {type: number, minimum: 0, maximum: 1, exclusiveMaximum: true}
+                          description: Decay of the two moments. Default is [0.9, 0.95].
+                        eps:
+                          type: number
+                          minimum: 0
+                          exclusiveMinimum: true
+                          description: Added to the denominator. Default is 1e-8.
+                        weightDecay:
+                          type: number
+                          minimum: 0
+                          description: Decay of all tensors with more than one dimension. Default is 0.1.
+                        clipNorm:
+                          type: number
+                          minimum: 0
+                          description: The largest norm of the whole gradient; 0 turns clipping off. Default is 1.
+                        schedule:
+                          type: string
+                          enum: [cosine, constant, linear]
+                          description: How the rate falls to 0 after the warm-up. Default is cosine.
+                        warmupSteps:
+                          type: integer
+                          format: int32
+                          minimum: 0
+                          description: Steps over which the rate rises linearly. Default is 0.
+                    precision:
+                      type: string
+                      enum: [fp32, bf16, fp16]
+                      description: >-
+                        The type to compute in; weights and gradients are kept in fp32. Default is bf16 on GPUs and
+                        fp32 on CPUs. fp16 is not built yet.
+                      x-kubernetes-validations:
+                        - {rule: self != 'fp16', message: fp16 is not built yet. Use bf16 or fp32}
+                    lossScale: &unbuilt-object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      <<: *unbuilt
+                    zero:
+                      type: object
+                      description: Sharding and offload of the optimizer's state. Not built yet.
+                      properties:
+                        stage:
+                          type: integer
+                          description: Not built yet, so it must be 0.
+                          x-kubernetes-validations: [{rule: self == 0, message: not built yet. Remove it}]
+                        offloadOptimizer: *off
+                        offloadParameters: *off
+                    recompute: *off
+                    checkpoint:
+                      type: object
+                      description: When the state is saved. The last step always is.
+                      properties:
+                        everySteps:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          description: Steps between checkpoints. Default is 100.
+                        keep:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          description: How many of the newest checkpoints stay. Default is 3.
+                    seed:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                      description: Decides the initial weights and the shuffle. Default is 0.
+                    resume:
+                      type: string
+                      enum: [auto, force]
+                      description: >-
+                        With auto, the default, a checkpoint from other data, batch size, optimizer or seed fails
+                        the job. With force it is resumed.
+                template:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: >-
+                    An ordinary pod template. Its first container trains, and needs no image or command. Give
+                    resources, tolerations, selectors and sidecars here.
+                launcher: {type: string, <<: *unbuilt}
+                inputs: *unbuilt-object
+                deepspeedConfig: *unbuilt-object
+                resumeFrom: *unbuilt-object
+            status:
+              type: object
+              description: What the operator last saw and decided.
+              properties:
+                phase:
+                  type: string
+                  description: Pending, Starting, Running, Recovering, Suspended, Succeeded or Failed.
+                message: {type: string, description: 'Why the job waits or failed, for a person.'}
+                attempt: {type: integer, description: 'Counts from 1, and rises whenever the ranks start again.'}
+                restarts: {type: integer, description: The restarts that count against recovery.maxRestarts.}
+                nodes: {type: integer, description: How many nodes are training now.}
+                members:
+                  type: string
+                  description: A hash of the UIDs of the attempt's pods in rank order; absent between attempts.
+                podGeneration:
+                  type: integer
+                  description: Rises whenever pods are given up, so that their replacements get new names.
+                progress:
+                  type: object
+                  description: The latest step, at most ten seconds old.
+                  properties:
+                    step: {type: integer, description: The step.}
+                    steps: {type: integer, description: How many there will be.}
+                    loss: {type: string, description: 'The step''s loss, rounded.'}
+                    tokensPerSecond: {type: integer, description: The step's speed over all ranks.}
+                    checkpointStep: {type: integer, description: The step of the newest checkpoint.}
+                    time: {type: string, format: date-time, description: When this was written.}
+                recoveries:
+                  type: array
+                  description: The latest ten faults, oldest first.
+                  items:
+                    type: object
+                    properties:
+                      cause: {type: string, description: 'RankFailed, NodeLost or Evicted.'}
+                      node: {type: string, description: 'The node to blame, if there is one.'}
+                      time: {type: string, format: date-time, description: When the fault showed.}
+                      step: {type: integer, description: The last step seen before it.}
+                      seconds: {type: string, description: From then until the next step was seen.}
+                      lostSteps: {type: integer, description: Steps that had to be made again.}
+                conditions:
+                  type: array
+                  description: Running, Suspended, Succeeded and Failed, for kubectl wait.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string, description: What the condition is about.}
+                      status: {type: string, description: True or False.}
+                      reason: {type: string, description: 'The cause, in one word.'}
+                      message: {type: string, description: 'The cause, for a person.'}
+                      lastTransitionTime: {type: string, format: date-time, description: When status changed.}

@@ -1,0 +1,105 @@
+#include "core/cluster/node.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace deepscale {
+namespace {
+
+std::optional<int64_t> to_integer(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+bool meets(const Labels& labels, const Json& requirement) {
+  const std::string op = text_at(requirement, "operator");
+  const auto label = labels.find(text_at(requirement, "key"));
+  if (label == labels.end()) return op == "NotIn" || op == "DoesNotExist";
+  const Json& values = at_path(requirement, "values");
+  if (op == "In" || op == "NotIn") {
+    return std::ranges::any_of(values, [&](const Json& value) { return value == label->second; }) ==
+           (op == "In");
+  }
+  if ((op == "Gt" || op == "Lt") && values.size() == 1) {
+    const auto have = to_integer(label->second);
+    const auto bound = to_integer(text_at(values.front(), ""));
+    return have && bound && (op == "Gt" ? *have > *bound : *have < *bound);
+  }
+  return op == "Exists";
+}
+
+bool matches_affinity(const Node& node, const Json& pod_spec) {
+  const Json& required =
+      at_path(pod_spec, "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution");
+  const Labels fields = {{"metadata.name", node.name}};
+  const auto matches = [&](const Json& term) {
+    const Json& by_label = at_path(term, "matchExpressions");
+    const Json& by_field = at_path(term, "matchFields");
+    return !(by_label.empty() && by_field.empty()) &&
+           std::ranges::all_of(by_label, [&](const Json& each) { return meets(node.labels, each); }) &&
+           std::ranges::all_of(by_field, [&](const Json& each) { return meets(fields, each); });
+  };
+  return required.is_null() || std::ranges::any_of(at_path(required, "nodeSelectorTerms"), matches);
+}
+
+bool matches_selector(const Node& node, const Json& pod_spec) {
+  for (const auto& [key, value] : at_path(pod_spec, "nodeSelector").items()) {
+    const auto label = node.labels.find(key);
+    if (label == node.labels.end() || value != label->second) return false;
+  }
+  return true;
+}
+
+bool tolerates(const Json& pod_spec, const Taint& taint) {
+  return std::ranges::any_of(at_path(pod_spec, "tolerations"), [&](const Json& toleration) {
+    const std::string key = text_at(toleration, "key");
+    const std::string effect = text_at(toleration, "effect");
+    return (key.empty() || key == taint.key) && (effect.empty() || effect == taint.effect) &&
+           (text_at(toleration, "operator") == "Exists" || text_at(toleration, "value") == taint.value);
+  });
+}
+
+double amount_of(const Resources& resources, const std::string& name) {
+  const auto found = resources.find(name);
+  return found == resources.end() ? 0 : found->second;
+}
+
+}  // namespace
+
+Node parse_node(const Json& node) {
+  Node result;
+  result.name = text_at(node, "metadata.name");
+  for (const auto& [key, value] : at_path(node, "metadata.labels").items()) {
+    result.labels[key] = text_at(value, "");
+  }
+  for (const Json& taint : at_path(node, "spec.taints")) {
+    result.taints.push_back({text_at(taint, "key"), text_at(taint, "value"), text_at(taint, "effect")});
+  }
+  result.ready = std::ranges::any_of(at_path(node, "status.conditions"), [](const Json& condition) {
+    return text_at(condition, "type") == "Ready" && text_at(condition, "status") == "True";
+  });
+  result.cordoned = flag_at(node, "spec.unschedulable");
+  result.allocatable = parse_resources(at_path(node, "status.allocatable"));
+  return result;
+}
+
+std::string why_ineligible(const Node& node, const Resources& used, const Json& pod_spec,
+                           const Resources& requests) {
+  if (!matches_selector(node, pod_spec)) return "not matching the nodeSelector";
+  if (!matches_affinity(node, pod_spec)) return "not matching the node affinity";
+  if (!node.ready) return "not ready";
+  if (node.cordoned) return "cordoned";
+  for (const Taint& taint : node.taints) {
+    if (taint.effect != "PreferNoSchedule" && !tolerates(pod_spec, taint))
+      return "with the taint " + taint.key;
+  }
+  for (const auto& [name, amount] : requests) {
+    if (amount > 0 && amount_of(used, name) + amount > amount_of(node.allocatable, name)) {
+      return "with too little free " + name;
+    }
+  }
+  return "";
+}
+
+}  // namespace deepscale

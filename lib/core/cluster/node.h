@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/cluster/resources.h"
+
+namespace deepscale {
+
+using Labels = std::map<std::string, std::string, std::less<>>;
+
+struct Taint {
+  std::string key;
+  std::string value;
+  std::string effect;
+
+  bool operator==(const Taint&) const = default;
+};
+
+struct Node {
+  std::string name;
+  Labels labels;
+  std::vector<Taint> taints;
+  bool ready = false;
+  bool cordoned = false;
+  Resources allocatable;
+
+  bool operator==(const Node&) const = default;
+};
+
+/// Reads a Kubernetes Node.
+Node parse_node(const Json& node);
+
+/// Why the scheduler would keep a pod with this spec and these requests off the node, given the requests
+/// of the pods there. A few words such as "cordoned" or "too little cpu"; empty if the pod fits.
+std::string why_ineligible(const Node& node, const Resources& used, const Json& pod_spec,
+                           const Resources& requests);
+
+}  // namespace deepscale

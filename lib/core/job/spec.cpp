@@ -1,0 +1,158 @@
+#include "core/job/spec.h"
+
+#include <algorithm>
+
+#include "core/cluster/resources.h"
+#include "core/format.h"
+#include "core/job/fields.h"
+
+namespace deepscale {
+namespace {
+
+constexpr int kMostNodes = 100'000;
+constexpr int kMostSlotsPerNode = 1024;
+// A pod's name adds "-RANK-SUFFIX", and must fit a host name's 63 characters.
+constexpr size_t kLongestName = 50;
+
+std::string parse_name(const Fields& job) {
+  const Fields metadata = job.object(
+      "metadata", {"name", "namespace", "labels", "annotations", "generateName", "uid", "resourceVersion",
+                   "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+                   "ownerReferences", "finalizers", "managedFields", "selfLink"});
+  std::string name = metadata.text("name");
+  if (name.size() > kLongestName || name.front() == '-' || name.back() == '-' ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+    metadata.fail("name",
+                  formatted("must be at most {} lower-case letters, digits and inner dashes", kLongestName));
+  }
+  return name;
+}
+
+/// Checks what DeepScale itself relies on; the API server judges the rest when the pods are made.
+/// Returns the training container's GPU limit.
+int check_template(const Fields& spec) {
+  const Fields pod_template = spec.object("template", {"metadata", "spec"});
+  const Fields metadata = pod_template.object("metadata", {"labels", "annotations"});
+  metadata.object("labels");
+  metadata.object("annotations");
+  const Fields pod = pod_template.object("spec");
+  if (pod.has("nodeName"))
+    pod.fail("nodeName", "the operator chooses the nodes. Use nodeSelector or affinity");
+  pod.choice("restartPolicy", {"Never"}, "Never");
+  if (!pod.has("containers")) return 0;
+  const Json& containers = pod.raw("containers");
+  if (!containers.is_array() || containers.empty())
+    pod.fail("containers", "must list at least one container");
+  const Fields container(containers[0], "spec.template.spec.containers[0]");
+  for (const char* key : {"command", "args"}) {
+    if (container.has(key)) {
+      container.fail(key, "running your own program is not built yet. Remove it; spec.train says what runs");
+    }
+  }
+  return gpu_limit(containers[0]);
+}
+
+void parse_size(const Fields& spec, JobSpec& job) {
+  job.slots_per_node = spec.integer("slotsPerNode", 1, std::max(job.gpus_per_node, 1), kMostSlotsPerNode);
+  if (job.gpus_per_node > 0 && job.slots_per_node > job.gpus_per_node) {
+    spec.fail("slotsPerNode", formatted("is {}, but the container's GPU limit is {}. Each rank needs a GPU",
+                                        job.slots_per_node, job.gpus_per_node));
+  }
+  if (spec.has("nodes") == spec.has("slots")) spec.fail("nodes", "give exactly one of nodes and slots");
+  if (spec.has("nodes")) {
+    job.nodes = spec.integer("nodes", 1, {}, kMostNodes);
+    return;
+  }
+  const int slots = spec.integer("slots", 1, {}, kMostNodes);
+  job.slots_per_node = std::min(job.slots_per_node, slots);
+  if (slots % job.slots_per_node != 0) {
+    spec.fail("slots", formatted("{} do not fill nodes of {}. Use a multiple of that, or set slotsPerNode",
+                                 slots, job.slots_per_node));
+  }
+  job.nodes = slots / job.slots_per_node;
+}
+
+std::optional<VolumeSpec> parse_volume(const Fields& spec) {
+  if (!spec.has("volume")) return std::nullopt;
+  const Fields fields = spec.object("volume", {"claimName", "mountPath"});
+  VolumeSpec volume{fields.text("claimName"), fields.text("mountPath", "/workspace")};
+  if (volume.mount_path.size() < 2 || volume.mount_path.front() != '/') {
+    fields.fail("mountPath", "must be an absolute path such as /workspace");
+  }
+  return volume;
+}
+
+RecoverySpec parse_recovery(const Fields& spec) {
+  const Fields fields =
+      spec.object("recovery", {"maxRestarts", "nodeTimeout", "hangTimeout", "fatalExitCodes"});
+  fields.refuse_unbuilt("hangTimeout");
+  RecoverySpec recovery;
+  recovery.max_restarts = fields.integer("maxRestarts", 0, recovery.max_restarts);
+  if (fields.has("nodeTimeout")) {
+    const auto timeout = parse_duration(text_at(fields.raw("nodeTimeout"), ""));
+    if (!timeout || *timeout < Seconds(1))
+      fields.fail("nodeTimeout", "must be 1s or more, such as 5s or 1m30s");
+    recovery.node_timeout = *timeout;
+  }
+  if (fields.has("fatalExitCodes")) {
+    const Json& codes = fields.raw("fatalExitCodes");
+    const auto is_code = [](const Json& code) {
+      return code.is_number_integer() && code >= 1 && code <= 255;
+    };
+    if (!codes.is_array() || !std::ranges::all_of(codes, is_code)) {
+      fields.fail("fatalExitCodes", "must be a list of exit codes from 1 to 255");
+    }
+    recovery.fatal_exit_codes = codes.get<std::vector<int>>();
+  }
+  return recovery;
+}
+
+void refuse_unbuilt(const Fields& spec, int nodes) {
+  spec.refuse_unbuilt("minNodes", nodes);
+  spec.refuse_unbuilt("spareNodes", 0);
+  for (const char* key : {"launcher", "inputs", "deepspeedConfig", "resumeFrom"}) spec.refuse_unbuilt(key);
+  const Fields parallelism = spec.object("parallelism", {"tensor", "pipeline", "expert", "auto"});
+  for (const char* key : {"tensor", "pipeline", "expert"}) parallelism.refuse_unbuilt(key, 1);
+  parallelism.refuse_unbuilt("auto", false);
+  const Fields placement = spec.object("placement", {"mode", "within", "pipelineWeight"});
+  placement.choice("mode", {"Pin", "Order"}, "Pin");
+  placement.refuse_unbuilt("mode", "Pin");
+  placement.refuse_unbuilt("within", "");
+  placement.refuse_unbuilt("pipelineWeight");
+}
+
+}  // namespace
+
+JobSpec parse_job(const Json& job) {
+  const Fields root(job, "");
+  if (text_at(job, "kind") != kJobKind) root.fail("kind", formatted("must be {}", kJobKind));
+  if (text_at(job, "apiVersion") != kApiVersion)
+    root.fail("apiVersion", formatted("must be {}", kApiVersion));
+  root.allow_only({"apiVersion", "kind", "metadata", "spec", "status"});
+  const Fields spec = root.object(
+      "spec", {"nodes", "slots", "slotsPerNode", "minNodes", "spareNodes", "parallelism", "placement",
+               "volume", "outputDir", "hostfilePath", "recovery", "suspend", "ttlSecondsAfterFinished",
+               "train", "template", "launcher", "inputs", "deepspeedConfig", "resumeFrom"});
+
+  JobSpec result;
+  result.name = parse_name(root);
+  result.gpus_per_node = check_template(spec);
+  result.pod_template = spec.raw("template");
+  parse_size(spec, result);
+  refuse_unbuilt(spec, result.nodes);
+  result.volume = parse_volume(spec);
+  result.output_dir = spec.text("outputDir", "runs/" + result.name);
+  result.hostfile_path = spec.text("hostfilePath", "/etc/deepscale/hostfile");
+  if (result.hostfile_path.back() == '/') spec.fail("hostfilePath", "must name a file, not a folder");
+  result.recovery = parse_recovery(spec);
+  result.suspend = spec.flag("suspend", false);
+  if (spec.has("ttlSecondsAfterFinished")) {
+    result.ttl_after_finished = Seconds(spec.integer("ttlSecondsAfterFinished", 0));
+  }
+  if (!spec.has("train")) spec.fail("train", "is required. Running your own program is not built yet");
+  result.train_json = spec.raw("train");
+  result.train = parse_train_spec(result.train_json, result.ranks());
+  return result;
+}
+
+}  // namespace deepscale

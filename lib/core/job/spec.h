@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/job/train_spec.h"
+#include "core/json.h"
+
+namespace deepscale {
+
+inline constexpr std::string_view kApiVersion = "deepscale.io/v1alpha1";
+inline constexpr std::string_view kJobKind = "DeepScaleJob";
+
+struct VolumeSpec {
+  std::string claim_name;
+  std::string mount_path;
+};
+
+struct RecoverySpec {
+  int64_t max_restarts = 10;
+  Seconds node_timeout{5};
+  std::vector<int> fatal_exit_codes;
+};
+
+/// A DeepScaleJob's name and spec, checked and with its defaults filled in.
+struct JobSpec {
+  std::string name;
+  int nodes = 1;
+  int slots_per_node = 1;
+  int gpus_per_node = 0;  ///< The training container's GPU limit.
+  std::optional<VolumeSpec> volume;
+  std::string output_dir;
+  std::string hostfile_path;
+  RecoverySpec recovery;
+  bool suspend = false;
+  std::optional<Seconds> ttl_after_finished;
+  TrainSpec train;
+  Json train_json;    ///< `spec.train` as written, which is how the trainer gets it.
+  Json pod_template;  ///< Null if there is none.
+
+  int ranks() const { return nodes * slots_per_node; }
+};
+
+/// Reads a whole DeepScaleJob object. Throws InputError for an unknown field, a wrong value, and a field
+/// whose feature is not built. It refuses all that the CRD refuses, and more.
+JobSpec parse_job(const Json& job);
+
+}  // namespace deepscale

@@ -1,0 +1,90 @@
+#include "core/recovery/agent_state.h"
+
+#include "core/format.h"
+
+namespace deepscale {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Directive::Kind, {{Directive::Kind::kHalt, "halt"},
+                                               {Directive::Kind::kRun, "run"},
+                                               {Directive::Kind::kExit, "exit"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(AgentStatus::State, {{AgentStatus::State::kIdle, "idle"},
+                                                  {AgentStatus::State::kRunning, "running"},
+                                                  {AgentStatus::State::kSucceeded, "succeeded"},
+                                                  {AgentStatus::State::kFailed, "failed"}})
+
+bool has_followed(const AgentStatus& status, const Directive& directive) {
+  switch (directive.kind) {
+    case Directive::Kind::kHalt:
+      return status.attempt > directive.attempt || status.state != AgentStatus::State::kRunning;
+    case Directive::Kind::kRun:
+      return status.attempt >= directive.attempt || status.terminating;
+    case Directive::Kind::kExit:
+      return false;
+  }
+  return false;
+}
+
+int blame(const RankExit& exit) {
+  if (exit.signal == 0 && (exit.code == kExitPeerLost || exit.code == kExitStopped)) return 0;
+  return exit.code == kExitFatal ? 2 : 1;
+}
+
+std::string hostfile_text(const std::vector<Endpoint>& hosts, int slots) {
+  std::string text;
+  for (const Endpoint& host : hosts) text += formatted("{} slots={}\n", host.address, slots);
+  return text;
+}
+
+void to_json(Json& json, const Endpoint& value) {
+  json = {{"address", value.address}, {"port", value.port}, {"pod", value.pod_uid}};
+}
+
+void from_json(const Json& json, Endpoint& value) {
+  value = {json.at("address"), json.at("port"), json.at("pod")};
+}
+
+void to_json(Json& json, const Directive& value) {
+  json = {{"kind", value.kind},
+          {"attempt", value.attempt},
+          {"hosts", value.hosts},
+          {"masterPort", value.master_port},
+          {"exitCode", value.exit_code}};
+}
+
+void from_json(const Json& json, Directive& value) {
+  value = {json.at("kind"), json.at("attempt"), json.at("hosts"), json.at("masterPort"), json.at("exitCode")};
+}
+
+void to_json(Json& json, const Progress& value) {
+  json = {{"step", value.step},
+          {"steps", value.steps},
+          {"resumedStep", value.resumed_step},
+          {"checkpointStep", value.checkpoint_step},
+          {"loss", value.loss},
+          {"tokensPerSecond", value.tokens_per_second}};
+}
+
+void from_json(const Json& json, Progress& value) {
+  value = {json.at("step"),           json.at("steps"), json.at("resumedStep"),
+           json.at("checkpointStep"), json.at("loss"),  json.at("tokensPerSecond")};
+}
+
+void to_json(Json& json, const AgentStatus& value) {
+  json = {{"state", value.state},
+          {"attempt", value.attempt},
+          {"terminating", value.terminating},
+          {"progress", value.progress}};
+  if (const auto& exit = value.failure) {
+    json["failure"] = {
+        {"rank", exit->rank}, {"code", exit->code}, {"signal", exit->signal}, {"message", exit->message}};
+  }
+}
+
+void from_json(const Json& json, AgentStatus& value) {
+  value = {json.at("state"), json.at("attempt"), json.at("terminating"), std::nullopt, json.at("progress")};
+  if (const Json& exit = at_path(json, "failure"); !exit.is_null()) {
+    value.failure = RankExit{exit.at("rank"), exit.at("code"), exit.at("signal"), exit.at("message")};
+  }
+}
+
+}  // namespace deepscale

@@ -1,0 +1,81 @@
+#pragma once
+
+// What an agent is told, and what it says of itself.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json.h"
+#include "core/recovery/rank_protocol.h"
+
+namespace deepscale {
+
+/// Where an agent in a pod listens.
+inline constexpr int kAgentPort = 8471;
+
+/// Where an agent or the operator listens. The pod's UID is named too, since addresses are reused.
+struct Endpoint {
+  std::string address;
+  int port = 0;
+  std::string pod_uid;
+
+  bool operator==(const Endpoint&) const = default;
+};
+
+/// The state in which a job's agents should be. It is sent until each shows it, so it may arrive twice.
+struct Directive {
+  enum class Kind {
+    kHalt,  ///< Kill the ranks of `attempt` and of earlier ones, and wait.
+    kRun,   ///< Start the ranks, unless `attempt` is no higher than the last.
+    kExit,  ///< The job is over: kill any ranks and exit with `exit_code`.
+  };
+  Kind kind = Kind::kHalt;
+  int attempt = 0;
+  std::vector<Endpoint> hosts;  ///< In rank order. Each agent finds its node rank by its pod's UID.
+  int master_port = 0;
+  int exit_code = 0;
+
+  bool operator==(const Directive&) const = default;
+};
+
+struct RankExit {
+  int rank = 0;
+  int code = 0;         ///< 128 plus the number, for a signal.
+  int signal = 0;       ///< 0 if it exited by itself.
+  std::string message;  ///< The error that it reported, or else its last lines.
+
+  bool operator==(const RankExit&) const = default;
+};
+
+struct AgentStatus {
+  enum class State { kIdle, kRunning, kSucceeded, kFailed };
+  State state = State::kIdle;
+  int attempt = 0;
+  bool terminating = false;         ///< The agent got SIGTERM.
+  std::optional<RankExit> failure;  ///< Of this node's ranks, the one most to blame.
+  Progress progress;
+
+  bool operator==(const AgentStatus&) const = default;
+};
+
+/// Whether an agent with this status has no more need of the directive.
+bool has_followed(const AgentStatus& status, const Directive& directive);
+
+/// How well an exit explains a failed attempt. A rank that only lost its peers or stopped with them has 0.
+int blame(const RankExit& exit);
+
+/// A line "ADDRESS slots=N" for each host.
+std::string hostfile_text(const std::vector<Endpoint>& hosts, int slots);
+
+// The `from_json` functions throw Json::exception for a value of another shape.
+void to_json(Json& json, const Endpoint& value);
+void from_json(const Json& json, Endpoint& value);
+void to_json(Json& json, const Directive& value);
+void from_json(const Json& json, Directive& value);
+void to_json(Json& json, const Progress& value);
+void from_json(const Json& json, Progress& value);
+void to_json(Json& json, const AgentStatus& value);
+void from_json(const Json& json, AgentStatus& value);
+
+}  // namespace deepscale

@@ -1,0 +1,219 @@
+#include "core/recovery/policy.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/format.h"
+#include "core/text.h"
+
+namespace deepscale {
+namespace {
+
+using Presence = Member::Presence;
+using State = AgentStatus::State;
+
+// A rank that lost a peer may be heard of before the peer is.
+constexpr Seconds kWaitForCulprit{2};
+constexpr Seconds kLongestDelay{60};
+
+/// One attempt's members, and the questions that the policy asks about them.
+class Attempt {
+ public:
+  Attempt(int number, const std::vector<Member>& members, const RecoverySpec& spec)
+      : number_(number), members_(members), spec_(spec) {
+    for (const Member& member : members) {
+      since_step_ = std::min(since_step_, member.contact.since_step);
+      reachable_ = reachable_ || (member.contact.status && member.contact.silent_for == Seconds::zero());
+    }
+  }
+
+  bool in_state(const Member& member, State state) const {
+    const auto& status = member.contact.status;
+    return status && status->attempt == number_ && status->state == state;
+  }
+
+  const RankExit* failure(const Member& member) const {
+    const bool known = in_state(member, State::kFailed) && member.contact.status->failure;
+    return known ? &*member.contact.status->failure : nullptr;
+  }
+
+  bool is_fatal(const RankExit& exit) const {
+    return exit.code == kExitFatal || std::ranges::count(spec_.fatal_exit_codes, exit.code) > 0;
+  }
+
+  bool is_silent(const Member& member) const { return member.contact.silent_for >= spec_.node_timeout; }
+
+  /// Silence alone proves nothing while steps advance, or while no agent at all can be reached and
+  /// Kubernetes still hears from the node: then the fault is on the caller's side.
+  bool is_lost(const Member& member) const {
+    if (member.presence == Presence::kGone) return true;
+    return member.presence == Presence::kAlive && !is_leaving(member) && is_silent(member) &&
+           since_step_ >= spec_.node_timeout && (reachable_ || !member.node_ready);
+  }
+
+  static bool is_leaving(const Member& member) {
+    return member.presence == Presence::kLeaving || member.presence == Presence::kEvicted ||
+           (member.contact.status && member.contact.status->terminating);
+  }
+
+  /// Whether a leaving member has had its chance to save.
+  bool has_left(const Member& member) const {
+    if (member.presence != Presence::kAlive && member.presence != Presence::kLeaving) return true;
+    const auto& status = member.contact.status;
+    return is_silent(member) || (status && !in_state(member, State::kRunning));
+  }
+
+  template <typename Predicate>
+  const Member* find(Predicate predicate) const {
+    const auto found = std::ranges::find_if(members_, predicate);
+    return found == members_.end() ? nullptr : &*found;
+  }
+
+  /// The member whose failure explains most; among equals, the first to be heard of.
+  const Member* culprit() const {
+    const Member* worst = nullptr;
+    const auto weight = [&](const Member& member) {
+      return std::tuple(is_fatal(*failure(member)), blame(*failure(member)),
+                        member.contact.since_state_changed);
+    };
+    for (const Member& member : members_) {
+      if (failure(member) != nullptr && (worst == nullptr || weight(member) > weight(*worst)))
+        worst = &member;
+    }
+    return worst;
+  }
+
+  Seconds since_first_failure() const {
+    Seconds longest{};
+    for (const Member& member : members_) {
+      if (failure(member) != nullptr) longest = std::max(longest, member.contact.since_state_changed);
+    }
+    return longest;
+  }
+
+  /// Whether every other agent has answered since the first failure, so that no lost node can be its cause.
+  bool all_accounted_for() const {
+    const Seconds since_failure = since_first_failure();
+    return std::ranges::all_of(members_, [&](const Member& member) {
+      return failure(member) != nullptr ||
+             (member.contact.status && member.contact.since_asked <= since_failure);
+    });
+  }
+
+  Verdict with_replacements(Verdict verdict) const {
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const Member& member = members_[i];
+      if (is_lost(member) || is_leaving(member) || member.presence == Presence::kDied)
+        verdict.replace.push_back(i);
+    }
+    return verdict;
+  }
+
+ private:
+  int number_;
+  const std::vector<Member>& members_;
+  const RecoverySpec& spec_;
+  Seconds since_step_ = Seconds::max();
+  bool reachable_ = false;
+};
+
+std::string describe(const RankExit& exit, const std::string& node) {
+  const std::string detail = exit.message.empty() ? "" : ": " + exit.message;
+  if (exit.code == kExitFatal && !exit.message.empty()) return exit.message;
+  if (exit.code == kExitPeerLost) return "the ranks lost contact with each other" + detail;
+  if (exit.code == kExitStopped && exit.signal == 0) return "a rank got SIGTERM, so all saved and stopped";
+  if (exit.signal == 0)
+    return formatted("rank {} on {} exited with code {}{}", exit.rank, node, exit.code, detail);
+  return formatted("rank {} on {} was killed by signal {}{}", exit.rank, node, exit.signal, detail);
+}
+
+}  // namespace
+
+std::string_view cause_name(Cause cause) {
+  switch (cause) {
+    case Cause::kRankFailed:
+      return "RankFailed";
+    case Cause::kNodeLost:
+      return "NodeLost";
+    case Cause::kEvicted:
+      return "Evicted";
+  }
+  return "";
+}
+
+Verdict judge_attempt(int attempt_number, const std::vector<Member>& members, const RecoverySpec& spec,
+                      int64_t restarts) {
+  using Kind = Verdict::Kind;
+  const Attempt attempt(attempt_number, members, spec);
+  if (std::ranges::all_of(members, [&](const Member& m) { return attempt.in_state(m, State::kSucceeded); })) {
+    return {Kind::kSucceed};
+  }
+  const Member* culprit = attempt.culprit();
+  const RankExit* exit = culprit == nullptr ? nullptr : attempt.failure(*culprit);
+  // An eviction ends the ranks with SIGTERM, which is no verdict on the program even if its code is listed.
+  const Member* leaving = attempt.find(Attempt::is_leaving);
+  if (exit != nullptr && attempt.is_fatal(*exit) && (leaving == nullptr || exit->code == kExitFatal)) {
+    return {Kind::kFail, describe(*exit, culprit->node)};
+  }
+  if (const Member* lost =
+          attempt.find([&](const Member& m) { return attempt.is_lost(m) && !attempt.is_leaving(m); })) {
+    const std::string why = lost->presence == Presence::kGone
+                                ? lost->detail
+                                : formatted("{} was silent for {:g}s", lost->node, spec.node_timeout.count());
+    return attempt.with_replacements({Kind::kRestart, why, Cause::kNodeLost, lost->node});
+  }
+  if (leaving != nullptr) {
+    if (attempt.find([&](const Member& m) { return attempt.is_leaving(m) && !attempt.has_left(m); })) {
+      return {Kind::kContinue, formatted("saving, because the pod on {} is being removed", leaving->node)};
+    }
+    return attempt.with_replacements({Kind::kRestart, formatted("the pod on {} was removed", leaving->node),
+                                      Cause::kEvicted, leaving->node});
+  }
+  if (const Member* died = attempt.find([](const Member& m) { return m.presence == Presence::kDied; })) {
+    return attempt.with_replacements(charge_restart(spec, restarts, died->node, died->detail));
+  }
+  if (exit != nullptr && attempt.all_accounted_for() &&
+      (blame(*exit) > 0 || attempt.since_first_failure() >= kWaitForCulprit)) {
+    return charge_restart(spec, restarts, blame(*exit) > 0 ? culprit->node : "",
+                          describe(*exit, culprit->node));
+  }
+  if (const Member* silent = attempt.find([&](const Member& m) { return attempt.is_silent(m); })) {
+    return {Kind::kContinue,
+            formatted("cannot reach the agent on {}, though nothing else shows that node "
+                      "to be lost. Check that port {} of the job's pods is open to the operator",
+                      silent->node, kAgentPort)};
+  }
+  return {};
+}
+
+Verdict charge_restart(const RecoverySpec& spec, int64_t restarts, const std::string& node,
+                       const std::string& message) {
+  if (restarts < spec.max_restarts) return {Verdict::Kind::kRestart, message, Cause::kRankFailed, node};
+  return {Verdict::Kind::kFail,
+          formatted("gave up after {} (recovery.maxRestarts): {}", count_of(restarts, "restart"), message)};
+}
+
+Progress latest_progress(int attempt, const std::vector<Member>& members) {
+  Progress latest;
+  for (const Member& member : members) {
+    const auto& status = member.contact.status;
+    if (status && status->attempt == attempt &&
+        std::tie(status->progress.step, status->progress.checkpoint_step) >
+            std::tie(latest.step, latest.checkpoint_step)) {
+      latest = status->progress;
+    }
+  }
+  return latest;
+}
+
+Seconds restart_delay(const std::vector<int64_t>& fault_steps) {
+  int repeats = 0;
+  int64_t furthest = -1;
+  for (const int64_t step : fault_steps) {
+    repeats = step > furthest ? 0 : repeats + 1;
+    furthest = std::max(furthest, step);
+  }
+  return repeats == 0 ? Seconds::zero() : std::min(Seconds(std::exp2(repeats - 1)), kLongestDelay);
+}
+
+}  // namespace deepscale

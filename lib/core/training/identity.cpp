@@ -1,0 +1,68 @@
+#include "core/training/identity.h"
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/text.h"
+#include "core/training/schedule.h"
+
+namespace deepscale {
+namespace {
+
+void collect_differences(const Json& stored, const Json& wanted, const std::string& path,
+                         std::vector<std::string>& differences) {
+  if (wanted.is_object()) {
+    for (const auto& [key, value] : wanted.items()) {
+      collect_differences(at_path(stored, key), value, path + "." + key, differences);
+    }
+  } else if (stored == wanted) {
+    return;
+  } else if (path == "train.data.fingerprint") {
+    differences.emplace_back("train.data.path holds other tokens");
+  } else if (path == "train.model.fingerprint") {
+    differences.emplace_back("train.model starts from other weights");
+  } else {
+    differences.push_back(formatted("{} was {} and is now {}", path, to_text(stored), to_text(wanted)));
+  }
+}
+
+}  // namespace
+
+Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::string& weights_fingerprint,
+                  const std::string& data_fingerprint) {
+  const OptimizerSpec& optimizer = spec.optimizer;
+  Json identity = {{"model", canonical_fields(model)},
+                   {"data",
+                    {{"fingerprint", data_fingerprint},
+                     {"sequenceLength", sequence_length(spec, model)},
+                     {"shuffle", spec.data.shuffle}}},
+                   {"globalBatchSize", spec.global_batch_size},
+                   {"optimizer",
+                    {{"lr", optimizer.lr},
+                     {"betas", optimizer.betas},
+                     {"eps", optimizer.eps},
+                     {"weightDecay", optimizer.weight_decay},
+                     {"clipNorm", optimizer.clip_norm},
+                     {"schedule", optimizer.schedule},
+                     {"warmupSteps", optimizer.warmup_steps}}},
+                   {"seed", spec.seed}};
+  identity["model"]["fingerprint"] = weights_fingerprint;
+  return identity;
+}
+
+void check_resumable(const Json& stored, const Json& wanted, bool force, const std::string& folder) {
+  std::vector<std::string> differences;
+  collect_differences(at_path(stored, "model"), at_path(wanted, "model"), "train.model", differences);
+  if (!differences.empty()) {
+    throw InputError(formatted("{} is a checkpoint of another model: {}. Choose another outputDir", folder,
+                               join(differences, "; ")));
+  }
+  collect_differences(stored, wanted, "train", differences);
+  if (!differences.empty() && !force) {
+    throw InputError(
+        formatted("{} was trained with other settings: {}. Restore them, choose another outputDir, or set "
+                  "train.resume to force to go on with the new ones",
+                  folder, join(differences, "; ")));
+  }
+}
+
+}  // namespace deepscale

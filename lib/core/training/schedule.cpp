@@ -1,0 +1,31 @@
+#include "core/training/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/training/random.h"
+
+namespace deepscale {
+
+double learning_rate(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
+  const int64_t warmup = optimizer.warmup_steps;
+  if (step <= warmup) return optimizer.lr * step / warmup;
+  const double done = static_cast<double>(step - 1 - warmup) / (steps - warmup);
+  if (optimizer.schedule == "linear") return optimizer.lr * (1 - done);
+  if (optimizer.schedule == "cosine") return optimizer.lr * (1 + std::cos(std::numbers::pi * done)) / 2;
+  return optimizer.lr;
+}
+
+int64_t sample_index(const TrainSpec& spec, int64_t samples, int64_t step, int64_t slot) {
+  const int64_t position = (step - 1) * spec.global_batch_size + slot;
+  if (!spec.data.shuffle) return position % samples;
+  const uint64_t epoch_stream = random_bits(random_stream(spec.seed, "shuffle"), position / samples);
+  return static_cast<int64_t>(random_permutation(epoch_stream, samples, position % samples));
+}
+
+int64_t sequence_length(const TrainSpec& spec, const ModelConfig& model) {
+  return spec.data.sequence_length.value_or(std::min<int64_t>(model.context, 2048));
+}
+
+}  // namespace deepscale

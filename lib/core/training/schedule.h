@@ -1,0 +1,21 @@
+#pragma once
+
+// What each step does, as a function of the job alone: neither the number of ranks nor a restart enters.
+
+#include <cstdint>
+
+#include "core/job/train_spec.h"
+#include "core/model/config.h"
+
+namespace deepscale {
+
+/// The learning rate of `step`, counted from 1. It rises linearly to `lr` at the last warm-up step, and a
+/// decaying schedule would reach 0 one step after the last.
+double learning_rate(const OptimizerSpec& optimizer, int64_t step, int64_t steps);
+
+/// Which of the data's `samples` is number `slot` (from 0) in the global batch of `step` (from 1).
+int64_t sample_index(const TrainSpec& spec, int64_t samples, int64_t step, int64_t slot);
+
+int64_t sequence_length(const TrainSpec& spec, const ModelConfig& model);
+
+}  // namespace deepscale

@@ -1,0 +1,117 @@
+#include "formats/files/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <random>
+
+#include "core/format.h"
+
+namespace deepscale {
+namespace {
+
+[[noreturn]] void fail(const fs::path& path, int error = errno) {
+  throw fs::filesystem_error("cannot use", path, {error, std::generic_category()});
+}
+
+Descriptor open_file(const fs::path& path, int flags) {
+  Descriptor descriptor(open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (!descriptor) fail(path);
+  return descriptor;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+OutputFile::OutputFile(fs::path path)
+    : path_(std::move(path)), descriptor_(open_file(path_, O_WRONLY | O_CREAT | O_EXCL)) {}
+
+void OutputFile::write(Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail(path_);
+    if (written > 0) bytes = bytes.subspan(written);
+  }
+}
+
+void OutputFile::sync() {
+  if (fsync(descriptor_.get()) != 0) fail(path_);
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  const Descriptor descriptor = open_file(path, O_RDONLY | O_NONBLOCK);  // a FIFO must not block
+  struct stat info{};
+  if (fstat(descriptor.get(), &info) != 0) fail(path);
+  if (!S_ISREG(info.st_mode)) fail(path, S_ISDIR(info.st_mode) ? EISDIR : ESPIPE);
+  if (info.st_size == 0) return;
+  const void* start = mmap(nullptr, info.st_size, PROT_READ, MAP_PRIVATE, descriptor.get(), 0);
+  if (start == MAP_FAILED) fail(path);
+  bytes_ = {static_cast<const std::byte*>(start), static_cast<size_t>(info.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+std::string read_file(const fs::path& path, size_t limit) {
+  const Descriptor descriptor = open_file(path, O_RDONLY);
+  std::string contents;
+  std::array<char, 65536> buffer{};
+  while (true) {
+    const ssize_t count = read(descriptor.get(), buffer.data(), buffer.size());
+    if (count == 0) return contents;
+    if (count < 0 && errno != EINTR) fail(path);
+    if (count > 0) contents.append(buffer.data(), count);
+    if (contents.size() > limit) fail(path, EFBIG);
+  }
+}
+
+void write_new_file(const fs::path& path, std::string_view contents) {
+  OutputFile file(path);
+  file.write(bytes_of(contents));
+  file.sync();
+}
+
+void replace_file(const fs::path& path, std::string_view contents) {
+  const fs::path draft = formatted("{}.{:08x}", path.string(), std::random_device()());
+  OutputFile(draft).write(bytes_of(contents));
+  fs::rename(draft, path);
+}
+
+void sync_folder(const fs::path& folder) {
+  // Some network file systems commit folders by themselves and refuse the call.
+  if (fsync(open_file(folder, O_RDONLY | O_DIRECTORY).get()) != 0 && errno != EINVAL && errno != ENOTSUP) {
+    fail(folder);
+  }
+}
+
+std::string describe(const fs::filesystem_error& error) {
+  std::string text = formatted("{}: {}", error.path1().string(), error.code().message());
+  if (error.code() == std::errc::permission_denied)
+    text += formatted(". Give user {} access to it", getuid());
+  return text;
+}
+
+bool is_permanent(const fs::filesystem_error& error) {
+  switch (error.code().value()) {
+    case EACCES:
+    case EPERM:
+    case EROFS:
+    case ENOTDIR:
+    case EISDIR:
+    case ESPIPE:
+    case ELOOP:
+    case ENAMETOOLONG:
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace deepscale

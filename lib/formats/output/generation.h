@@ -1,0 +1,76 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "formats/files/file.h"
+
+namespace deepscale {
+
+/// Where things are in a job's output folder.
+class OutputFolder {
+ public:
+  explicit OutputFolder(fs::path root) : root_(std::move(root)) {}
+
+  const fs::path& root() const { return root_; }
+  fs::path metrics() const { return root_ / "metrics.jsonl"; }
+  fs::path model() const { return root_ / "model"; }
+  fs::path checkpoints() const { return root_ / "checkpoints"; }
+  fs::path checkpoint(int64_t step) const;
+  fs::path bookkeeping() const { return root_ / ".deepscale"; }
+
+  /// The steps of the published checkpoints, newest first.
+  std::vector<int64_t> checkpoint_steps() const;
+
+  /// Throws InputError if training here would replace files that no resumable run accounts for.
+  void refuse_foreign_files() const;
+
+ private:
+  fs::path root_;
+};
+
+/// A later attempt of the same job has taken over the output folder.
+class Superseded : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// One start's right to change an output folder.
+///
+/// Every change is a rename from or into the generation's own staging folder, and a later generation
+/// first takes that folder away. So a writer that was given up, however long it slept, changes nothing.
+class Generation {
+ public:
+  /// Claims the next generation for `attempt` of the job `run`. Throws Superseded if a later attempt of that
+  /// job holds the latest.
+  static Generation claim(const OutputFolder& folder, const std::string& run, int attempt);
+
+  /// The generation that another rank of the same start has claimed.
+  Generation(OutputFolder folder, std::string run, int64_t number);
+
+  int64_t number() const { return number_; }
+  const OutputFolder& folder() const { return folder_; }
+  fs::path staging() const;
+
+  /// Throws if there is a later generation: Superseded if it is this job's, else InputError.
+  void check_current() const;
+
+  /// Creates the folder in which the files of a checkpoint or of the model gather; any rank may call these.
+  fs::path stage_checkpoint(int64_t step) const;
+  fs::path stage_model() const;
+
+  /// Publishes the staged checkpoint, and only then removes all but the newest `keep`.
+  void publish_checkpoint(int64_t step, int64_t keep) const;
+  void publish_model() const;
+
+  /// Renames a damaged checkpoint so that it is kept but not tried again, and returns its new path.
+  fs::path set_aside(int64_t step) const;
+
+ private:
+  OutputFolder folder_;
+  std::string run_;
+  int64_t number_;
+};
+
+}  // namespace deepscale

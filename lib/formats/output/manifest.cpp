@@ -1,0 +1,106 @@
+#include "formats/output/manifest.h"
+
+#include "core/error.h"
+#include "core/format.h"
+#include "formats/files/checksum.h"
+#include "formats/files/json_file.h"
+
+namespace deepscale {
+namespace {
+
+constexpr std::string_view kFormat = "deepscale-checkpoint";
+
+// The manifest starts with the checksum of all the text that follows it, so checking it does not depend on
+// how any release prints JSON.
+constexpr std::string_view kChecksumStart = R"({"xxh3":")";
+constexpr size_t kCheckedFrom = kChecksumStart.size() + 16;
+
+Json to_json(const TensorIndex& index) {
+  Json tensors = Json::object();
+  for (const auto& [name, tensor] : index) {
+    Json pieces = Json::array();
+    for (const Piece& piece : tensor.pieces) {
+      pieces.push_back({{"file", piece.file},
+                        {"key", piece.key},
+                        {"offset", piece.box.offset},
+                        {"size", piece.box.size},
+                        {"xxh3", piece.checksum}});
+    }
+    tensors[name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"pieces", pieces}};
+  }
+  return tensors;
+}
+
+void add_tensors(const Json& tensors, TensorIndex& index) {
+  for (const auto& [name, entry] : tensors.items()) {
+    StoredTensor& tensor = index[name];
+    entry.at("dtype").get_to(tensor.dtype);
+    entry.at("shape").get_to(tensor.shape);
+    for (const Json& piece : entry.at("pieces")) {
+      tensor.pieces.push_back(
+          {piece.at("file"), piece.at("key"), {piece.at("offset"), piece.at("size")}, piece.at("xxh3")});
+    }
+  }
+}
+
+bool lies_inside(const Box& box, const Shape& shape) {
+  if (box.offset.size() != shape.size() || box.size.size() != shape.size()) return false;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (box.offset[d] < 0 || box.size[d] < 0 || box.size[d] > shape[d] ||
+        box.offset[d] > shape[d] - box.size[d]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void check_pieces(const TensorIndex& index, const std::string& source) {
+  for (const auto& [name, tensor] : index) {
+    for (const Piece& piece : tensor.pieces) {
+      if (!lies_inside(piece.box, tensor.shape) || piece.file.find('/') != std::string::npos) {
+        throw DamagedCheckpoint(formatted("{}: a piece of {} lies outside it", source, name));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string manifest_text(const Manifest& manifest) {
+  const Json body = {{"format", kFormat},
+                     {"version", kCheckpointVersion},
+                     {"step", manifest.step},
+                     {"optimizerSteps", manifest.optimizer_steps},
+                     {"identity", manifest.identity},
+                     {"config", manifest.config},
+                     {"tensors", to_json(manifest.tensors)}};
+  const std::string checked = "\"," + to_text(body).substr(1) + "\n";
+  return std::string(kChecksumStart) + checksum(bytes_of(checked)) + checked;
+}
+
+Manifest parse_manifest(std::string_view text, const std::string& source) {
+  if (text.size() < kCheckedFrom ||
+      !text.starts_with(std::string(kChecksumStart) + checksum(bytes_of(text.substr(kCheckedFrom))))) {
+    throw DamagedCheckpoint(source + ": does not match its checksum");
+  }
+  const Json json = parse_json(text, source);
+  if (const int64_t version = integer_at(json, "version"); version > kCheckpointVersion) {
+    throw InputError(
+        formatted("{}: has format version {}, and this release reads up to {}. Upgrade DeepScale", source,
+                  version, kCheckpointVersion));
+  }
+  try {
+    Manifest manifest{json.at("step"), json.at("optimizerSteps"), json.at("identity"), json.at("config")};
+    add_tensors(json.at("tensors"), manifest.tensors);
+    check_pieces(manifest.tensors, source);
+    return manifest;
+  } catch (const Json::exception& error) {
+    throw DamagedCheckpoint(formatted("{}: {}", source, error.what()));
+  }
+}
+
+std::string index_text(const TensorIndex& index) { return to_text(to_json(index)); }
+
+void merge_index(std::string_view text, TensorIndex& into) { add_tensors(Json::parse(text), into); }
+
+}  // namespace deepscale

@@ -1,0 +1,61 @@
+#pragma once
+
+// A checkpoint's manifest.json. docs/checkpoints.md describes the format.
+
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "core/json.h"
+#include "core/model/shapes.h"
+
+namespace deepscale {
+
+inline constexpr int kCheckpointVersion = 1;
+
+/// A stored tensor's name is one of these and then the parameter's.
+inline constexpr std::string_view kWeightsPrefix = "weights/";
+inline constexpr std::string_view kFirstMomentPrefix = "exp_avg/";
+inline constexpr std::string_view kSecondMomentPrefix = "exp_avg_sq/";
+
+/// The checkpoint's files are not as they were written.
+class DamagedCheckpoint : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// One box of a tensor, stored as the tensor `key` of a shard.
+struct Piece {
+  std::string file;
+  std::string key;
+  Box box;
+  std::string checksum;
+};
+
+struct StoredTensor {
+  std::string dtype;
+  Shape shape;
+  std::vector<Piece> pieces;  ///< They cover the tensor and do not overlap.
+};
+
+using TensorIndex = std::map<std::string, StoredTensor>;
+
+struct Manifest {
+  int64_t step = 0;
+  int64_t optimizer_steps = 0;  ///< The updates that AdamW has made, for its bias correction.
+  Json identity;                ///< See run_identity.
+  Json config;                  ///< The model's config.json.
+  TensorIndex tensors;
+};
+
+std::string manifest_text(const Manifest& manifest);
+
+/// Throws DamagedCheckpoint, or InputError if a later release wrote it.
+Manifest parse_manifest(std::string_view text, const std::string& source);
+
+/// How each rank tells rank 0 of the pieces that it wrote.
+std::string index_text(const TensorIndex& index);
+void merge_index(std::string_view text, TensorIndex& into);
+
+}  // namespace deepscale

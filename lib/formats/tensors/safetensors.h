@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/model/shapes.h"
+#include "formats/files/file.h"
+
+namespace deepscale {
+
+struct TensorInfo {
+  std::string name;
+  std::string dtype;  ///< As safetensors spells it: "F32", "BF16", ...
+  Shape shape;
+};
+
+struct TensorView {
+  TensorInfo info;
+  Bytes data;  ///< Row-major, and not necessarily aligned.
+};
+
+/// Bytes in one element, or 0 for an unknown type.
+size_t dtype_size(std::string_view dtype);
+
+/// A mapped safetensors file. Its views stay valid for as long as it lives, also if it is moved.
+class SafetensorsFile {
+ public:
+  /// Throws InputError if the header is malformed or a tensor lies outside the file.
+  explicit SafetensorsFile(const fs::path& path);
+
+  const std::map<std::string, TensorView>& tensors() const { return tensors_; }
+
+ private:
+  MappedFile file_;
+  std::map<std::string, TensorView> tensors_;
+};
+
+/// Creates a safetensors file and writes its header. The caller then writes each tensor's bytes in the
+/// order given, so that only one need be in memory.
+OutputFile start_safetensors(const fs::path& path, const std::vector<TensorInfo>& tensors);
+
+}  // namespace deepscale

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "formats/files/file.h"
+
+namespace deepscale {
+
+/// Training data: a one-dimensional .npy of integers, or a text file whose bytes are the tokens. It is
+/// memory-mapped, so it may be larger than memory. Every fault in it is an InputError.
+class TokenFile {
+ public:
+  TokenFile(const fs::path& path, int64_t vocabulary);
+
+  int64_t size() const { return static_cast<int64_t>(data_.size() / width_); }
+  bool is_text() const { return is_text_; }
+
+  /// Tells these tokens from others, whatever the file's name.
+  std::string fingerprint() const;
+
+  /// Copies the tokens from `first` on, and throws if one is outside the vocabulary.
+  void read(int64_t first, std::span<int64_t> tokens) const;
+
+  /// Throws if one of `count` tokens from `first` on is outside the vocabulary.
+  void check(int64_t first, int64_t count) const;
+
+ private:
+  void parse_npy();
+  [[noreturn]] void fail(std::string_view problem) const;
+
+  std::string name_;
+  int64_t vocabulary_;
+  MappedFile file_;
+  Bytes data_;
+  size_t width_ = 1;
+  bool is_signed_ = false;
+  bool is_big_endian_ = false;
+  bool is_text_ = true;
+};
+
+}  // namespace deepscale

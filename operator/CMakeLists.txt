@@ -1,0 +1,9 @@
+deepscale_library(operator
+  SOURCES
+    decide/assemble.cpp decide/moves.cpp decide/place.cpp decide/reconcile.cpp decide/supervise.cpp
+    loop/cluster_state.cpp loop/job_driver.cpp loop/master_key.cpp loop/operator.cpp loop/watches.cpp
+    objects/blueprint.cpp objects/children.cpp objects/job.cpp objects/pod.cpp objects/status.cpp
+  USES deepscale_core
+  PRIVATE deepscale_kube deepscale_link deepscale_process spdlog::spdlog)
+
+deepscale_program(deepscale-operator COMPONENT operator USES deepscale_operator CLI11::CLI11)

@@ -1,0 +1,220 @@
+#include "operator/decide/assemble.h"
+
+#include <algorithm>
+
+#include "core/format.h"
+#include "core/text.h"
+#include "operator/decide/moves.h"
+#include "operator/decide/place.h"
+
+namespace deepscale::op {
+namespace {
+
+constexpr Seconds kSchedulerPatience{10};
+constexpr Seconds kShunFor{120};
+constexpr Seconds kRetryRefusedAfter{10};
+constexpr Seconds kFirstAnswerPatience{15};
+constexpr Seconds kExplainSlowStartAfter{20};
+constexpr Seconds kStartErrorPatience{900};
+
+using Kind = Verdict::Kind;
+
+bool is_answering(const Contact& contact) {
+  return contact.status && !contact.status->terminating && contact.silent_for == Seconds::zero();
+}
+
+/// Whether the pod waits because something went wrong, rather than because starting takes time.
+bool has_start_error(const Pod& pod) {
+  return pod.state == Pod::State::kWaiting && !pod.reason.empty() && pod.reason != "ContainerCreating" &&
+         pod.reason != "PodInitializing";
+}
+
+class Assembly {
+ public:
+  Assembly(Plan& plan, const Observation& seen)
+      : plan_(plan), seen_(seen), spec_(seen.job.spec), ranks_(spec_.nodes) {
+    any_answers_ =
+        std::ranges::any_of(seen.contacts, [](const auto& entry) { return is_answering(entry.second); });
+  }
+
+  void run() {
+    sort_out_pods();
+    // What changed is first written and seen, so that placement never counts on a pod that is on its way out.
+    if (!plan_.remove.empty() || plan_.status.pod_generation != seen_.job.status.pod_generation) return;
+    if (plan_.status.is_finished() || waits_for_predecessors() || backs_off()) return;
+    if (std::ranges::count(ranks_, nullptr) > 0) {
+      create_missing_pods();
+    } else if (const Pod* slow = first_not_ready()) {
+      wait_for(*slow);
+    } else {
+      start_attempt();
+    }
+  }
+
+ private:
+  bool is_recovering() const { return plan_.status.phase == Phase::kRecovering; }
+
+  void wait(const std::string& reason, const std::string& message,
+            Phase unless_recovering = Phase::kPending) {
+    set_phase(plan_, is_recovering() ? Phase::kRecovering : unless_recovering, reason, message);
+  }
+
+  /// Why the pod cannot take part in the next attempt, as a verdict; kContinue if it can.
+  Verdict diagnose(const Pod& pod) {
+    const auto uncounted = [&](Cause cause, const std::string& why) {
+      return Verdict{Kind::kRestart, formatted("pod {} on {} {}", pod.name, pod.node, why), cause, pod.node};
+    };
+    if (pod.is_gone || pod.deadline || (pod.is_over && pod.is_disrupted))
+      return uncounted(Cause::kEvicted, "was removed");
+    if (pod.state == Pod::State::kEnded) {
+      return charge_restart(spec_.recovery, plan_.status.restarts, pod.node,
+                            formatted("pod {} on {} ended: {}", pod.name, pod.node, pod.detail));
+    }
+    if (pod.state == Pod::State::kRejected ||
+        (pod.unschedulable_since && seen_.now - *pod.unschedulable_since > kSchedulerPatience)) {
+      plan_.shun[pod.node] = {pod.detail, seen_.now + kShunFor};
+      return uncounted(Cause::kNodeLost, "could not run there: " + pod.detail);
+    }
+    const Contact contact = contact_with(pod, seen_);
+    const Seconds patience =
+        std::max(spec_.recovery.node_timeout, contact.status ? Seconds() : kFirstAnswerPatience);
+    const bool is_silent = contact.silent_for >= patience;
+    const bool node_is_down = !is_node_ready(pod, seen_);
+    if (!seen_.nodes.contains(pod.node) || (is_silent && any_answers_) ||
+        (node_is_down && (is_silent || pod.state == Pod::State::kWaiting))) {
+      return uncounted(Cause::kNodeLost, "was lost with its node");
+    }
+    return {};
+  }
+
+  void sort_out_pods() {
+    const int generation = plan_.status.pod_generation;
+    std::optional<Verdict> fault;
+    plan_.directive = {Directive::Kind::kHalt, plan_.status.attempt};
+    for (const Pod& pod : seen_.pods) {
+      if (pod.job_uid != seen_.job.uid) continue;
+      const Verdict verdict = diagnose(pod);
+      const bool has_place = pod.rank >= 0 && pod.rank < spec_.nodes && ranks_[pod.rank] == nullptr;
+      if (verdict.kind == Kind::kContinue && has_place) {
+        ranks_[pod.rank] = &pod;
+        if (pod.state == Pod::State::kRunning) plan_.agents.push_back(agent_of(pod));
+        continue;
+      }
+      // Older pods belong to a fault that is already on record. One of this generation is a new fault, and
+      // its name is taken.
+      if (pod.generation >= generation) plan_.status.pod_generation = generation + 1;
+      if (pod.generation >= generation && verdict.kind != Kind::kContinue && !fault) fault = verdict;
+      remove_pod(plan_, pod, false);
+    }
+    if (!fault) return;
+    plan_.status.pod_generation = generation;
+    record_fault(plan_, *fault, seen_.now);
+    if (fault->kind == Kind::kFail) plan_.remove.clear();  // they stay, for their logs
+    // Nothing has trained yet, so the job is still free to give up all its nodes if it cannot have them all.
+    if (fault->kind == Kind::kRestart && seen_.job.status.phase != Phase::kRecovering)
+      plan_.status.phase = Phase::kPending;
+  }
+
+  /// Pods from before a suspension, or of a deleted job of this name, may be saving into the same folder.
+  bool waits_for_predecessors() {
+    if (is_recovering() || std::ranges::count(ranks_, nullptr) == 0) return false;
+    const auto saving = std::ranges::find_if(seen_.pods, [&](const Pod& pod) {
+      return !is_kept(pod, seen_.job) && !pod.is_gone && pod.state == Pod::State::kRunning &&
+             is_node_ready(pod, seen_) && pod.deadline.value_or(Time::max()) > seen_.now;
+    });
+    if (saving == seen_.pods.end()) return false;
+    wait("Waiting", "waiting for the earlier pods of this name to save and stop");
+    return true;
+  }
+
+  bool backs_off() const {
+    const std::vector<Recovery>& recoveries = plan_.status.recoveries;
+    std::vector<int64_t> steps;
+    steps.reserve(recoveries.size());
+    for (const Recovery& recovery : recoveries) steps.push_back(recovery.step);
+    return !recoveries.empty() && seen_.now < recoveries.back().time + restart_delay(steps);
+  }
+
+  void create_missing_pods() {
+    if (seen_.refusal && seen_.refusal->is_permanent) {
+      end_attempt(plan_, Phase::kFailed, "InvalidPod",
+                  "spec.template: the API server refuses the pod. " + seen_.refusal->message);
+      return;
+    }
+    if (seen_.refusal && seen_.now - seen_.refusal->time < kRetryRefusedAfter) {
+      give_back("PodRefused",
+                "waiting until the API server allows the job's pods: " + seen_.refusal->message);
+      return;
+    }
+    Placement placement = place(ranks_, seen_);
+    if (placement.pods.empty()) {
+      give_back("TooFewNodes", placement.shortage);
+      return;
+    }
+    plan_.create = std::move(placement.pods);
+    if (plan_.status.phase != Phase::kPending && !is_recovering()) wait("Creating", "creating the pods");
+  }
+
+  /// A job that has not started holds all its nodes or none. One that is recovering keeps its survivors.
+  void give_back(const std::string& reason, const std::string& message) {
+    if (!is_recovering()) release_pods(plan_, seen_, false);
+    wait(reason, message);
+  }
+
+  /// One with an error, if there is one.
+  const Pod* first_not_ready() const {
+    auto found = std::ranges::find_if(ranks_, [](const Pod* pod) { return has_start_error(*pod); });
+    if (found == ranks_.end()) {
+      found = std::ranges::find_if(ranks_, [&](const Pod* pod) {
+        return pod->state != Pod::State::kRunning || !is_answering(contact_with(*pod, seen_));
+      });
+    }
+    return found == ranks_.end() ? nullptr : *found;
+  }
+
+  void wait_for(const Pod& pod) {
+    const Seconds age = seen_.now - pod.created;
+    const std::string subject = formatted("pod {} on {}", pod.name, pod.node);
+    if (has_start_error(pod)) {
+      const std::string problem = formatted("{} cannot start: {}", subject, pod.detail);
+      if (pod.reason == "InvalidImageName" || pod.reason == "ErrImageNeverPull" ||
+          age > kStartErrorPatience) {
+        end_attempt(plan_, Phase::kFailed, "PodCannotStart", problem);
+      } else {
+        wait("PodCannotStart", problem, Phase::kStarting);
+      }
+    } else if (contact_with(pod, seen_).silent_for >= kFirstAnswerPatience) {
+      wait("Unreachable",
+           formatted("cannot reach the agent in {}. Check that port {} is open to the operator", subject,
+                     kAgentPort),
+           Phase::kStarting);
+    } else if (pod.state == Pod::State::kWaiting && age > kExplainSlowStartAfter) {
+      wait("Waiting", formatted("{} is still starting; kubectl describe pod shows why", subject),
+           Phase::kStarting);
+    } else if (!is_recovering()) {
+      wait("Placed", "waiting for the pods to start", Phase::kStarting);
+    }
+  }
+
+  void start_attempt() {
+    JobStatus& status = plan_.status;
+    ++status.attempt;
+    status.members = members_hash(ranks_);
+    status.nodes = spec_.nodes;
+    wait("Starting", formatted("starting attempt {} on {}", status.attempt, count_of(spec_.nodes, "node")),
+         Phase::kStarting);
+    assign(plan_, ranks_);
+  }
+
+  Plan& plan_;
+  const Observation& seen_;
+  const JobSpec& spec_;
+  std::vector<const Pod*> ranks_;
+  bool any_answers_ = false;
+};
+
+}  // namespace
+
+void assemble(Plan& plan, const Observation& seen) { Assembly(plan, seen).run(); }
+
+}  // namespace deepscale::op

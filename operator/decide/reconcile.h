@@ -1,0 +1,86 @@
+#pragma once
+
+// The operator's one decision: a pure function from what is known of a job to what should be done.
+//
+// The plan's status is written first, on condition that the job has not changed, and the rest is done only
+// if that succeeds. Everything that matters later is in that status or on the pods, so the operator may
+// die at any point and its successor goes on from there.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/cluster/topology.h"
+#include "core/recovery/policy.h"
+#include "operator/objects/children.h"
+#include "operator/objects/job.h"
+#include "operator/objects/pod.h"
+
+namespace deepscale::op {
+
+struct NodeState {
+  Node node;
+  Location location;
+  Resources used;
+};
+
+using NodeTable = std::map<std::string, NodeState>;
+
+/// The API server's answer to a pod or Secret that it would not create.
+struct Refusal {
+  bool is_permanent = false;  ///< The object itself is invalid; otherwise a quota or a policy forbids it.
+  std::string message;
+  Time time;
+};
+
+/// A node that this job stays off for a while, because it did not take the job's pod.
+struct Shun {
+  std::string reason;
+  Time until;
+};
+
+enum class Claim { kUnknown, kMissing, kSingleNode, kShared };
+
+struct Observation {
+  Time now;
+  const Job& job;
+  const NodeTable& nodes;
+  /// Those labelled with the job's name, which includes those of a deleted job of that name.
+  std::vector<Pod> pods;
+  std::map<std::string, Contact> contacts;  ///< By pod UID.
+  Claim output_claim = Claim::kUnknown;     ///< Looked up only while the job is new or pending.
+  std::string output_rival;                 ///< An unfinished job that has the same output folder.
+  // Losing these with the operator only costs a repeated try.
+  std::optional<Refusal> refusal;
+  std::map<std::string, Shun> shunned;
+};
+
+struct NewPod {
+  int rank;
+  std::string node;
+
+  bool operator==(const NewPod&) const = default;
+};
+
+struct Removal {
+  std::string name;
+  std::string uid;
+  bool may_save = false;  ///< Whether it gets its grace period.
+};
+
+struct Plan {
+  JobStatus status;
+  std::string reason;  ///< One word for why the phase or the message changes, if either does.
+  std::vector<Event> events;
+  std::vector<NewPod> create;
+  std::vector<Removal> remove;
+  std::vector<Endpoint> agents;  ///< Those to watch, and to tell `directive`.
+  Directive directive;
+  std::map<std::string, Shun> shun;
+  bool delete_job = false;
+};
+
+Plan reconcile(const Observation& seen);
+
+}  // namespace deepscale::op

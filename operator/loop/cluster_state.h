@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "operator/decide/reconcile.h"
+
+namespace deepscale::op {
+
+/// What a pod takes of its node.
+struct Occupant {
+  std::string node;
+  Resources requests;
+};
+
+/// The operator's picture of the cluster: what the watches have shown, and its own writes until they do.
+/// It is not thread-safe.
+class ClusterState {
+ public:
+  explicit ClusterState(std::vector<std::string> topology_levels) : levels_(std::move(topology_levels)) {}
+
+  void set_node(Node node);
+  void remove_node(const std::string& name) { nodes_.erase(name); }
+
+  /// For pods that belong to no job.
+  void set_occupant(const std::string& uid, const Occupant& occupant);
+  void remove_occupant(const std::string& uid);
+
+  /// A version that one of our writes has replaced is passed over.
+  void set_job(Job job);
+  void set_written_job(Job job);
+  void remove_job(const std::string& uid);
+
+  /// One that is gone is remembered for a while, so that its end can be explained.
+  void set_pod(Pod pod, Time now);
+  /// Holds the place of a pod that we created, or marks one that we deleted, until the watch shows it.
+  void assume_created(Pod pod, Time now);
+  void assume_deleted(const Job& job, const std::string& pod_uid, Time deadline);
+  void expire(Time now);
+
+  const NodeTable& nodes() const { return nodes_; }
+  const Job* find_job(const std::string& uid) const;
+  std::vector<std::string> jobs_oldest_first() const;
+  std::vector<Pod> pods_of(const Job& job) const;
+
+  /// An admitted, unfinished job that writes to the same folder, or "".
+  std::string output_rival(const Job& job) const;
+
+ private:
+  struct KnownJob {
+    Job job;
+    std::set<std::string> replaced_versions;
+  };
+  struct KnownPod {
+    Pod pod;
+    Time expires = Time::max();
+  };
+  using JobName = std::pair<std::string, std::string>;
+
+  void book(const Occupant& occupant, double times);
+
+  std::vector<std::string> levels_;
+  NodeTable nodes_;
+  std::map<std::string, Occupant> occupants_;
+  std::map<std::string, KnownJob> jobs_;
+  std::map<JobName, std::map<std::string, KnownPod>> pods_;
+};
+
+}  // namespace deepscale::op

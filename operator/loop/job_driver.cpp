@@ -1,0 +1,157 @@
+#include "operator/loop/job_driver.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "operator/loop/resources.h"
+
+namespace deepscale::op {
+namespace {
+
+constexpr Seconds kPauseAfterError{1};
+
+/// Returns nothing if an object of that name exists.
+std::optional<Json> create_once(kube::Client& client, const kube::Resource& resource, const std::string& ns,
+                                const Json& object) {
+  try {
+    return client.create(resource, ns, object);
+  } catch (const kube::ApiError& error) {
+    if (!error.already_exists()) throw;
+    return std::nullopt;
+  }
+}
+
+/// Names change with each try, and a message that changed with them would fill the Events.
+std::string without_name(const std::string& message) {
+  constexpr std::string_view kForbidden = "\" is forbidden: ";
+  const size_t found = message.find(kForbidden);
+  return found == std::string::npos ? message : message.substr(found + kForbidden.size());
+}
+
+}  // namespace
+
+JobDriver::JobDriver(link::JobIdentity identity, kube::Client& client, link::Fleet& fleet,
+                     ClusterState& state)
+    : identity_(std::move(identity)), client_(client), fleet_(fleet), state_(state) {}
+
+JobDriver::~JobDriver() { fleet_.forget(identity_.uid); }
+
+void JobDriver::run(Time now) {
+  if (now < paused_until_) return;
+  try {
+    carry_out(reconcile(observe(now)), now);
+  } catch (const std::exception& error) {
+    // After a conflict the watch brings the newer job, and the decision is made afresh.
+    const auto* refused = dynamic_cast<const kube::ApiError*>(&error);
+    if (refused != nullptr && refused->conflict()) return;
+    spdlog::warn("{}/{}: {}", job().ns, job().name, error.what());
+    paused_until_ = now + kPauseAfterError;
+  }
+}
+
+Observation JobDriver::observe(Time now) {
+  const Phase phase = job().status.phase;
+  if (phase == Phase::kNew || phase == Phase::kPending) look_up_claim(now);
+  return {.now = now,
+          .job = job(),
+          .nodes = state_.nodes(),
+          .pods = state_.pods_of(job()),
+          .contacts = fleet_.contacts(identity_.uid),
+          .output_claim = claim_,
+          .output_rival = phase == Phase::kNew ? state_.output_rival(job()) : "",
+          .refusal = refusal_,
+          .shunned = shunned_};
+}
+
+void JobDriver::look_up_claim(Time now) {
+  const std::string& name = job().blueprint.output_claim;
+  if (name.empty() || now - claim_looked_up_ < Seconds(claim_ == Claim::kMissing ? 0.5 : 30)) return;
+  const std::optional<Json> claim = client_.get(kClaims, job().ns, name);
+  const auto is_shared = [](const Json& mode) { return text_at(mode, "") == "ReadWriteMany"; };
+  claim_ = !claim                                                                ? Claim::kMissing
+           : std::ranges::any_of(at_path(*claim, "spec.accessModes"), is_shared) ? Claim::kShared
+                                                                                 : Claim::kSingleNode;
+  claim_looked_up_ = now;
+}
+
+void JobDriver::carry_out(const Plan& plan, Time now) {
+  write_status(plan.status);
+  if (plan.agents.empty()) {
+    fleet_.forget(identity_.uid);
+  } else {
+    fleet_.direct(identity_, plan.agents, plan.directive);
+  }
+  for (const auto& [node, shun] : plan.shun) shunned_[node] = shun;
+  for (const Event& event : plan.events) emit(event);
+  for (const Removal& removal : plan.remove) {
+    // Never 0, which would drop the object while its container may still be running.
+    const auto grace = removal.may_save ? std::nullopt : std::optional<int64_t>(1);
+    client_.remove(kPods, job().ns, removal.name, {.uid = removal.uid, .grace_seconds = grace});
+    state_.assume_deleted(job(), removal.uid, removal.may_save ? Time::max() : now);
+  }
+  if (!plan.create.empty()) create_pods(plan, now);
+  if (plan.directive.kind == Directive::Kind::kRun) {
+    publish_hostfile(hostfile_text(plan.directive.hosts, job().spec.slots_per_node));
+  }
+  if (plan.delete_job) client_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
+}
+
+void JobDriver::write_status(const JobStatus& status) {
+  const Json wanted = to_json(status);
+  if (wanted == to_json(job().status)) return;
+  Job written = job();
+  written.object["status"] = wanted;
+  written.object = client_.replace_status(kJobs, written.ns, written.object);
+  written.status = parse_status(wanted);
+  state_.set_written_job(std::move(written));
+}
+
+void JobDriver::emit(const Event& event) {
+  spdlog::info("{}/{}: {}: {}", job().ns, job().name, event.reason, event.message);
+  try {
+    client_.create(kEvents, job().ns, event_object(job(), event, std::chrono::system_clock::now()));
+  } catch (const kube::ApiError& error) {
+    spdlog::warn("{}/{}: an Event is lost: {}", job().ns, job().name, error.what());
+  }
+}
+
+void JobDriver::create_pods(const Plan& plan, Time now) {
+  refusal_.reset();
+  try {
+    create_once(client_, kSecrets, job().ns, key_secret_object(job(), identity_.key));
+    for (const auto& [rank, node] : plan.create) {
+      const auto pod =
+          create_once(client_, kPods, job().ns, pod_object(job(), rank, node, plan.status.pod_generation));
+      if (pod) state_.assume_created(parse_pod(*pod), now);
+      if (!pod) paused_until_ = now + kPauseAfterError;  // the watch has yet to show it
+    }
+  } catch (const kube::ApiError& error) {
+    if (error.code() == 0) throw;
+    refusal_ = {error.invalid() || error.code() == 400, without_name(error.what()), now};
+  }
+}
+
+void JobDriver::publish_hostfile(const std::string& text) {
+  if (text == published_hostfile_) return;
+  const Json object = hostfile_object(job(), text);
+  const std::string name = text_at(object, "metadata.name");
+  try {
+    const std::optional<Json> existing = client_.get(kConfigMaps, job().ns, name);
+    if (!existing) {
+      client_.create(kConfigMaps, job().ns, object);
+    } else if (at_path(*existing, "metadata.labels").contains(kJobLabel)) {
+      client_.merge_patch(kConfigMaps, job().ns, name, object);
+    } else {
+      emit(
+          {true, "HostfileNotPublished", "the ConfigMap " + name + " is somebody else's, and is left alone"});
+    }
+  } catch (const kube::ApiError& error) {
+    // The ranks get their hostfile from the agents, so a quota on ConfigMaps need not hold up the job.
+    if (!error.forbidden()) throw;
+    emit({true, "HostfileNotPublished", error.what()});
+  }
+  published_hostfile_ = text;
+}
+
+}  // namespace deepscale::op

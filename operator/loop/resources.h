@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/job/spec.h"
+#include "kube/client.h"
+
+namespace deepscale::op {
+
+inline const kube::Resource kJobs{std::string(kApiVersion), "deepscalejobs"};
+inline const kube::Resource kPods{"v1", "pods"};
+inline const kube::Resource kNodes{"v1", "nodes"};
+inline const kube::Resource kClaims{"v1", "persistentvolumeclaims"};
+inline const kube::Resource kSecrets{"v1", "secrets"};
+inline const kube::Resource kConfigMaps{"v1", "configmaps"};
+inline const kube::Resource kEvents{"v1", "events"};
+
+}  // namespace deepscale::op

@@ -1,0 +1,35 @@
+// deepscale-operator: places DeepScaleJobs on a cluster and keeps them training.
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "operator/loop/operator.h"
+
+int main(int argc, char** argv) {
+  deepscale::op::OperatorOptions options;
+  CLI::App app("Places DeepScaleJobs on a cluster and keeps them training. The Helm chart starts it.",
+               "deepscale-operator");
+  app.set_version_flag("--version", DEEPSCALE_VERSION);
+  app.add_option("--namespace", options.ns, "The operator's own namespace, which holds its key")->required();
+  app.add_option("--address", options.address, "Its own IP address, which the jobs' pods can reach")
+      ->required();
+  app.add_option("--link-port", options.link_port, "Where agents report")->check(CLI::Range(1, 65535));
+  app.add_option("--health-port", options.health_port, "Serves /healthz and /readyz")
+      ->check(CLI::Range(1, 65535));
+  app.add_option("--trainer-image", options.pod_defaults.trainer_image, "For jobs without GPUs")->required();
+  app.add_option("--trainer-cuda-image", options.pod_defaults.trainer_cuda_image, "For jobs with GPUs")
+      ->required();
+  app.add_option("--image-pull-policy", options.pod_defaults.image_pull_policy, "For those two images")
+      ->check(CLI::IsMember({"Always", "IfNotPresent", "Never"}));
+  app.add_option("--topology-levels", options.topology_levels, "Node labels of the network, widest first")
+      ->delimiter(',');
+  CLI11_PARSE(app, argc, argv);
+
+  try {
+    deepscale::op::run_operator(options);
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "deepscale-operator: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "core/cluster/resources.h"
+#include "core/job/spec.h"
+
+namespace deepscale::op {
+
+inline constexpr const char* kAgentPortName = "deepscale";
+
+/// The operator's settings that go into pods.
+struct PodDefaults {
+  std::string trainer_image;
+  std::string trainer_cuda_image;
+  std::string image_pull_policy = "IfNotPresent";
+};
+
+/// What all of a job's pods have in common.
+struct Blueprint {
+  Json metadata;
+  Json spec;
+  Resources requests;
+  std::string hash;  ///< Of what the user can edit, so that pods from before an edit can be told.
+  std::string key_secret;
+  std::string output_claim;  ///< The claim that holds the output, if it is on one.
+  std::string output_place;  ///< Equal for jobs of one namespace that write to the same folder.
+};
+
+/// Completes the job's template. Throws InputError, or Json::exception if a field has the wrong type.
+Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults);
+
+}  // namespace deepscale::op

@@ -1,0 +1,29 @@
+#include "operator/objects/job.h"
+
+#include "core/error.h"
+
+namespace deepscale::op {
+
+Job read_job(Json object, const PodDefaults& defaults) {
+  Job job;
+  job.ns = text_at(object, "metadata.namespace");
+  job.name = text_at(object, "metadata.name");
+  job.uid = text_at(object, "metadata.uid");
+  job.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(Time());
+  job.is_deleted = !at_path(object, "metadata.deletionTimestamp").is_null();
+  if (const int64_t ttl = integer_at(object, "spec.ttlSecondsAfterFinished", -1); ttl >= 0)
+    job.ttl = Seconds(ttl);
+  job.status = parse_status(at_path(object, "status"));
+  try {
+    job.spec = parse_job(object);
+    job.blueprint = make_blueprint(job.spec, job.uid, defaults);
+  } catch (const InputError& error) {
+    job.problem = error.what();
+  } catch (const Json::exception& error) {
+    job.problem = std::string("spec.template: a field has the wrong type for a pod. ") + error.what();
+  }
+  job.object = std::move(object);
+  return job;
+}
+
+}  // namespace deepscale::op

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/job/spec.h"
+#include "operator/objects/blueprint.h"
+#include "operator/objects/status.h"
+
+namespace deepscale::op {
+
+/// A DeepScaleJob as the operator works with it.
+struct Job {
+  Json object;
+  std::string ns;
+  std::string name;
+  std::string uid;
+  Time created;
+  bool is_deleted = false;
+  std::optional<Seconds> ttl;
+  JobStatus status;
+
+  std::string problem;  ///< Why the job can never run. If there is one, what follows is not set.
+  JobSpec spec;
+  Blueprint blueprint;
+};
+
+/// Never throws for what a user can put in the object.
+Job read_job(Json object, const PodDefaults& defaults);
+
+}  // namespace deepscale::op

@@ -1,0 +1,102 @@
+#include "operator/objects/pod.h"
+
+#include <charconv>
+
+#include "core/format.h"
+#include "core/job/spec.h"
+#include "core/text.h"
+#include "operator/objects/children.h"
+
+namespace deepscale::op {
+namespace {
+
+/// Keys with dots cannot be part of a path.
+std::string entry(const Json& pod, std::string_view mapping, const char* key) {
+  const Json& entries = at_path(pod, mapping);
+  return entries.contains(key) ? text_at(entries[key], "") : "";
+}
+
+int to_int(const std::string& text, int fallback) {
+  std::from_chars(text.data(), text.data() + text.size(), fallback);
+  return fallback;
+}
+
+void explain(Pod& pod, const Json& state, const std::string& summary) {
+  std::string message = shorten(text_at(state, "message"), 500);
+  message.erase(message.find_last_not_of('\n') + 1);
+  pod.reason = text_at(state, "reason");
+  pod.detail = summary + pod.reason + (message.empty() ? "" : ": " + message);
+}
+
+void read_container(Pod& pod, const Json& status, bool is_training) {
+  if (pod.state != Pod::State::kWaiting) return;
+  const Json& terminated = at_path(status, "state.terminated");
+  const Json& waiting = at_path(status, "state.waiting");
+  // What the kubelet says of a container that it has never run, or has lost track of.
+  if (text_at(terminated, "reason") == "ContainerStatusUnknown") return;
+  if (!terminated.is_null() && (is_training || (pod.is_over && integer_at(terminated, "exitCode") != 0))) {
+    pod.state = Pod::State::kEnded;
+    explain(pod, terminated,
+            formatted("container {} ended with code {}, ", text_at(status, "name"),
+                      integer_at(terminated, "exitCode")));
+  } else if (is_training && !at_path(status, "state.running").is_null() && !pod.address.empty()) {
+    pod.state = Pod::State::kRunning;
+  } else if (!waiting.is_null() && pod.reason.empty()) {
+    explain(pod, waiting, "");
+  }
+}
+
+void read_state(Pod& pod, const Json& object) {
+  const Json& status = at_path(object, "status");
+  pod.is_over = text_at(status, "phase") == "Failed" || text_at(status, "phase") == "Succeeded";
+  const Json& containers = at_path(object, "spec.containers");
+  // Our port marks the training container, since a webhook may put its own first.
+  std::string training_name;
+  for (const Json& container : containers) {
+    for (const Json& port : at_path(container, "ports")) {
+      if (text_at(port, "name") == kAgentPortName) training_name = text_at(container, "name");
+    }
+  }
+  for (const Json& each : at_path(status, "initContainerStatuses")) read_container(pod, each, false);
+  for (const Json& each : at_path(status, "containerStatuses")) {
+    if (text_at(each, "name") == training_name) read_container(pod, each, true);
+  }
+  if (pod.is_over && pod.state != Pod::State::kEnded) {
+    pod.state = Pod::State::kRejected;
+    explain(pod, status, "the node gave it up. ");
+  }
+  for (const Json& condition : at_path(status, "conditions")) {
+    const std::string type = text_at(condition, "type");
+    if (type == "DisruptionTarget") pod.is_disrupted = text_at(condition, "status") == "True";
+    if (type == "PodScheduled" && text_at(condition, "status") == "False") {
+      explain(pod, condition, "");
+      if (pod.reason == "Unschedulable")
+        pod.unschedulable_since = parse_time(text_at(condition, "lastTransitionTime"));
+    }
+  }
+}
+
+}  // namespace
+
+Pod parse_pod(const Json& object) {
+  Pod pod;
+  pod.ns = text_at(object, "metadata.namespace");
+  pod.name = text_at(object, "metadata.name");
+  pod.uid = text_at(object, "metadata.uid");
+  for (const Json& owner : at_path(object, "metadata.ownerReferences")) {
+    if (text_at(owner, "kind") == kJobKind) pod.job_uid = text_at(owner, "uid");
+  }
+  pod.job_name = entry(object, "metadata.labels", kJobLabel);
+  pod.rank = to_int(entry(object, "metadata.labels", kRankLabel), -1);
+  pod.generation = to_int(entry(object, "metadata.annotations", kGenerationAnnotation), 0);
+  pod.blueprint = entry(object, "metadata.annotations", kBlueprintAnnotation);
+  pod.node = text_at(object, "spec.nodeName", entry(object, "metadata.annotations", kNodeAnnotation));
+  pod.address = text_at(object, "status.podIP");
+  pod.requests = pod_requests(at_path(object, "spec"));
+  pod.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(Time());
+  pod.deadline = parse_time(text_at(object, "metadata.deletionTimestamp"));
+  read_state(pod, object);
+  return pod;
+}
+
+}  // namespace deepscale::op

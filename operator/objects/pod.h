@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/clock.h"
+#include "core/cluster/resources.h"
+
+namespace deepscale::op {
+
+/// What the operator needs to know of one of its pods.
+struct Pod {
+  /// That of the training container; sidecars do not count.
+  enum class State { kWaiting, kRunning, kEnded, kRejected };
+
+  std::string ns;
+  std::string name;
+  std::string uid;
+  std::string job_name;
+  std::string job_uid;
+  int rank = -1;
+  int generation = 0;
+  std::string blueprint;
+  std::string node;  ///< Where it is, or is meant to go.
+  std::string address;
+  Resources requests;
+  Time created;
+
+  State state = State::kWaiting;
+  std::string reason;  ///< Kubernetes' word for why it waits or ended.
+  std::string detail;  ///< The same for a person.
+  std::optional<Time> unschedulable_since;
+  bool is_disrupted = false;     ///< Kubernetes ended it, for a drain, a preemption or a shutdown.
+  bool is_over = false;          ///< No container runs, and it holds nothing on its node.
+  std::optional<Time> deadline;  ///< Set once it is being deleted: the end of its grace period.
+  bool is_gone = false;          ///< It no longer exists; this is how it was last seen.
+};
+
+Pod parse_pod(const Json& pod);
+
+}  // namespace deepscale::op

@@ -1,0 +1,111 @@
+#include "operator/objects/status.h"
+
+#include <algorithm>
+#include <array>
+
+namespace deepscale::op {
+namespace {
+
+constexpr std::array<std::string_view, 8> kPhaseNames = {"",           "Pending",   "Starting",  "Running",
+                                                         "Recovering", "Suspended", "Succeeded", "Failed"};
+
+Time time_at(const Json& root, std::string_view path) {
+  return parse_time(text_at(root, path)).value_or(Time());
+}
+
+Json without_empty_text(Json object) {
+  for (auto field = object.begin(); field != object.end();) {
+    field = field->is_string() && text_at(*field, "").empty() ? object.erase(field) : std::next(field);
+  }
+  return object;
+}
+
+}  // namespace
+
+std::string_view phase_name(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
+
+Time JobStatus::finish_time() const {
+  const auto condition = std::ranges::find(conditions, phase_name(phase), &Condition::type);
+  return condition == conditions.end() ? Time() : condition->changed;
+}
+
+JobStatus parse_status(const Json& status) {
+  JobStatus result;
+  const auto* phase = std::ranges::find(kPhaseNames, text_at(status, "phase"));
+  if (phase != kPhaseNames.end()) result.phase = static_cast<Phase>(phase - kPhaseNames.begin());
+  result.message = text_at(status, "message");
+  result.attempt = integer_at(status, "attempt");
+  result.restarts = integer_at(status, "restarts");
+  result.nodes = integer_at(status, "nodes");
+  result.members = text_at(status, "members");
+  result.pod_generation = integer_at(status, "podGeneration");
+  if (const Json& progress = at_path(status, "progress"); progress.is_object()) {
+    result.progress = {integer_at(progress, "step"),
+                       integer_at(progress, "steps"),
+                       text_at(progress, "loss"),
+                       integer_at(progress, "tokensPerSecond"),
+                       integer_at(progress, "checkpointStep"),
+                       time_at(progress, "time")};
+  }
+  for (const Json& each : at_path(status, "recoveries")) {
+    result.recoveries.push_back({text_at(each, "cause"), text_at(each, "node"), time_at(each, "time"),
+                                 integer_at(each, "step"), text_at(each, "seconds"),
+                                 integer_at(each, "lostSteps")});
+  }
+  for (const Json& each : at_path(status, "conditions")) {
+    result.conditions.push_back({text_at(each, "type"), text_at(each, "status") == "True",
+                                 text_at(each, "reason"), text_at(each, "message"),
+                                 time_at(each, "lastTransitionTime")});
+  }
+  return result;
+}
+
+Json to_json(const JobStatus& status) {
+  Json json = without_empty_text({{"phase", phase_name(status.phase)},
+                                  {"message", status.message},
+                                  {"attempt", status.attempt},
+                                  {"restarts", status.restarts},
+                                  {"nodes", status.nodes},
+                                  {"members", status.members},
+                                  {"podGeneration", status.pod_generation}});
+  if (const auto& progress = status.progress) {
+    json["progress"] = without_empty_text({{"step", progress->step},
+                                           {"steps", progress->steps},
+                                           {"loss", progress->loss},
+                                           {"tokensPerSecond", progress->tokens_per_second},
+                                           {"checkpointStep", progress->checkpoint_step},
+                                           {"time", format_time(progress->time)}});
+  }
+  for (const Recovery& each : status.recoveries) {
+    Json recovery = without_empty_text({{"cause", each.cause},
+                                        {"node", each.node},
+                                        {"time", format_time(each.time)},
+                                        {"step", each.step},
+                                        {"seconds", each.seconds}});
+    if (!each.seconds.empty()) recovery["lostSteps"] = each.lost_steps;
+    json["recoveries"].push_back(recovery);
+  }
+  for (const Condition& each : status.conditions) {
+    json["conditions"].push_back({{"type", each.type},
+                                  {"status", each.is_true ? "True" : "False"},
+                                  {"reason", each.reason},
+                                  {"message", each.message},
+                                  {"lastTransitionTime", format_time(each.changed)}});
+  }
+  return json;
+}
+
+void update_conditions(JobStatus& status, const std::string& reason, Time now) {
+  for (const Phase phase : {Phase::kRunning, Phase::kSuspended, Phase::kSucceeded, Phase::kFailed}) {
+    const Condition wanted{std::string(phase_name(phase)), status.phase == phase, reason, status.message,
+                           std::chrono::floor<std::chrono::seconds>(now)};
+    const auto condition = std::ranges::find(status.conditions, wanted.type, &Condition::type);
+    if (condition == status.conditions.end()) {
+      if (wanted.is_true) status.conditions.push_back(wanted);
+    } else if (condition->is_true != wanted.is_true) {
+      *condition = wanted;
+    }
+  }
+}
+
+}  // namespace deepscale::op

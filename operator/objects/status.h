@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/json.h"
+
+namespace deepscale::op {
+
+/// kNew is a job that has no status yet.
+enum class Phase { kNew, kPending, kStarting, kRunning, kRecovering, kSuspended, kSucceeded, kFailed };
+
+std::string_view phase_name(Phase phase);
+
+struct ShownProgress {
+  int64_t step = 0;
+  int64_t steps = 0;
+  std::string loss;
+  int64_t tokens_per_second = 0;
+  int64_t checkpoint_step = 0;
+  Time time;
+};
+
+struct Recovery {
+  std::string cause;
+  std::string node;
+  Time time;
+  int64_t step = 0;
+  std::string seconds;  ///< Empty until training is going again.
+  int64_t lost_steps = 0;
+};
+
+struct Condition {
+  std::string type;
+  bool is_true = false;
+  std::string reason;
+  std::string message;
+  Time changed;
+};
+
+/// A job's `status`, which is all that the operator must remember of it. The CRD describes each field.
+struct JobStatus {
+  Phase phase = Phase::kNew;
+  std::string message;
+  int attempt = 0;
+  int64_t restarts = 0;
+  int nodes = 0;
+  std::string members;  ///< Empty between attempts.
+  int pod_generation = 0;
+  std::optional<ShownProgress> progress;
+  std::vector<Recovery> recoveries;
+  std::vector<Condition> conditions;
+
+  bool is_finished() const { return phase == Phase::kSucceeded || phase == Phase::kFailed; }
+  /// When it succeeded or failed.
+  Time finish_time() const;
+};
+
+JobStatus parse_status(const Json& status);
+Json to_json(const JobStatus& status);
+
+/// Brings the conditions in line with the phase. `reason` goes to those that change.
+void update_conditions(JobStatus& status, const std::string& reason, Time now);
+
+}  // namespace deepscale::op

@@ -1,0 +1,125 @@
+"""The agent's program, driven over its protocol as docs/architecture.md describes it."""
+
+import contextlib
+import hmac
+import http.client
+import json
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from cluster import wait_until
+from support.training import is_running
+
+KEY = "k" * 64
+
+
+def post(port, path, body=""):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("POST", path, body)
+        return connection.getresponse().read().decode()
+
+
+def call(port, request):
+    """The agent's status, or nothing while it does not listen."""
+    try:
+        text = "\n".join(
+            ["call v1", "job", "pod", post(port, "/challenge"), secrets.token_hex(), json.dumps(request)]
+        )
+    except ConnectionRefusedError:
+        return None
+    signature = hmac.new(KEY.encode(), text.encode(), "sha256").hexdigest()
+    return json.loads(post(port, "/call", f"{signature}\n{text}").split("\n")[-1])
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts an agent as the second of two nodes of two slots, with this command for its ranks."""
+    (tmp_path / "key").write_text(KEY)
+    with contextlib.ExitStack() as stack:
+
+        def start(*command, launcher=("deepscale-agent",)):
+            reserved = stack.enter_context(socket.socket())
+            reserved.bind(("127.0.0.1", 0))
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            port = reserved.getsockname()[1]
+            flags = f"--address=127.0.0.1 --port={port} --pod-uid=pod --job-uid=job --key-file=key --slots=2"
+            arguments = [*launcher, *flags.split(), "--hostfile=etc/hosts", "--", *command]
+            process = stack.enter_context(
+                subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+            )
+            stack.callback(process.kill)
+            wait_until(lambda: call(port, {}), "the agent to listen")
+            hosts = [
+                {"address": f"127.0.0.{n}", "port": port, "pod": pod} for n, pod in ((2, "first"), (1, "pod"))
+            ]
+
+            def direct(kind, attempt=1):
+                fields = {"kind": kind, "attempt": attempt, "hosts": hosts, "masterPort": 777, "exitCode": 5}
+                call(port, {"directive": fields})
+
+            def status_once(state):
+                wait_until(lambda: call(port, {})["state"] == state, f"the state {state}")
+                return call(port, {})
+
+            return SimpleNamespace(process=process, direct=direct, status_once=status_once)
+
+        yield start
+
+
+def test_ranks_get_their_variables_and_the_hostfile_and_their_lines_are_marked(start):
+    names = "MASTER_ADDR MASTER_PORT WORLD_SIZE RANK LOCAL_RANK LOCAL_WORLD_SIZE NODE_RANK DEEPSCALE_ATTEMPT"
+    agent = start("sh", "-c", f'echo $(printenv {names}); printf %s "$(cat "$DEEPSCALE_HOSTFILE")" >&2')
+    agent.direct("run", 3)
+    agent.status_once("succeeded")
+    agent.direct("exit")
+    lines = agent.process.communicate(timeout=60)[0].splitlines()
+    assert agent.process.returncode == 5
+    assert [line for line in lines if line.startswith("[rank 3] ")] == [
+        "[rank 3] 127.0.0.2 777 4 3 1 2 1 3",
+        "[rank 3] 127.0.0.2 slots=2",
+        "[rank 3] 127.0.0.1 slots=2",
+    ]
+
+
+def test_one_failure_ends_the_other_ranks_and_their_children(start, tmp_path):
+    script = """sleep 999 & echo $! > child-$RANK
+        [ $RANK = 2 ] && wait
+        until [ -s child-2 ]; do sleep 0.01; done; echo last words; exit 3"""
+    agent = start("sh", "-c", script)
+    agent.direct("run")
+    assert agent.status_once("failed")["failure"] == {
+        "rank": 3,
+        "code": 3,
+        "signal": 0,
+        "message": "last words",
+    }
+    pids = [int((tmp_path / f"child-{rank}").read_text()) for rank in (2, 3)]
+    wait_until(lambda: not any(map(is_running, pids)), "the ranks' children to end")
+
+
+def test_sigterm_reaches_every_rank_and_each_may_finish(start, tmp_path):
+    script = """trap 'until [ $RANK = 2 -o -e go-on ]; do sleep 0.01; done; touch saved-$RANK; exit 143' TERM
+        touch ready-$RANK; sleep 999 & wait"""
+    agent = start("sh", "-c", script)
+    agent.direct("run")
+    wait_until(lambda: len(list(tmp_path.glob("ready-*"))) == 2, "the ranks to start")
+    agent.process.send_signal(signal.SIGTERM)
+    wait_until((tmp_path / "saved-2").exists, "the first rank to save")
+    assert agent.status_once("running")["terminating"]
+    (tmp_path / "go-on").touch()
+    assert agent.process.wait(60) == 143
+    assert (tmp_path / "saved-3").exists()
+
+
+def test_it_runs_in_an_empty_root(can_host, start, tmp_path):
+    shutil.copy(shutil.which("deepscale-agent"), tmp_path)
+    agent = start(
+        "missing", launcher=["unshare", "--map-root-user", f"--root={tmp_path}", "/deepscale-agent"]
+    )
+    agent.direct("run")
+    assert agent.status_once("failed")["failure"]["message"] == "cannot start missing: not found"

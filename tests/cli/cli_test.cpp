@@ -1,0 +1,60 @@
+#include <gmock/gmock.h>
+
+#include "cli/job_file.h"
+#include "cli/run/console.h"
+#include "sample_job.h"
+#include "test_support.h"
+
+namespace deepscale::cli {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(Settings, ChangeOneField) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"a.b=2", R"({"a": {"b": 2}, "list": [{}]})"},
+      {"a.c.d=1e-4", R"({"a": {"b": 1, "c": {"d": 0.0001}}, "list": [{}]})"},
+      {"a=x=y", R"({"a": "x=y", "list": [{}]})"},
+      {"a.b=null", R"({"a": {"b": null}, "list": [{}]})"},
+      {"list[0].k=[1, two]", R"({"a": {"b": 1}, "list": [{"k": [1, "two"]}]})"},
+  };
+  for (const auto& [setting, result] : cases) {
+    Json job = Json::parse(R"({"a": {"b": 1}, "list": [{}]})");
+    apply_setting(job, setting);
+    EXPECT_EQ(job, Json::parse(result)) << setting;
+  }
+}
+
+TEST(Settings, SayWhatIsWrong) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"spec.nodes", "write it as PATH=VALUE"}, {"=1", "an empty part"},
+      {"spec..nodes=1", "an empty part"},       {"spec.nodes.x=1", "spec.nodes has no fields"},
+      {"spec.nodes[0]=1", "has no such item"},  {"spec.nodes=[", "--set spec.nodes"}};
+  for (const auto& [setting, message] : cases) {
+    Json job = sample_job();
+    EXPECT_THAT(complaint_of([&] { apply_setting(job, setting); }), HasSubstr(message));
+  }
+}
+
+TEST(JobFile, MayHoldOtherObjectsButOnlyOneJob) {
+  const Folder folder;
+  const std::string claim = "kind: PersistentVolumeClaim\n---\n";
+  const std::string job = to_text(sample_job()) + "\n---\n";
+  EXPECT_EQ(load_job(folder.write("a.yaml", claim + job), {"spec.nodes=3"}).nodes, 3);
+  EXPECT_THAT(complaint_of([&] { load_job(folder.write("a.yaml", claim + job + job), {}); }),
+              HasSubstr("holds 2 Deep"));
+  EXPECT_THAT(complaint_of([&] { load_job(folder.write("a.yaml", ""), {}); }), HasSubstr("a.yaml: holds 0"));
+  EXPECT_THAT(complaint_of([&] { load_job(folder.write("a.yaml", claim), {}); }),
+              HasSubstr("a.yaml: kind: must be"));
+  EXPECT_THAT(complaint_of([&] { load_job(folder.path("none"), {}); }), HasSubstr("none: No such file"));
+}
+
+TEST(ProgressLine, FitsTheTerminal) {
+  const Progress progress{.step = 25, .steps = 100, .loss = 2.5, .tokens_per_second = 900};
+  EXPECT_EQ(progress_line(progress, 3725, 63),
+            "[##......] step 25/100  loss 2.5000  900 tokens/s  1:02:05 left");
+  EXPECT_EQ(progress_line(progress, -1, 11), "step 25/100");
+}
+
+}  // namespace
+}  // namespace deepscale::cli

@@ -1,0 +1,143 @@
+#include <gmock/gmock.h>
+
+#include "core/cluster/packing.h"
+
+namespace deepscale {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using Names = std::vector<std::string>;
+
+TEST(Quantity, IsReadInThousandths) {
+  const std::pair<Json, std::optional<double>> cases[] = {{"250m", 250},
+                                                          {2, 2000},
+                                                          {0.1, 100},
+                                                          {"1.5", 1500},
+                                                          {"2k", 2e6},
+                                                          {"1Ki", 1024e3},
+                                                          {"1Gi", 1073741824e3},
+                                                          {"1e3", 1e6},
+                                                          {"1E", 1e21},
+                                                          {"100u", 1},
+                                                          {"1KB", {}},
+                                                          {"", {}},
+                                                          {"-1", {}},
+                                                          {true, {}}};
+  for (const auto& [quantity, amount] : cases) EXPECT_EQ(parse_quantity(quantity), amount) << quantity;
+}
+
+TEST(PodRequests, AreCountedAsTheSchedulerDoes) {
+  const Resources requests = pod_requests(Json::parse(R"({
+    "initContainers": [{"restartPolicy": "Always", "resources": {"requests": {"cpu": 1}}},
+                       {"resources": {"requests": {"cpu": 1, "memory": 50}}}],
+    "containers": [{"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 9, "nvidia.com/gpu": 8}}},
+                   {"resources": {"requests": {"memory": 10}}}],
+    "overhead": {"cpu": "100m"}})"));
+  EXPECT_EQ(requests,
+            (Resources{{"cpu", 3100}, {"memory", 50000}, {"nvidia.com/gpu", 8000}, {"pods", 1000}}));
+}
+
+TEST(Eligibility, FollowsTheScheduler) {
+  const auto affinity = [](const std::string& terms) {
+    return R"({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [)" +
+           terms + "]}}}}";
+  };
+  const auto expression = [](const std::string& text) { return R"({"matchExpressions": [{)" + text + "}]}"; };
+  const std::string tainted = R"({"spec": {"taints": [{"key": "k", "value": "v", "effect": "NoSchedule"}]}})";
+  const std::string no_affinity = "not matching the node affinity";
+  const struct {
+    std::string node_patch, pod, reason;
+  } cases[] = {
+      {"{}", "{}", ""},
+      {R"({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})", "{}", "not ready"},
+      {R"({"spec": {"unschedulable": true}})", "{}", "cordoned"},
+      {tainted, "{}", "with the taint k"},
+      {tainted, R"({"tolerations": [{"key": "k", "value": "v"}]})", ""},
+      {tainted, R"({"tolerations": [{"key": "k", "value": "w"}]})", "with the taint k"},
+      {tainted, R"({"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]})", "with the taint k"},
+      {tainted, R"({"tolerations": [{"operator": "Exists"}]})", ""},
+      {R"({"spec": {"taints": [{"key": "k", "effect": "PreferNoSchedule"}]}})", "{}", ""},
+      {"{}", R"({"nodeSelector": {"a.b/size": "8"}})", ""},
+      {"{}", R"({"nodeSelector": {"a.b/size": "4"}})", "not matching the nodeSelector"},
+      {"{}", affinity(expression(R"("key": "a.b/size", "operator": "In", "values": ["4", "8"])")), ""},
+      {"{}", affinity(expression(R"("key": "a.b/size", "operator": "NotIn", "values": ["8"])")), no_affinity},
+      {"{}", affinity(expression(R"("key": "x", "operator": "NotIn", "values": ["8"])")), ""},
+      {"{}", affinity(expression(R"("key": "a.b/size", "operator": "Gt", "values": ["10"])")), no_affinity},
+      {"{}", affinity(expression(R"("key": "a.b/size", "operator": "Lt", "values": ["10"])")), ""},
+      {"{}", affinity(expression(R"("key": "a.b/size", "operator": "DoesNotExist")")), no_affinity},
+      {"{}",
+       affinity(R"({}, {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]})"), ""},
+      {"{}", affinity("{}"), no_affinity},
+      {"{}", R"({"containers": [{"resources": {"requests": {"cpu": 3}}}]})", ""},
+      {"{}", R"({"containers": [{"resources": {"requests": {"cpu": "3001m"}}}]})",
+       "with too little free cpu"},
+      {"{}", R"({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]})",
+       "with too little free nvidia.com/gpu"},
+  };
+  for (const auto& each : cases) {
+    Json node = Json::parse(R"({"metadata": {"name": "n", "labels": {"a.b/size": "8"}},
+      "status": {"allocatable": {"cpu": "4", "pods": "10"}, "conditions": [{"type": "Ready", "status": "True"}]}})");
+    node.merge_patch(Json::parse(each.node_patch));
+    const Json pod = Json::parse(each.pod);
+    EXPECT_EQ(why_ineligible(parse_node(node), {{"cpu", 1000}}, pod, pod_requests(pod)), each.reason)
+        << each.pod;
+  }
+}
+
+TEST(Topology, ReadsTheKnownOrTheGivenLabels) {
+  const Node node{.labels = {{"topology.k8s.aws/network-node-layer-1", "a"},
+                             {"topology.k8s.aws/network-node-layer-2", "b"},
+                             {"topology.k8s.aws/network-node-layer-4", "d"},
+                             {"topology.kubernetes.io/zone", "z"},
+                             {"row", "r"}}};
+  EXPECT_THAT(locate(node, {}).domains, ElementsAre("a", "b"));
+  EXPECT_THAT(locate(node, {"topology.kubernetes.io/zone", "row"}).domains, ElementsAre("z", "r"));
+  EXPECT_THAT(locate({.labels = {{"topology.kubernetes.io/zone", "z"}}}, {}).domains, ElementsAre("z"));
+  EXPECT_THAT(locate({}, {}).domains, IsEmpty());
+}
+
+/// "Ab3" is node 3 of leaf b under spine A. A shorter name lacks labels.
+std::vector<Location> located(const Names& names) {
+  std::vector<Location> locations;
+  for (const std::string& name : names) {
+    locations.push_back({name});
+    for (const char domain : name.substr(0, name.size() - 1))
+      locations.back().domains.emplace_back(1, domain);
+  }
+  return locations;
+}
+
+TEST(Packing, TakesTheNarrowestFullestDomain) {
+  const struct {
+    const char* name;
+    Names free;
+    size_t count;
+    Names chosen;
+  } cases[] = {
+      {"too few", {"Aa1"}, 2, {}},
+      {"the leaf that just fits", {"Aa1", "Aa2", "Aa3", "Bb1", "Bb2"}, 2, {"Bb1", "Bb2"}},
+      {"one spine", {"Aa1", "Ab1", "Ba1", "Bb1", "Bb2"}, 3, {"Bb1", "Bb2", "Ba1"}},
+      {"leaves of one name are two", {"Aa1", "Ba1", "Bb1"}, 2, {"Ba1", "Bb1"}},
+      {"the rest goes where it just fits",
+       {"Aa1", "Aa2", "Aa3", "Ab1", "Ab2", "Ac1"},
+       4,
+       {"Aa1", "Aa2", "Aa3", "Ac1"}},
+      {"all, in the tree's order", {"Ba1", "Aa2", "Ab1", "Aa1"}, 4, {"Aa1", "Aa2", "Ab1", "Ba1"}},
+      {"no labels", {"3", "1", "2"}, 2, {"1", "2"}},
+      {"unknown nodes are far apart", {"1", "2", "Aa1", "Ab1"}, 2, {"Aa1", "Ab1"}},
+      {"mixed", {"1", "A1", "Aa1"}, 3, {"1", "A1", "Aa1"}},
+  };
+  for (const auto& each : cases) EXPECT_EQ(pack(located(each.free), each.count), each.chosen) << each.name;
+}
+
+TEST(Packing, FillsAGapNearItsNeighbours) {
+  const auto placed = located({"Aa1", "Ab1"});
+  EXPECT_THAT(fill_gaps({placed[0], {}, placed[1]}, located({"Ba1", "Ac1", "Ab2"}), ""),
+              ElementsAre("Aa1", "Ab2", "Ab1"));
+  EXPECT_THAT(fill_gaps({{}, placed[0]}, located({"Aa2", "Aa3"}), "Aa3"), ElementsAre("Aa3", "Aa1"));
+  EXPECT_THAT(fill_gaps({{}, {}, placed[0]}, located({"Aa2"}), ""), IsEmpty());
+}
+
+}  // namespace
+}  // namespace deepscale

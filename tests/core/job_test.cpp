@@ -1,0 +1,125 @@
+#include <gmock/gmock.h>
+
+#include "core/job/spec.h"
+#include "core/model/presets.h"
+#include "core/model/shapes.h"
+#include "sample_job.h"
+#include "test_support.h"
+
+namespace deepscale {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(Job, FillsInDefaults) {
+  const JobSpec job = parse_job(sample_job());
+  EXPECT_EQ(job.ranks(), 2);
+  EXPECT_EQ(job.output_dir, "runs/job");
+  EXPECT_EQ(job.volume->mount_path, "/workspace");
+  EXPECT_EQ(job.hostfile_path, "/etc/deepscale/hostfile");
+  EXPECT_EQ(job.recovery.max_restarts, 10);
+  EXPECT_EQ(job.recovery.node_timeout, Seconds(5));
+  EXPECT_EQ(job.train.micro_batch_size, 1);
+  EXPECT_TRUE(job.train.data.shuffle);
+  EXPECT_FALSE(job.ttl_after_finished);
+}
+
+TEST(Job, CountsNodesAndSlots) {
+  const std::string gpus =
+      R"("template": {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": "4"}}}]}})";
+  const struct {
+    std::string patch;
+    int nodes, slots_per_node;
+  } cases[] = {
+      {R"({"slotsPerNode": 3})", 2, 3},
+      {"{" + gpus + "}", 2, 4},
+      {R"({"slotsPerNode": 2, )" + gpus + "}", 2, 2},
+      {R"({"nodes": null, "slots": 12, )" + gpus + "}", 3, 4},
+      {R"({"nodes": null, "slots": 3, )" + gpus + "}", 1, 3},
+      {R"({"nodes": null, "slots": 6})", 6, 1},
+  };
+  for (const auto& each : cases) {
+    const JobSpec job = parse_job(sample_job(each.patch));
+    EXPECT_EQ(std::pair(job.nodes, job.slots_per_node), std::pair(each.nodes, each.slots_per_node))
+        << each.patch;
+  }
+}
+
+TEST(Job, AcceptsUnbuiltFieldsThatAskForNothing) {
+  EXPECT_NO_THROW(parse_job(sample_job(R"({"minNodes": 2, "spareNodes": 0, "parallelism": {"tensor": 1},
+      "placement": {"mode": "Pin", "within": ""}, "train": {"zero": {"stage": 0}, "recompute": false}})")));
+}
+
+// tests/e2e holds the refusals that the CRD shares against both.
+TEST(Job, NamesThePlaceCauseAndRemedy) {
+  const struct {
+    const char* patch;
+    const char* message;
+  } cases[] = {
+      {R"({"train": {"globalBatchsize": 4}})",
+       "spec.train.globalBatchsize: unknown field. Did you mean globalBatchSize?"},
+      {R"({"volume": {"zzz": 4}})",
+       "spec.volume.zzz: unknown field. The fields here are claimName, mountPath"},
+      {R"({"nodes": "2"})", R"(spec.nodes: must be a whole number from 1 to 100000, not "2")"},
+      {R"({"nodes": 18446744073709551615})", "spec.nodes: must be a whole number"},
+      {R"({"nodes": 5})",
+       "24 does not divide into micro-batches of 1 on 5 ranks. Use a multiple of 5, such as 20 or 25"},
+      {R"({"nodes": null, "slots": 6, "slotsPerNode": 4})", "spec.slots: 6 do not fill nodes of 4"},
+      {R"({"train": {"steps": null}})", "spec.train.steps: is required"},
+      {R"({"train": {"data": "a.txt"}})", R"(spec.train.data: must be a mapping of fields, not "a.txt")"},
+      {R"({"train": {"model": 7}})", "spec.train.model: must be a Hugging Face folder"},
+      {R"({"train": {"model": {"hiden_size": 8}}})",
+       "spec.train.model.hiden_size: unknown field. Did you mean hidden_size?"},
+      {R"({"train": {"model": {"model_type": "gpt2", "n_embd": 8}}})", "model_type: gpt2 is not built yet"},
+      {R"({"train": {"model": {"hidden_size": 100}}})",
+       "num_attention_heads: 32 does not divide hidden_size"},
+      {R"({"train": {"model": {"num_key_value_heads": 5}}})", "num_key_value_heads: 5 does not divide"},
+      {R"({"train": {"model": {"hidden_size": 96}}})", "head_dim: is 3"},
+      {R"({"train": {"model": {"attention_dropout": 0.1}}})", "attention_dropout: 0.1 is not built yet"},
+      {R"({"train": {"model": {"rope_scaling": {"rope_type": "yarn"}}}})",
+       "rope_scaling.rope_type: yarn is not built"},
+      {R"({"template": {"spec": {"containers": []}}})",
+       "spec.template.spec.containers: must list at least one"},
+      {R"({"template": {"spec": {"containers": [{"command": ["x"]}]}}})",
+       "containers[0].command: running your own"},
+      {R"({"template": {"spec": {"nodeName": "a"}}})", "nodeName: the operator chooses the nodes"},
+      {R"({"slotsPerNode": 2, "template": {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]}}})",
+       "spec.slotsPerNode: is 2, but the container's GPU limit is 1"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_THAT(complaint_of([&] { parse_job(sample_job(each.patch)); }), HasSubstr(each.message));
+  }
+}
+
+TEST(Presets, HaveThePublishedParameterCounts) {
+  const std::pair<const char*, int64_t> cases[] = {{"llama-3-8b", 8'030'261'248}, {"70b", 70'553'706'496},
+                                                   {"405B", 405'853'388'800},     {"7B", 6'738'415'616},
+                                                   {"13B", 13'015'864'320},       {"1B", 1'235'814'400},
+                                                   {"3B", 3'212'749'824}};
+  for (const auto& [name, count] : cases) EXPECT_EQ(parameter_count(*find_preset(name)), count) << name;
+  EXPECT_NEAR(parameter_count(*find_preset("125M")), 125e6, 5e6);
+  EXPECT_NEAR(parameter_count(*find_preset("350M")), 350e6, 15e6);
+  EXPECT_FALSE(find_preset(""));
+}
+
+TEST(ModelConfig, MeansTheSameAsTransformers4And5WriteIt) {
+  const std::string llama3 =
+      R"("rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4)";
+  EXPECT_EQ(canonical_fields(
+                parse_inline_model(Json::parse(R"({"rope_theta": 5e5, "rope_scaling": {)" + llama3 + "}}"))),
+            canonical_fields(parse_inline_model(
+                Json::parse(R"({"rope_parameters": {"rope_theta": 5e5, )" + llama3 + "}}"))));
+}
+
+TEST(Clock, ReadsAndWritesTimesAndDurations) {
+  for (const char* text : {"2026-03-01T12:00:00Z", "2026-03-01T12:00:00.250Z"}) {
+    EXPECT_EQ(format_time(*parse_time(text)), text);
+  }
+  EXPECT_EQ(parse_time("1970-01-01T00:01:00Z"), Time(Seconds(60)));
+  EXPECT_FALSE(parse_time("yesterday"));
+  EXPECT_EQ(parse_duration("1h2m3s500ms"), Seconds(3723.5));
+  for (const char* text : {"", "5", "s", "5d", "-5s", "1.5s"}) EXPECT_FALSE(parse_duration(text)) << text;
+}
+
+}  // namespace
+}  // namespace deepscale

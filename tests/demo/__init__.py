@@ -1,0 +1,1 @@
+"""`./dev demo`: a job trains, loses part of itself, and finishes."""

@@ -1,1 +1,0 @@
-deepscale_test(yaml_test SOURCES reader_test.cpp USES deepscale_yaml)

@@ -1,0 +1,150 @@
+#include <gmock/gmock.h>
+
+#include <atomic>
+
+#include "link/fleet.h"
+#include "link/messages.h"
+#include "link/signing.h"
+#include "test_support.h"
+
+namespace deepscale::link {
+namespace {
+
+using namespace std::chrono_literals;
+
+const JobIdentity kJob{"job", job_key("master", "job")};
+
+/// Stands in for an agent: it runs whatever attempt it is told to.
+class StandIn {
+ public:
+  explicit StandIn(const std::string& pod_uid)
+      : pod_uid_(pod_uid),
+        listener_(
+            {"127.0.0.1", 0, pod_uid},
+            [](const std::string& uid) { return uid == kJob.uid ? std::optional(kJob.key) : std::nullopt; },
+            [this](const std::string&, const Json& request) { return answer(request); }) {}
+
+  Endpoint endpoint() const { return {"127.0.0.1", listener_.port(), pod_uid_}; }
+  int calls() const { return calls_; }
+
+  bool report(const std::string& pod_uid, const JobIdentity& job = kJob) {
+    const std::scoped_lock lock(mutex_);
+    return call(report_to_, job, Report{pod_uid}).has_value();
+  }
+
+  void fail() {
+    const std::scoped_lock lock(mutex_);
+    status_.state = AgentStatus::State::kFailed;
+  }
+
+ private:
+  Json answer(const Inquiry& inquiry) {
+    const std::scoped_lock lock(mutex_);
+    ++calls_;
+    if (inquiry.report_to) report_to_ = *inquiry.report_to;
+    if (inquiry.directive) status_ = {AgentStatus::State::kRunning, inquiry.directive->attempt};
+    return status_;
+  }
+
+  std::string pod_uid_;
+  std::mutex mutex_;
+  AgentStatus status_;
+  Endpoint report_to_;
+  std::atomic<int> calls_ = 0;
+  Listener listener_;
+};
+
+TEST(Signing, IsHmacSha256) {  // RFC 4231, case 2
+  EXPECT_EQ(sign("Jefe", "what do ya want for nothing?"),
+            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+}
+
+TEST(Channel, ReachesOnlyTheNamedPodWithItsJobsKey) {
+  const StandIn agent("pod");
+  EXPECT_FALSE(call(agent.endpoint(), {"job", job_key("master", "other job")}, Inquiry{}));
+  EXPECT_FALSE(call(agent.endpoint(), {"other job", job_key("master", "other job")}, Inquiry{}));
+  EXPECT_FALSE(call({"127.0.0.1", agent.endpoint().port, "earlier pod"}, kJob, Inquiry{}));
+  EXPECT_EQ(agent.calls(), 0);
+  EXPECT_TRUE(call(agent.endpoint(), kJob, Inquiry{}));
+}
+
+TEST(Channel, TakesNoCallTwiceOrAltered) {
+  const StandIn agent("pod");
+  const StandIn restarted("pod");
+  const auto post = [](const StandIn& to, const char* path, const std::string& body) {
+    return *http_post("127.0.0.1", to.endpoint().port, path, body);
+  };
+  const std::string body = seal_call(kJob, "pod", post(agent, "/challenge", "").body, "nonce", Inquiry{});
+  for (const std::string& wrong : {body + " ", body.substr(1), std::string(), std::string(9, '\n')}) {
+    EXPECT_EQ(post(agent, "/call", wrong).status, 403);
+  }
+  const HttpAnswer answer = post(agent, "/call", body);
+  EXPECT_EQ(answer.status, 200);
+  EXPECT_EQ(post(agent, "/call", body).status, 403);
+  EXPECT_EQ(post(agent, "/call", answer.body).status, 403);
+  EXPECT_EQ(post(restarted, "/call", body).status, 403);
+  EXPECT_EQ(agent.calls(), 1);
+}
+
+TEST(Channel, BelievesNoRecordedAnswer) {
+  const StandIn agent("pod");
+  std::string recorded;
+  const HttpServer relay("127.0.0.1", 0, [&](const std::string& path, const std::string& body) {
+    if (path == "/call" && !recorded.empty()) return HttpAnswer{200, recorded};
+    const HttpAnswer answer = *http_post("127.0.0.1", agent.endpoint().port, path, body);
+    if (path == "/call") recorded = answer.body;
+    return answer;
+  });
+  EXPECT_TRUE(call({"127.0.0.1", relay.port(), "pod"}, kJob, Inquiry{}));
+  EXPECT_FALSE(call({"127.0.0.1", relay.port(), "pod"}, kJob, Inquiry{}));
+}
+
+TEST(ReplayGuard, ForgetsANonceOnlyAfterItsChallengeHasExpired) {
+  ReplayGuard guard;
+  const auto start = ReplayGuard::Clock::now();
+  const std::string challenge = guard.challenge(start);
+  EXPECT_TRUE(guard.admit(challenge, "a", start));
+  EXPECT_TRUE(guard.admit(challenge, "b", start + 9s));
+  for (const auto later : {0s, 9s, 11s, 60s}) EXPECT_FALSE(guard.admit(challenge, "a", start + later));
+  EXPECT_FALSE(guard.admit(challenge, "c", start + 11s));
+  EXPECT_FALSE(guard.admit(guard.challenge(start + 1h), "d", start));
+}
+
+/// Twenty agents, of which the fleet's rounds ask only the first three, once.
+class QuietFleet : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::vector<Endpoint> endpoints;
+    for (int i = 0; i < 20; ++i) {
+      endpoints.push_back(agents.emplace_back(std::make_unique<StandIn>(std::to_string(i)))->endpoint());
+    }
+    fleet.direct(kJob, endpoints, {Directive::Kind::kRun, 1, endpoints});
+    ASSERT_TRUE(eventually([&] {
+      return std::ranges::all_of(fleet.contacts("job"), [](const auto& each) {
+        return each.second.status && each.second.status->attempt == 1;
+      });
+    }));
+  }
+
+  std::vector<std::unique_ptr<StandIn>> agents;
+  Fleet fleet{{.address = "127.0.0.1", .round = 1h, .threads = 4}};
+};
+
+TEST_F(QuietFleet, ChecksAReportedAgentForItself) {
+  agents[11].reset();
+  EXPECT_FALSE(agents[10]->report("11", {"job", "another key"}));
+  EXPECT_EQ(fleet.contacts("job")["11"].silent_for, 0s);
+  EXPECT_TRUE(agents[10]->report("11"));
+  EXPECT_TRUE(eventually([&] { return fleet.contacts("job")["11"].silent_for > 300ms; }));
+}
+
+TEST_F(QuietFleet, AsksEveryAgentAfterAFailure) {
+  const int before = agents[15]->calls();
+  agents[7]->fail();
+  ASSERT_TRUE(agents[7]->report("7"));
+  EXPECT_TRUE(eventually([&] { return agents[15]->calls() > before; }));
+  EXPECT_EQ(fleet.contacts("job")["7"].status->state, AgentStatus::State::kFailed);
+}
+
+}  // namespace
+}  // namespace deepscale::link

@@ -1,0 +1,135 @@
+#include "world.h"
+
+#include <gtest/gtest.h>
+
+#include "sample_job.h"
+
+namespace deepscale::op {
+
+World::World(int nodes, const std::string& spec_patch) {
+  for (int index = 0; index < nodes; ++index) set_node(index, true);
+  Json object = sample_job(spec_patch);
+  object["metadata"]["creationTimestamp"] = format_time(now);
+  store(object);
+}
+
+void World::store(Json object) { state.set_job(read_job(std::move(object), {"cpu-image", "cuda-image"})); }
+
+void World::edit(const std::string& spec_patch) {
+  Json object = job().object;
+  object["spec"].merge_patch(Json::parse(spec_patch));
+  store(object);
+}
+
+void World::set_node(int index, bool ready) {
+  state.set_node({.name = "n" + std::to_string(index),
+                  .labels = {{"rack", std::to_string(index / 2)}},
+                  .ready = ready,
+                  .allocatable = {{"cpu", 4000}, {"pods", 10000}}});
+}
+
+void World::decide(bool crash) {
+  plan = reconcile({now, job(), state.nodes(), state.pods_of(job()), contacts, claim, "", refusal, shunned});
+  Json object = job().object;
+  object["status"] = to_json(plan.status);
+  store(object);
+  if (crash) return;
+  events.insert(events.end(), plan.events.begin(), plan.events.end());
+  for (const auto& [node, shun] : plan.shun) shunned[node] = shun;
+  for (const Removal& removal : plan.remove) {
+    removals.push_back(removal);
+    state.assume_deleted(job(), removal.uid, now + Seconds(removal.may_save ? 600 : 1));
+  }
+  for (const auto& [rank, node] : plan.create) {
+    Json created = pod_object(job(), rank, node, plan.status.pod_generation);
+    created["metadata"].update({{"namespace", "ns"},
+                                {"uid", "pod-" + std::to_string(pods_created++)},
+                                {"creationTimestamp", format_time(now)}});
+    for (const Pod& other : state.pods_of(job())) {
+      EXPECT_TRUE(other.is_gone || other.name != created["metadata"]["name"]) << other.name << " is taken";
+    }
+    state.set_pod(parse_pod(created), now);
+    refusal.reset();
+  }
+}
+
+void World::settle() {
+  for (int round = 0; round < 10; ++round) {
+    const Json before = to_json(status());
+    decide();
+    if (before == to_json(status()) && plan.create.empty() && plan.remove.empty()) return;
+  }
+  ADD_FAILURE() << "it never settles: " << to_json(status());
+}
+
+void World::start_pods() {
+  for (Pod each : state.pods_of(job())) {
+    if (each.state != Pod::State::kWaiting || each.deadline) continue;
+    each.state = Pod::State::kRunning;
+    each.address = "address-of-" + each.node;
+    contacts[each.uid].status = AgentStatus{};
+    state.set_pod(each, now);
+  }
+  settle();
+}
+
+void World::train_to(int64_t step, int64_t resumed_step) {
+  for (const Endpoint& host : plan.directive.hosts) {
+    contacts[host.pod_uid] = {
+        AgentStatus{.state = AgentStatus::State::kRunning,
+                    .attempt = plan.directive.attempt,
+                    .progress = {.step = step, .steps = 100, .resumed_step = resumed_step, .loss = 2}}};
+  }
+  settle();
+}
+
+void World::start_training() {
+  settle();
+  start_pods();
+  train_to(10);
+  ASSERT_EQ(status().phase, Phase::kRunning);
+}
+
+void World::end_ranks(int rank, int code) {
+  AgentStatus& agent = *contacts[pod(rank).uid].status;
+  agent.state = code == 0 ? AgentStatus::State::kSucceeded : AgentStatus::State::kFailed;
+  if (code != 0) agent.failure = {rank, code, 0, "it broke"};
+}
+
+void World::silence(int rank, double seconds) {
+  Contact& contact = contacts[pod(rank).uid];
+  contact.silent_for = contact.since_asked = Seconds(seconds);
+}
+
+void World::change_pod(int rank, const std::function<void(Pod&)>& change) {
+  Pod changed = pod(rank);
+  change(changed);
+  state.set_pod(changed, now);
+}
+
+void World::finish_deletions() {
+  for (Pod each : state.pods_of(job())) {
+    each.is_gone = each.deadline.has_value();
+    state.set_pod(each, now);
+  }
+  settle();
+}
+
+Pod World::pod(int rank) const {
+  const std::vector<Pod> pods = state.pods_of(job());
+  const auto found = std::ranges::find(pods, rank, &Pod::rank);
+  if (found == pods.end()) throw std::runtime_error("no pod has rank " + std::to_string(rank));
+  return *found;
+}
+
+std::vector<std::string> World::placement() const {
+  std::vector<Pod> pods = state.pods_of(job());
+  std::ranges::sort(pods, {}, &Pod::rank);
+  std::vector<std::string> nodes;
+  for (const Pod& each : pods) {
+    if (!each.deadline && !each.is_gone && each.job_uid == job().uid) nodes.push_back(each.node);
+  }
+  return nodes;
+}
+
+}  // namespace deepscale::op

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "operator/loop/cluster_state.h"
+
+namespace deepscale::op {
+
+/// One job among a few nodes, for walking the decision function through a history. It carries out plans as
+/// the API server would; the kubelets' and the agents' parts are played by the test.
+class World {
+ public:
+  /// Has the nodes n0, n1, ..., two to a rack, each with 4 CPUs.
+  explicit World(int nodes, const std::string& spec_patch = "{}");
+
+  /// Decides and acts until nothing changes.
+  void settle();
+  /// Decides once and writes the status. With `crash`, the operator dies before it does anything else.
+  void decide(bool crash = false);
+  void pass(double seconds) { now += Seconds(seconds); }
+  void edit(const std::string& spec_patch);
+  void set_node(int index, bool ready);
+
+  /// Runs the pods that wait, with idle agents.
+  void start_pods();
+  /// Every agent that answers takes its assignment, and shows this step.
+  void train_to(int64_t step, int64_t resumed_step = 0);
+  /// From nothing to phase Running.
+  void start_training();
+  void end_ranks(int rank, int code);
+  void silence(int rank, double seconds);
+  void change_pod(int rank, const std::function<void(Pod&)>& change);
+  /// Ends the pods that are being deleted.
+  void finish_deletions();
+
+  const Job& job() const { return *state.find_job("job-uid"); }
+  const JobStatus& status() const { return job().status; }
+  /// The newest pod of that rank.
+  Pod pod(int rank) const;
+  /// The nodes of the pods that are not being deleted, in rank order.
+  std::vector<std::string> placement() const;
+
+  Time now{Seconds(1000)};
+  ClusterState state{{"rack"}};
+  std::map<std::string, Contact> contacts;
+  Claim claim = Claim::kShared;
+  std::optional<Refusal> refusal;
+  std::map<std::string, Shun> shunned;
+  Plan plan;  ///< The latest.
+  std::vector<Event> events;
+  std::vector<Removal> removals;
+  int pods_created = 0;
+
+ private:
+  void store(Json object);
+};
+
+}  // namespace deepscale::op

@@ -1,0 +1,121 @@
+"""Small jobs, and ways to run them and read what they wrote."""
+
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from cluster import wait_until
+
+TEXT = "".join(f"{n} times {n % 7} makes {n * (n % 7)}.\n" for n in range(400))
+ENDLESS = 10**8  # steps; a test stops such a job once it has seen what it waits for
+MODEL = {
+    "vocab_size": 256,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+}
+
+
+def merged(base, patch):
+    """A JSON merge patch: mappings merge, and None removes."""
+    if not isinstance(base, dict) or not isinstance(patch, dict):
+        return patch
+    result = base | {key: merged(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def job(name="job", **spec):
+    train = {
+        "model": MODEL,
+        "data": {"path": "text.txt", "sequenceLength": 16},
+        "steps": 6,
+        "globalBatchSize": 12,
+        "microBatchSize": 2,
+        "optimizer": {"lr": 0.003, "schedule": "constant"},
+        "checkpoint": {"everySteps": 2},
+    }
+    return {
+        "apiVersion": "deepscale.io/v1alpha1",
+        "kind": "DeepScaleJob",
+        "metadata": {"name": name},
+        "spec": merged({"nodes": 1, "volume": {"claimName": "shared"}, "train": train}, spec),
+    }
+
+
+class Workspace:
+    """A folder with text.txt, in which `deepscale run` works or which a cluster has as its volume."""
+
+    def __init__(self, folder: Path):
+        self.folder = folder
+        (folder / "text.txt").write_text(TEXT)
+
+    def output(self, name="job"):
+        return self.folder / "runs" / name
+
+    @contextlib.contextmanager
+    def start(self, name="job", *, threads=1, stderr=subprocess.PIPE, **spec):
+        (self.folder / f"{name}.yaml").write_text(json.dumps(job(name, **spec)))
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+        command = ["deepscale", "run", f"{name}.yaml"]
+        with subprocess.Popen(command, cwd=self.folder, env=environment, stderr=stderr, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def run(self, name="job", *, code=0, **spec):
+        """Returns what it printed."""
+        with self.start(name, **spec) as process:
+            return finish(process, code)
+
+    def metrics(self, name="job"):
+        path = self.output(name) / "metrics.jsonl"
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def losses(self, name="job"):
+        """By step, as the last attempt to make each computed it."""
+        return list({line["step"]: line["loss"] for line in self.metrics(name)}.values())
+
+    def await_steps(self, name="job", *, attempt=1, count=5):
+        def made():
+            return sum(line["attempt"] == attempt for line in self.metrics(name)) >= count
+
+        wait_until(made, f"{count} steps of attempt {attempt} of {name}")
+
+    def checkpoints(self, name="job"):
+        return sorted(int(path.name[5:]) for path in self.output(name).glob("checkpoints/step-*"))
+
+    def assert_undisturbed(self, name="job", **spec):
+        """Every line that any attempt wrote has the very loss of a run that met no fault."""
+        lines = self.metrics(name)
+        steps = max(line["step"] for line in lines)
+        train = {"steps": steps, "checkpoint": {"everySteps": steps}}
+        self.run(f"{name}-undisturbed", **merged(spec, {"train": train}))
+        wanted = self.losses(f"{name}-undisturbed")
+        assert {line["step"] for line in lines} == set(range(1, steps + 1))
+        assert [line["loss"] for line in lines] == [wanted[line["step"] - 1] for line in lines]
+
+
+def finish(process, code):
+    printed = process.communicate(timeout=300)[1]
+    assert process.returncode == code, printed
+    return printed
+
+
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

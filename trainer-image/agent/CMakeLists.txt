@@ -1,0 +1,6 @@
+deepscale_library(agent SOURCES board.cpp lookout.cpp ranks.cpp supervisor.cpp USES deepscale_link deepscale_process)
+
+deepscale_program(deepscale-agent COMPONENT trainer USES deepscale_agent CLI11::CLI11)
+set_target_properties(deepscale-agent PROPERTIES DEEPSCALE_STATIC ON)
+# glibc warns that name look-ups need its shared libraries; the agent only ever resolves numeric addresses.
+target_link_options(deepscale-agent PRIVATE -static -s LINKER:--no-warnings)

@@ -1,0 +1,78 @@
+#include "agent/board.h"
+
+#include <algorithm>
+
+namespace deepscale::agent {
+
+using State = AgentStatus::State;
+
+AgentStatus Board::take(const link::Inquiry& inquiry) {
+  const std::scoped_lock lock(mutex_);
+  if (inquiry.report_to) view_.report_to = inquiry.report_to;
+  if (inquiry.directive) follow(*inquiry.directive);
+  return view_.status;
+}
+
+void Board::follow(const Directive& directive) {
+  AgentStatus& status = view_.status;
+  if (view_.exit_code || has_followed(status, directive)) return;
+  if (directive.kind == Directive::Kind::kRun) {
+    if (std::ranges::count(directive.hosts, pod_uid_, &Endpoint::pod_uid) != 1) return;
+    view_.assignment = std::make_shared<const Directive>(directive);
+    status = {State::kRunning, directive.attempt};
+    return;
+  }
+  view_.assignment = nullptr;
+  if (status.state == State::kRunning) status.state = State::kIdle;
+  if (directive.kind == Directive::Kind::kExit) view_.exit_code = directive.exit_code;
+}
+
+Board::View Board::view() const {
+  const std::scoped_lock lock(mutex_);
+  return view_;
+}
+
+Board::View Board::await_news(int64_t seen, std::chrono::milliseconds timeout, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  announced_.wait_for(lock, stop, timeout, [&] { return view_.news > seen; });
+  return view_;
+}
+
+void Board::set_terminating() {
+  const std::scoped_lock lock(mutex_);
+  view_.status.terminating = true;
+  announce();
+}
+
+void Board::set_progress(int attempt, const Progress& progress) {
+  const std::scoped_lock lock(mutex_);
+  if (!is_current(attempt)) return;
+  if (view_.status.progress.step == 0 && view_.assignment->hosts.front().pod_uid == pod_uid_) announce();
+  view_.status.progress = progress;
+}
+
+void Board::set_failed(int attempt, const RankExit& exit) {
+  const std::scoped_lock lock(mutex_);
+  AgentStatus& status = view_.status;
+  if (!is_current(attempt) || (status.failure && blame(*status.failure) >= blame(exit))) return;
+  status.state = State::kFailed;
+  status.failure = exit;
+  announce();
+}
+
+void Board::set_succeeded(int attempt) {
+  const std::scoped_lock lock(mutex_);
+  AgentStatus& status = view_.status;
+  if (!is_current(attempt) || status.state != State::kRunning) return;
+  // A program that was told to stop may well exit with 0.
+  status.state = status.terminating ? State::kFailed : State::kSucceeded;
+  if (status.terminating) status.failure = RankExit{.code = kExitStopped};
+  announce();
+}
+
+void Board::announce() {
+  ++view_.news;
+  announced_.notify_all();
+}
+
+}  // namespace deepscale::agent

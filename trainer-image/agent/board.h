@@ -1,0 +1,54 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "link/messages.h"
+
+namespace deepscale::agent {
+
+/// What the agent's threads share: what it was told, and how far it has got. It does no I/O, so a probe is
+/// answered even while the volume hangs.
+class Board {
+ public:
+  struct View {
+    AgentStatus status;
+    std::shared_ptr<const Directive> assignment;  ///< The attempt whose ranks should exist, if any.
+    std::optional<int> exit_code;                 ///< Set once the job is over.
+    std::optional<Endpoint> report_to;
+    int64_t news = 0;  ///< Rises with each change that the operator should hear of.
+  };
+
+  explicit Board(std::string pod_uid) : pod_uid_(std::move(pod_uid)) {}
+
+  /// Takes note of an inquiry, and returns the status to answer with.
+  AgentStatus take(const link::Inquiry& inquiry);
+
+  View view() const;
+
+  /// Returns once there is news after `seen`, or the time is up, or `stop` is requested.
+  View await_news(int64_t seen, std::chrono::milliseconds timeout, const std::stop_token& stop);
+
+  void set_terminating();
+
+  // These are dropped if `attempt` has been halted or replaced meanwhile.
+  void set_progress(int attempt, const Progress& progress);
+  /// Keeps whichever failure is most to blame.
+  void set_failed(int attempt, const RankExit& exit);
+  void set_succeeded(int attempt);
+
+ private:
+  void follow(const Directive& directive);
+  bool is_current(int attempt) const { return view_.assignment && view_.assignment->attempt == attempt; }
+  void announce();
+
+  std::string pod_uid_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any announced_;
+  View view_;
+};
+
+}  // namespace deepscale::agent

@@ -1,0 +1,52 @@
+#include "agent/lookout.h"
+
+#include <algorithm>
+
+namespace deepscale::agent {
+namespace {
+
+constexpr std::chrono::milliseconds kInterval{500};
+constexpr int64_t kNoNewsEndsTheWait = INT64_MAX;
+
+}  // namespace
+
+Lookout::Lookout(const Options& options, Board& board)
+    : options_(options),
+      board_(board),
+      reporter_([this](const std::stop_token& stop) { report_news(stop); }),
+      watcher_([this](const std::stop_token& stop) { watch_neighbour(stop); }) {}
+
+bool Lookout::report(const Board::View& view, const std::string& pod_uid) const {
+  return view.report_to && link::call(*view.report_to, options_.job, link::Report{pod_uid});
+}
+
+void Lookout::report_news(const std::stop_token& stop) {
+  int64_t taken = 0;
+  int64_t tried = 0;
+  while (!stop.stop_requested()) {
+    const Board::View view = board_.await_news(tried, kInterval, stop);
+    tried = view.news;
+    if (view.news > taken && report(view, options_.self.pod_uid)) taken = view.news;
+  }
+}
+
+void Lookout::watch_neighbour(const std::stop_token& stop) {
+  auto heard = std::chrono::steady_clock::now();
+  while (true) {
+    const Board::View view = board_.await_news(kNoNewsEndsTheWait, kInterval, stop);
+    if (stop.stop_requested()) return;
+    bool is_silent = false;
+    if (view.assignment && view.assignment->hosts.size() > 1) {
+      const std::vector<Endpoint>& hosts = view.assignment->hosts;
+      const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
+      const Endpoint& neighbour = hosts[(own + 1) % hosts.size()];
+      is_silent = !link::call(neighbour, options_.job, link::Inquiry{});
+      if (is_silent) report(view, neighbour.pod_uid);
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (!is_silent) heard = now;
+    neighbour_silent_for_ = Seconds(now - heard).count();
+  }
+}
+
+}  // namespace deepscale::agent

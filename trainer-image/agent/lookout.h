@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "agent/board.h"
+#include "agent/options.h"
+#include "core/clock.h"
+
+namespace deepscale::agent {
+
+/// The agent's outgoing calls. It reports each piece of news until the operator takes it, and probes the
+/// next agent in rank order, so that the operator need not probe them all.
+class Lookout {
+ public:
+  Lookout(const Options& options, Board& board);
+
+  Seconds neighbour_silent_for() const { return Seconds(neighbour_silent_for_.load()); }
+
+ private:
+  void report_news(const std::stop_token& stop);
+  void watch_neighbour(const std::stop_token& stop);
+  bool report(const Board::View& view, const std::string& pod_uid) const;
+
+  const Options& options_;
+  Board& board_;
+  std::atomic<double> neighbour_silent_for_ = 0;
+  std::jthread reporter_;
+  std::jthread watcher_;
+};
+
+}  // namespace deepscale::agent

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+
+#include "agent/board.h"
+#include "agent/options.h"
+#include "process/child.h"
+
+namespace deepscale::agent {
+
+/// This node's ranks in one attempt.
+class Ranks {
+ public:
+  /// Writes the hostfile and starts them. If that fails, the attempt is marked as failed and there are none.
+  Ranks(const Options& options, const Directive& assignment, Board& board);
+
+  int attempt() const { return attempt_; }
+  bool all_ended() const;
+  bool includes(pid_t pid) const;
+
+  /// Readable when `tend` has something to do; a SIGCHLD means the same.
+  std::vector<int> descriptors() const;
+
+  /// Copies the ranks' output to ours, and their progress and exits to the board. Once one has failed it
+  /// kills the others.
+  void tend();
+
+  void ask_to_stop() const;
+  void kill();
+
+ private:
+  struct Rank {
+    int number;
+    LinePipe output;
+    LinePipe events;
+    Child process;
+    std::deque<std::string> last_lines;
+    std::string error;
+  };
+
+  void start(const Options& options, const Directive& assignment);
+  void read_from(Rank& rank);
+  void note_exit(const Rank& rank);
+
+  int attempt_;
+  Board& board_;
+  std::vector<Rank> ranks_;
+  bool killed_ = false;
+};
+
+}  // namespace deepscale::agent

@@ -1,0 +1,36 @@
+find_package(Torch 2.10 REQUIRED)
+
+deepscale_library(runtime PREFIX deepscale
+  SOURCES
+    checkpoint/checkpointer.cpp checkpoint/state_io.cpp
+    device/device.cpp
+    distributed/environment.cpp distributed/gloo.cpp distributed/group.cpp distributed/rendezvous.cpp
+    model/decoder.cpp model/initial_weights.cpp model/layers.cpp
+    optimizer/adamw.cpp
+    parallel/block_state.cpp parallel/data_parallel.cpp
+    training/batches.cpp training/events.cpp training/rank_main.cpp training/training_run.cpp
+  USES deepscale_formats torch
+  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/types.h>)
+set_target_properties(deepscale_runtime PROPERTIES OUTPUT_NAME deepscale)
+target_compile_definitions(deepscale_runtime PUBLIC USE_DISTRIBUTED USE_C10D_GLOO)
+
+# at::parallel_for is a template, and runs on one thread without this.
+find_package(OpenMP REQUIRED)
+target_compile_options(deepscale_runtime PRIVATE ${OpenMP_CXX_FLAGS})
+target_link_libraries(deepscale_runtime PRIVATE OpenMP::OpenMP_CXX)
+
+if(TARGET torch_cuda)
+  target_sources(deepscale_runtime PRIVATE distributed/nccl.cpp)
+  target_compile_definitions(deepscale_runtime PRIVATE DEEPSCALE_CUDA USE_C10D_NCCL)
+endif()
+
+find_path(GLOO_INCLUDE_DIR gloo/context.h HINTS ${TORCH_INSTALL_PREFIX}/include NO_DEFAULT_PATH)
+if(NOT GLOO_INCLUDE_DIR) # see distributed/gloo.cpp
+  foreach(header algorithm common/error context rendezvous/store transport/device)
+    file(CONFIGURE OUTPUT empty/gloo/${header}.h CONTENT "")
+  endforeach()
+  target_include_directories(deepscale_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/empty)
+  target_compile_definitions(deepscale_runtime PRIVATE DEEPSCALE_DECLARE_GLOO)
+endif()
+
+deepscale_program(deepscale-trainer COMPONENT trainer USES deepscale_runtime)

@@ -1,0 +1,119 @@
+#include "deepscale/device/device.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
+#include <unistd.h>
+
+#include <atomic>
+
+#ifdef DEEPSCALE_CUDA
+#include <ATen/Context.h>
+#include <ATen/cuda/CUDAContext.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAFunctions.h>
+#endif
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/recovery/rank_protocol.h"
+#include "core/text.h"
+
+namespace deepscale {
+namespace {
+
+/// LibTorch's CPU allocation, counted. It has one allocator for the process, so this has one instance.
+class CountingAllocator final : public c10::Allocator {
+ public:
+  static CountingAllocator& instance() {
+    static CountingAllocator allocator;
+    return allocator;
+  }
+
+  c10::DataPtr allocate(size_t size) override {
+    auto* block = static_cast<size_t*>(c10::alloc_cpu(size + kHeaderWords * sizeof(size_t)));
+    *block = size;
+    const size_t held = held_ += size;
+    size_t peak = peak_;
+    while (held > peak && !peak_.compare_exchange_weak(peak, held)) {
+    }
+    void* data = block + kHeaderWords;
+    return {data, data, release, c10::Device(c10::kCPU)};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return release; }
+
+  void copy_data(void* target, const void* source, size_t size) const override {
+    default_copy_data(target, source, size);
+  }
+
+  size_t peak() const { return peak_; }
+
+ private:
+  // The size is kept before the data, in a header that preserves the 64-byte alignment.
+  static constexpr size_t kHeaderWords = 8;
+
+  static void release(void* data) {
+    if (data == nullptr) return;
+    size_t* block = static_cast<size_t*>(data) - kHeaderWords;
+    instance().held_ -= *block;
+    c10::free_cpu(block);
+  }
+
+  std::atomic<size_t> held_ = 0;
+  std::atomic<size_t> peak_ = 0;
+};
+
+int gpu_count() {
+#ifdef DEEPSCALE_CUDA
+  return c10::cuda::device_count();
+#else
+  return 0;
+#endif
+}
+
+}  // namespace
+
+c10::Device open_device(const RankEnvironment& place) {
+  const std::string wanted = variable(kDeviceVariable);
+  if (!wanted.empty() && wanted != "cpu" && wanted != "cuda") {
+    throw InputError(formatted("the variable {} must be cpu or cuda, not {}", kDeviceVariable, wanted));
+  }
+  if (wanted == "cpu" || (wanted.empty() && gpu_count() == 0)) {
+    c10::SetCPUAllocator(&CountingAllocator::instance(), /*priority=*/1);
+    return c10::kCPU;
+  }
+  if (gpu_count() == 0) {
+    throw InputError(
+        "the job asks for GPUs, and the trainer finds none. Use its CUDA build, and check the driver");
+  }
+  if (place.ranks_on_machine() > gpu_count()) {
+    throw InputError(
+        formatted("{} on this machine need a GPU each, and it has {}. Lower nodes or slotsPerNode, "
+                  "or set {}=cpu",
+                  count_of(place.ranks_on_machine(), "rank"), gpu_count(), kDeviceVariable));
+  }
+  const c10::Device device(c10::kCUDA, static_cast<c10::DeviceIndex>(place.index_on_machine()));
+#ifdef DEEPSCALE_CUDA
+  at::globalContext().lazyInitDevice(c10::kCUDA);
+  c10::cuda::set_device(device.index());
+#endif
+  return device;
+}
+
+int64_t peak_bytes([[maybe_unused]] c10::Device device) {
+#ifdef DEEPSCALE_CUDA
+  if (device.is_cuda())
+    return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).allocated_bytes[0].peak;
+#endif
+  return static_cast<int64_t>(CountingAllocator::instance().peak());
+}
+
+int64_t available_bytes([[maybe_unused]] c10::Device device, const RankEnvironment& place) {
+#ifdef DEEPSCALE_CUDA
+  if (device.is_cuda())
+    return static_cast<int64_t>(at::cuda::getDeviceProperties(device.index())->totalGlobalMem);
+#endif
+  return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / place.ranks_on_machine();
+}
+
+}  // namespace deepscale

@@ -1,0 +1,44 @@
+#include "deepscale/distributed/environment.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/recovery/rank_protocol.h"
+
+namespace deepscale {
+namespace {
+
+int number_variable(const char* name, int fallback, int least, int most) {
+  const std::string text = variable(name, std::to_string(fallback));
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || *end != '\0' || value < least || value > most) {
+    throw InputError(
+        formatted("the variable {} must be a number from {} to {}, not {}", name, least, most, text));
+  }
+  return value;
+}
+
+}  // namespace
+
+std::string variable(const char* name, const std::string& fallback) {
+  const char* value = std::getenv(name);
+  return value == nullptr || *value == '\0' ? fallback : value;
+}
+
+RankEnvironment RankEnvironment::from_variables() {
+  RankEnvironment place;
+  place.world_size = number_variable("WORLD_SIZE", place.world_size, 1, INT32_MAX);
+  place.rank = number_variable("RANK", place.rank, 0, place.world_size - 1);
+  place.local_world_size = number_variable("LOCAL_WORLD_SIZE", place.local_world_size, 1, place.world_size);
+  place.local_rank = number_variable("LOCAL_RANK", place.local_rank, 0, place.local_world_size - 1);
+  place.master_address = variable("MASTER_ADDR", place.master_address);
+  place.master_port = number_variable("MASTER_PORT", place.master_port, 1, 65535);
+  place.attempt = number_variable("DEEPSCALE_ATTEMPT", place.attempt, 1, INT32_MAX);
+  place.run = variable(kRunVariable);
+  return place;
+}
+
+}  // namespace deepscale

@@ -1,0 +1,16 @@
+// deepscale-trainer: one rank of the built-in trainer.
+
+#include <iostream>
+#include <string_view>
+
+#include "deepscale/training/rank_main.h"
+
+int main(int argc, char** argv) {
+  if (argc == 1) deepscale::rank_main();
+  const std::string_view flag = argv[1];
+  std::cout << (flag == "--version"
+                    ? DEEPSCALE_VERSION "\n"
+                    : "One rank of DeepScale's trainer. It takes no arguments: an agent starts it, with\n"
+                      "the job in its environment. To train, use deepscale run or kubectl apply.\n");
+  return flag == "--version" || flag == "--help" || flag == "-h" ? 0 : 2;
+}

@@ -1,0 +1,71 @@
+#include "deepscale/training/rank_main.h"
+
+#include <csignal>
+#include <iostream>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "deepscale/training/training_run.h"
+#include "formats/files/json_file.h"
+
+namespace deepscale {
+namespace {
+
+volatile std::sig_atomic_t got_sigterm = 0;
+
+int train(const Events& events, std::optional<TrainingRun>& run) {
+  const std::string train_json = variable(kTrainVariable);
+  const std::string output = variable(kOutputVariable);
+  if (train_json.empty() || output.empty()) {
+    throw InputError(formatted("deepscale-trainer needs the variables {} and {}. Start it with deepscale run",
+                               kTrainVariable, kOutputVariable));
+  }
+  const RankEnvironment place = RankEnvironment::from_variables();
+  run.emplace(parse_train_spec(parse_json(train_json, kTrainVariable), place.world_size), place);
+  run->start(OutputFolder(output));
+  // Until here there is nothing to save, and SIGTERM simply ends the process.
+  std::signal(SIGTERM, [](int) { got_sigterm = 1; });
+  return run->train([] { return got_sigterm != 0; }, events) ? 0 : kExitStopped;
+}
+
+int train_or_explain(std::optional<TrainingRun>& run) {
+  const Events events;
+  const auto fail = [&](int code, const std::string& message) {
+    std::cerr << "error: " + message + "\n";
+    events.error(message);
+    return code;
+  };
+  try {
+    return train(events, run);
+  } catch (const InputError& error) {
+    return fail(kExitFatal, error.what());
+  } catch (const PeerLost& error) {
+    return fail(kExitPeerLost, error.what());
+  } catch (const Superseded& error) {
+    return fail(kExitPeerLost, error.what());
+  } catch (const fs::filesystem_error& error) {
+    return fail(is_permanent(error) ? kExitFatal : 1, describe(error));
+  } catch (const c10::OutOfMemoryError& error) {
+    return fail(kExitFatal,
+                formatted("out of memory. Lower train.microBatchSize or train.data.sequenceLength. {}",
+                          error.what_without_backtrace()));
+  } catch (const c10::Error& error) {
+    return fail(1, error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    return fail(1, error.what());
+  }
+}
+
+}  // namespace
+
+void rank_main() {
+  std::signal(SIGPIPE, SIG_IGN);
+  // The run is never destroyed. Its connections close only as the process ends, so that the agent hears of
+  // this rank's error before the others fail, and no destructor waits for a peer that is gone.
+  std::optional<TrainingRun> run;
+  const int code = train_or_explain(run);
+  std::cout.flush();
+  std::_Exit(code);
+}
+
+}  // namespace deepscale
