@@ -1,16 +1,16 @@
 # Makes the target NAME, whose precompiled HEADERS other targets with the same options can reuse.
 function(deepscale_precompile name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;OPTIONS;USES")
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
   add_library(${name} STATIC ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-  target_link_libraries(${name} PRIVATE nlohmann_json::nlohmann_json)
+  target_link_libraries(${name} PRIVATE nlohmann_json::nlohmann_json ${arg_USES})
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
   target_precompile_headers(${name} PRIVATE <chrono> <filesystem> <format> <nlohmann/json.hpp> <thread> ${arg_HEADERS})
 endfunction()
 
 deepscale_precompile(common_headers)
 if(BUILD_TESTING)
-  deepscale_precompile(test_headers HEADERS <gmock/gmock.h> OPTIONS -O0)
+  deepscale_precompile(test_headers HEADERS <gmock/gmock.h> OPTIONS -O0 USES GTest::gmock)
 endif()
 
 # deepscale_library(NAME SOURCES ... [USES ...] [PRIVATE ...] [PREFIX dir] [PRECOMPILE headers...])

@@ -65,11 +65,11 @@ def test_the_operator_may_do_this_and_no_more():
         for rule in objects[kind, "deepscale-operator"]["rules"]
     }
     assert granted == {
-        ("ClusterRole", "deepscale.io", "deepscalejobs"): {"get", "list", "watch", "delete"},
+        ("ClusterRole", "deepscale.io", "deepscalejobs"): {"list", "watch", "delete"},
         ("ClusterRole", "deepscale.io", "deepscalejobs/status"): {"update"},
-        ("ClusterRole", "", "pods"): {"list", "watch", "create", "patch", "delete"},
+        ("ClusterRole", "", "pods"): {"list", "watch", "create", "delete"},
         ("ClusterRole", "", "nodes"): {"list", "watch"},
-        ("ClusterRole", "", "configmaps"): {"create", "patch"},
+        ("ClusterRole", "", "configmaps"): {"get", "create", "patch"},
         ("ClusterRole", "", "secrets"): {"create"},
         ("ClusterRole", "", "events"): {"create"},
         ("ClusterRole", "", "persistentvolumeclaims"): {"get"},
