@@ -8,6 +8,7 @@ dependencies:
   - cmake=4.*
   - ninja=1.*
   - ccache=4.*
+  - binutils=2.*
   # Libraries
   - libtorch=2.14.1=cpu_mkl*
   - cpp-httplib=0.43.2
@@ -20,7 +21,7 @@ dependencies:
   - xxhash=0.8.3
   - gtest=1.17.0
   - gmock=1.17.0
-  # The local cluster
+  # The local cluster (the images get only what stands above this line)
   - kubernetes-server=1.34.3
   - kubernetes-node=1.34.3
   - kubernetes-client=1.34.3

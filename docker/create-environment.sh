@@ -20,4 +20,4 @@ case $libtorch in
   *) echo "LibTorch comes for 'cpu' or 'cuda', not for '$libtorch'" >&2 && exit 2 ;;
 esac
 
-micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge binutils "${specs[@]}"
+micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "${specs[@]}"

@@ -117,7 +117,7 @@ TEST(Packing, TakesTheNarrowestFullestDomain) {
   } cases[] = {
       {"too few", {"Aa1"}, 2, {}},
       {"the leaf that just fits", {"Aa1", "Aa2", "Aa3", "Bb1", "Bb2"}, 2, {"Bb1", "Bb2"}},
-      {"one spine", {"Aa1", "Ab1", "Ba1", "Bb1", "Bb2"}, 3, {"Bb1", "Bb2", "Ba1"}},
+      {"one spine", {"Aa1", "Ab1", "Ba1", "Bb1", "Bb2"}, 3, {"Ba1", "Bb1", "Bb2"}},
       {"leaves of one name are two", {"Aa1", "Ba1", "Bb1"}, 2, {"Ba1", "Bb1"}},
       {"the rest goes where it just fits",
        {"Aa1", "Aa2", "Aa3", "Ab1", "Ab2", "Ac1"},

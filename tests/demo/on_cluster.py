@@ -64,6 +64,8 @@ def _train_through_a_power_cut(cluster: Cluster) -> None:
     fault_time = time.time()
     cluster.kill(victim)
     watch.until(lambda: watch.phase == "Succeeded", "the job to finish")
+    survivors = ["pods", f"--field-selector=spec.nodeName!={victim}"]
+    cluster.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", *survivors, "--timeout=60s")
     _show_job(cluster)
     print(f"\n{cluster.kubectl('events', f'--for=dsj/{NAME}')}", end="")
     summarize(cluster.storage, fault_time)

@@ -33,7 +33,8 @@ def summarize(volume: Path, fault_time: float) -> None:
     resumed = next(line for line in lines if line["attempt"] > 1)
     first, last = lines[0], lines[-1]
     say(
-        f"Training again {resumed['time'] - fault_time:.1f} s after the fault, from step {resumed['step'] - 1}. "
+        f"Training again {resumed['time'] - fault_time:.1f} s after the fault, "
+        f"from step {resumed['step'] - 1}. "
         f"The loss fell from {first['loss']:.2f} to {last['loss']:.2f} in {last['step']} steps."
     )
     print(f"The model, its checkpoints and metrics.jsonl are in {volume / 'runs' / NAME}")

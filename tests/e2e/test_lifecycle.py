@@ -11,15 +11,21 @@ LONG = {"steps": ENDLESS, "checkpoint": {"everySteps": 10**6}}  # so only a stop
 
 
 def test_pods_follow_the_topology_and_the_hostfile_follows_the_pods(cluster, volume, apply):
-    cluster.kubectl("cordon", "node-0")
+    def put_in_racks(first, second):
+        for node, rack in ((first, "rack-0"), (second, "rack-1")):
+            cluster.kubectl(
+                "label", "--overwrite", "node", node, f"topology.k8s.aws/network-node-layer-3={rack}"
+            )
+
+    put_in_racks("node-2", "node-1")
     try:
         job = apply("order", nodes=3, slotsPerNode=2, hostfilePath="/job/hostfile", train=LONG)
         job.await_status(phase="Running", nodes=3, attempt=1)
     finally:
-        cluster.kubectl("uncordon", "node-0")
+        put_in_racks("node-1", "node-2")
     pods = job.pods()
     assert [pod["metadata"]["labels"]["deepscale.io/node-rank"] for pod in pods] == ["0", "1", "2"]
-    assert [pod["spec"]["nodeName"] for pod in pods] == ["node-2", "node-3", "node-1"]
+    assert [pod["spec"]["nodeName"] for pod in pods] == ["node-0", "node-2", "node-1"]
 
     hostfile = "".join(f"{pod['status']['podIP']} slots=2\n" for pod in pods)
     assert (

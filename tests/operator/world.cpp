@@ -46,7 +46,8 @@ void World::decide(bool crash) {
                                 {"uid", "pod-" + std::to_string(pods_created++)},
                                 {"creationTimestamp", format_time(now)}});
     for (const Pod& other : state.pods_of(job())) {
-      EXPECT_TRUE(other.is_gone || other.name != created["metadata"]["name"]) << other.name << " is taken";
+      EXPECT_TRUE(other.is_gone || other.name != text_at(created, "metadata.name"))
+          << other.name << " is taken";
     }
     state.set_pod(parse_pod(created), now);
     refusal.reset();
