@@ -36,6 +36,8 @@ function(deepscale_library name)
   endif()
 endfunction()
 
+add_custom_target(programs)
+
 # deepscale_program(NAME COMPONENT component USES ...)
 #
 # Makes build/bin/NAME from the current folder's main.cpp, which only reads flags and calls a library.
@@ -45,6 +47,7 @@ function(deepscale_program name)
   target_link_libraries(${name} PRIVATE ${arg_USES})
   target_compile_definitions(${name} PRIVATE DEEPSCALE_VERSION="${PROJECT_VERSION}")
   target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(programs ${name})
   install(TARGETS ${name} COMPONENT ${arg_COMPONENT})
 endfunction()
 

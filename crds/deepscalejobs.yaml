@@ -49,21 +49,32 @@ spec:
                   message: train is required. Running your own program is not built yet
                 - rule: '!has(self.minNodes) || !has(self.nodes) || self.minNodes == self.nodes'
                   message: minNodes below nodes is not built yet. Remove it
+                # Where a GPU limit in the template may set slotsPerNode, only the operator knows the ranks.
+                - rule: >-
+                    has(self.nodes) && !has(self.slotsPerNode) && has(self.template) ||
+                    (has(self.nodes) ? self.nodes * self.?slotsPerNode.orValue(1) : self.?slots.orValue(1)) %
+                    (self.?parallelism.?tensor.orValue(1) * self.?parallelism.?pipeline.orValue(1) *
+                    self.?parallelism.?expert.orValue(1)) == 0
+                  fieldPath: .parallelism
+                  message: tensor * pipeline * expert does not divide the job's ranks, nodes * slotsPerNode
                 - rule: >-
                     !has(self.train) ||
-                    self.train.globalBatchSize % (self.train.?microBatchSize.orValue(1) *
+                    self.train.globalBatchSize *
+                    (self.?parallelism.?tensor.orValue(1) * self.?parallelism.?pipeline.orValue(1)) %
+                    (self.train.?microBatchSize.orValue(1) *
                     (has(self.nodes) ? self.nodes * self.?slotsPerNode.orValue(1) : self.?slots.orValue(1))) == 0
                   message: >-
                     train.globalBatchSize does not divide into micro-batches on the ranks. Use a multiple of
-                    microBatchSize * nodes * slotsPerNode
+                    microBatchSize * nodes * slotsPerNode / (tensor * pipeline)
                 - rule: >-
                     (has(self.train) ? has(oldSelf.train) && self.train == oldSelf.train : !has(oldSelf.train)) &&
+                    (has(self.parallelism) ? has(oldSelf.parallelism) && self.parallelism == oldSelf.parallelism : !has(oldSelf.parallelism)) &&
                     (has(self.volume) ? has(oldSelf.volume) && self.volume == oldSelf.volume : !has(oldSelf.volume)) &&
                     (has(self.outputDir) ? has(oldSelf.outputDir) && self.outputDir == oldSelf.outputDir : !has(oldSelf.outputDir)) &&
                     (has(self.hostfilePath) ? has(oldSelf.hostfilePath) && self.hostfilePath == oldSelf.hostfilePath : !has(oldSelf.hostfilePath)) &&
                     (has(self.slotsPerNode) ? has(oldSelf.slotsPerNode) && self.slotsPerNode == oldSelf.slotsPerNode : !has(oldSelf.slotsPerNode))
                   message: >-
-                    train, volume, outputDir, hostfilePath and slotsPerNode cannot be edited. Delete the job and
+                    train, parallelism, volume, outputDir, hostfilePath and slotsPerNode cannot be edited. Delete the job and
                     apply it again; it resumes from its checkpoint
                 - rule: >-
                     self.?suspend.orValue(false) || oldSelf.?suspend.orValue(false) ||
@@ -98,14 +109,23 @@ spec:
                   x-kubernetes-validations: [{rule: self == 0, message: not built yet. Remove it}]
                 parallelism:
                   type: object
-                  description: How the model is split. Only data parallelism is built, which needs no setting.
+                  description: How the model is split. Data parallelism takes the ranks that remain.
                   properties:
-                    tensor: &degree
+                    tensor:
                       type: integer
-                      description: Not built yet, so it must be 1.
-                      x-kubernetes-validations: [{rule: self == 1, message: not built yet. Remove it}]
-                    pipeline: *degree
-                    expert: *degree
+                      minimum: 1
+                      maximum: 65536
+                      description: Ranks that share each layer. Default is 1.
+                    pipeline:
+                      type: integer
+                      minimum: 1
+                      maximum: 65536
+                      description: Stages that the layers are dealt to. Default is 1.
+                    expert:
+                      type: integer
+                      minimum: 1
+                      maximum: 65536
+                      description: Data-parallel ranks that share the experts. Default is 1.
                     auto: &off
                       type: boolean
                       description: Not built yet, so it must be false.

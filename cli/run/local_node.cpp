@@ -40,7 +40,7 @@ Child start_agent(const JobSpec& job, const link::JobIdentity& identity, const S
         "--key-file=" + key_file.string(), formatted("--slots={}", job.slots_per_node),
         formatted("--cores={}", std::max(1, usable_cores() / job.nodes)), "--hostfile=" + hostfile.string(),
         "--", find_program("deepscale-trainer")},
-       {{kTrainVariable, to_text(job.train_json)}, {kOutputVariable, job.output_dir}},
+       {{kTrainVariable, to_text(job.train_json)}, {kParallelismVariable, to_text(job.parallelism_json)}, {kOutputVariable, job.output_dir}},
        {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, output.get()}}});
 }
 

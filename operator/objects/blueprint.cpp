@@ -93,6 +93,7 @@ void add_variables(Json& container, const JobSpec& job) {
   variables.push_back(
       {{"name", "DEEPSCALE_CORES"}, {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.cpu"}}}}}});
   variables.push_back({{"name", kTrainVariable}, {"value", literal(to_text(job.train_json))}});
+  variables.push_back({{"name", kParallelismVariable}, {"value", to_text(job.parallelism_json)}});
   variables.push_back(
       {{"name", kOutputVariable}, {"value", literal(path_in(container, job.output_dir).string())}});
   if (job.gpus_per_node > 0) variables.push_back({{"name", kDeviceVariable}, {"value", "cuda"}});

@@ -111,9 +111,6 @@ void refuse_unbuilt(const Fields& spec, int nodes) {
   spec.refuse_unbuilt("minNodes", nodes);
   spec.refuse_unbuilt("spareNodes", 0);
   for (const char* key : {"launcher", "inputs", "deepspeedConfig", "resumeFrom"}) spec.refuse_unbuilt(key);
-  const Fields parallelism = spec.object("parallelism", {"tensor", "pipeline", "expert", "auto"});
-  for (const char* key : {"tensor", "pipeline", "expert"}) parallelism.refuse_unbuilt(key, 1);
-  parallelism.refuse_unbuilt("auto", false);
   const Fields placement = spec.object("placement", {"mode", "within", "pipelineWeight"});
   placement.choice("mode", {"Pin", "Order"}, "Pin");
   placement.refuse_unbuilt("mode", "Pin");
@@ -140,6 +137,8 @@ JobSpec parse_job(const Json& job) {
   result.pod_template = spec.raw("template");
   parse_size(spec, result);
   refuse_unbuilt(spec, result.nodes);
+  result.parallelism_json = spec.raw("parallelism");
+  result.layout = parse_layout(result.parallelism_json, result.ranks());
   result.volume = parse_volume(spec);
   result.output_dir = spec.text("outputDir", "runs/" + result.name);
   result.hostfile_path = spec.text("hostfilePath", "/etc/deepscale/hostfile");
@@ -151,7 +150,7 @@ JobSpec parse_job(const Json& job) {
   }
   if (!spec.has("train")) spec.fail("train", "is required. Running your own program is not built yet");
   result.train_json = spec.raw("train");
-  result.train = parse_train_spec(result.train_json, result.ranks());
+  result.train = parse_train_spec(result.train_json, result.layout);
   return result;
 }
 

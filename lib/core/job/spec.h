@@ -30,6 +30,7 @@ struct JobSpec {
   int nodes = 1;
   int slots_per_node = 1;
   int gpus_per_node = 0;  ///< The training container's GPU limit.
+  Layout layout;
   std::optional<VolumeSpec> volume;
   std::string output_dir;
   std::string hostfile_path;
@@ -38,6 +39,7 @@ struct JobSpec {
   std::optional<Seconds> ttl_after_finished;
   TrainSpec train;
   Json train_json;    ///< `spec.train` as written, which is how the trainer gets it.
+  Json parallelism_json;  ///< Likewise.
   Json pod_template;  ///< Null if there is none.
 
   int ranks() const { return nodes * slots_per_node; }

@@ -73,7 +73,27 @@ void check_batch(const Fields& train, const TrainSpec& spec, int64_t ranks) {
 
 }  // namespace
 
-TrainSpec parse_train_spec(const Json& train, int64_t ranks) {
+Layout parse_layout(const Json& parallelism, int ranks) {
+  const Fields fields(parallelism, "spec.parallelism");
+  fields.allow_only({"tensor", "pipeline", "expert", "auto"});
+  fields.refuse_unbuilt("auto", false);
+  const int64_t tensor = fields.integer("tensor", 1, 1);
+  const int64_t pipeline = fields.integer("pipeline", 1, 1);
+  if (ranks % (tensor * pipeline) != 0) {
+    fields.fail(tensor > 1 ? "tensor" : "pipeline",
+                formatted("tensor {} times pipeline {} does not divide the job's {}. Use a multiple of {} ranks", tensor,
+                          pipeline, count_of(ranks, "rank"), tensor * pipeline));
+  }
+  const Layout layout{static_cast<int>(ranks / (tensor * pipeline)), static_cast<int>(tensor), static_cast<int>(pipeline),
+                      static_cast<int>(fields.integer("expert", 1, 1))};
+  if (layout.data % layout.expert != 0) {
+    fields.fail("expert", formatted("{} does not divide the {} that tensor and pipeline leave", layout.expert,
+                                    count_of(layout.data, "data-parallel rank")));
+  }
+  return layout;
+}
+
+TrainSpec parse_train_spec(const Json& train, const Layout& layout) {
   const Fields fields(train, "spec.train");
   fields.allow_only({"model", "data", "steps", "epochs", "globalBatchSize", "microBatchSize", "optimizer",
                      "precision", "lossScale", "zero", "recompute", "checkpoint", "seed", "resume"});
@@ -91,7 +111,8 @@ TrainSpec parse_train_spec(const Json& train, int64_t ranks) {
   spec.steps = fields.integer("steps", 1);
   spec.global_batch_size = fields.integer("globalBatchSize", 1);
   spec.micro_batch_size = fields.integer("microBatchSize", 1, spec.micro_batch_size);
-  check_batch(fields, spec, ranks);
+  spec.layout = layout;
+  check_batch(fields, spec, layout.data);
   spec.optimizer = parse_optimizer(fields);
   spec.precision = parse_precision(fields);
   const Fields checkpoint = fields.object("checkpoint", {"everySteps", "keep"});

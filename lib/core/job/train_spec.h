@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/json.h"
+#include "core/layout/grid.h"
 
 namespace deepscale {
 
@@ -29,6 +30,7 @@ enum class Precision { kFp32, kBf16 };
 /// `spec.train`: what the built-in trainer is to do.
 struct TrainSpec {
   Json model;  ///< A folder or a preset's name, or the fields of a config.json.
+  Layout layout;
   DataSpec data;
   int64_t steps = 0;
   int64_t global_batch_size = 0;
@@ -41,7 +43,10 @@ struct TrainSpec {
   bool force_resume = false;
 };
 
-/// Reads and checks `spec.train` for a job of `ranks` ranks. Throws InputError.
-TrainSpec parse_train_spec(const Json& train, int64_t ranks);
+/// Reads `spec.parallelism` for a job of `ranks` ranks. Throws InputError.
+Layout parse_layout(const Json& parallelism, int ranks);
+
+/// Reads and checks `spec.train`. Throws InputError.
+TrainSpec parse_train_spec(const Json& train, const Layout& layout);
 
 }  // namespace deepscale

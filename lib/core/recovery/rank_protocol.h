@@ -11,6 +11,8 @@ namespace deepscale {
 inline constexpr const char* kEventsVariable = "DEEPSCALE_EVENTS_FD";
 /// `spec.train` as JSON.
 inline constexpr const char* kTrainVariable = "DEEPSCALE_TRAIN";
+/// `spec.parallelism` as JSON.
+inline constexpr const char* kParallelismVariable = "DEEPSCALE_PARALLELISM";
 /// The same for every attempt of one job, and for no other job.
 inline constexpr const char* kRunVariable = "DEEPSCALE_RUN_ID";
 inline constexpr const char* kOutputVariable = "DEEPSCALE_OUTPUT_DIR";

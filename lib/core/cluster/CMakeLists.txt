@@ -1,0 +1,1 @@
+target_sources(deepscale_core PRIVATE node.cpp packing.cpp resources.cpp topology.cpp)

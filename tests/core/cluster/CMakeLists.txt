@@ -1,0 +1,1 @@
+deepscale_test(cluster_test SOURCES cluster_test.cpp USES deepscale_core)
