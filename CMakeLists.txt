@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(DeepScale VERSION 0.1.0 LANGUAGES CXX)
 
 option(DEEPSCALE_TRAINER "Build the trainer, which needs LibTorch" ON)
+option(DEEPSCALE_REQUIRE_CUDA "Fail unless that LibTorch has CUDA" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -24,6 +25,7 @@ add_subdirectory(operator)
 add_subdirectory(trainer-image/agent)
 if(DEEPSCALE_TRAINER)
   add_subdirectory(trainer-image/runtime)
+  include(cmake/Package.cmake)
 endif()
 
 if(BUILD_TESTING)

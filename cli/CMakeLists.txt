@@ -1,8 +1,11 @@
 deepscale_library(cli
-  SOURCES job_file.cpp run/console.cpp run/local_node.cpp run/run.cpp
+  SOURCES export.cpp job_file.cpp programs.cpp run/console.cpp run/local_node.cpp run/run.cpp
   USES deepscale_link deepscale_process deepscale_yaml)
 
 deepscale_program(deepscale COMPONENT cli USES deepscale_cli CLI11::CLI11)
 add_custom_command(TARGET deepscale POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink deepscale $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale)
 install(PROGRAMS $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale TYPE BIN COMPONENT cli)
+
+configure_file(tokenize/deepscale_tokenize.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize COPYONLY)
+install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize TYPE BIN COMPONENT cli)

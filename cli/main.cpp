@@ -1,9 +1,13 @@
 // deepscale: the command line.
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "cli/export.h"
 #include "cli/job_file.h"
+#include "cli/programs.h"
 #include "cli/run/run.h"
 #include "formats/files/file.h"
 
@@ -21,10 +25,30 @@ int main(int argc, char** argv) {
       ->type_name("PATH=VALUE")
       ->allow_extra_args(false);
   run->footer("Example: deepscale run examples/tiny-llama.yaml --set spec.nodes=2");
-  CLI11_PARSE(app, argc, argv);
+
+  std::string checkpoint;
+  std::string folder;
+  std::string tokenizer;
+  CLI::App* exporting = app.add_subcommand("export", "Write a checkpoint's model as transformers loads it");
+  exporting->add_option("checkpoint", checkpoint, "A checkpoint, or a job's output folder for its newest")
+      ->required();
+  exporting->add_option("folder", folder, "Where to write it; must be new or empty")->required();
+  exporting->add_option("--tokenizer", tokenizer, "A folder with the tokenizer. Default: the run's model's");
+  exporting->footer("Example: deepscale export runs/smol/checkpoints/step-300 models/tuned");
+
+  app.add_subcommand("tokenize",
+                     "Turn text or JSON Lines into training data; needs Python with transformers");
 
   try {
-    return cli::run_job(cli::load_job(job_file, settings));
+    if (argc > 1 && std::string_view(argv[1]) == "tokenize") {  // which reads its own flags
+      const std::string program = cli::find_program("deepscale-tokenize");
+      execv(program.c_str(), argv + 1);
+      throw std::system_error(errno, std::generic_category(), program);
+    }
+    CLI11_PARSE(app, argc, argv);
+    if (run->parsed()) return cli::run_job(cli::load_job(job_file, settings));
+    std::cout << cli::export_checkpoint(checkpoint, folder, tokenizer) << '\n';
+    return 0;
   } catch (const fs::filesystem_error& error) {
     std::cerr << "deepscale: " << describe(error) << '\n';
   } catch (const std::exception& error) {

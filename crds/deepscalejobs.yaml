@@ -126,7 +126,7 @@ spec:
                       minimum: 1
                       maximum: 65536
                       description: Data-parallel ranks that share the experts. Default is 1.
-                    auto: &off
+                    auto:
                       type: boolean
                       description: Not built yet, so it must be false.
                       x-kubernetes-validations: [{rule: '!self', message: not built yet. Remove it}]
@@ -211,7 +211,14 @@ spec:
                 train:
                   type: object
                   description: What the built-in trainer does.
-                  required: [model, data, steps, globalBatchSize]
+                  required: [model, data, globalBatchSize]
+                  x-kubernetes-validations:
+                    - rule: has(self.steps) != has(self.epochs)
+                      fieldPath: .steps
+                      message: give exactly one of steps and epochs
+                    - rule: "!has(self.lossScale) || self.?precision.orValue('') == 'fp16'"
+                      fieldPath: .lossScale
+                      message: has no effect unless precision is fp16. Remove it
                   properties:
                     model:
                       x-kubernetes-preserve-unknown-fields: true
@@ -222,33 +229,53 @@ spec:
                       type: object
                       description: The tokens to train on.
                       required: [path]
+                      x-kubernetes-validations:
+                        - rule: '!has(self.validateEverySteps) || has(self.validationPath)'
+                          fieldPath: .validationPath
+                          message: is required with validateEverySteps
                       properties:
                         path:
                           type: string
                           minLength: 1
                           maxLength: 4096
-                          description: A one-dimensional .npy of integers, or a text file, which is read as bytes.
+                          description: >-
+                            A one-dimensional .npy of integers, a Megatron .bin with its .idx, or a text file,
+                            which is read as bytes. NAME.mask.npy beside it leaves tokens out of the loss.
                         sequenceLength:
                           type: integer
                           format: int32
                           minimum: 1
-                          description: Tokens in a sample. Default is the model's context, up to 2048.
+                          description: >-
+                            Tokens in a sample. Default is what the data was packed for, else the model's
+                            context, up to 2048.
                         shuffle:
                           type: boolean
                           description: Whether each epoch is permuted by the seed. Default is true.
-                        validationPath: {type: string, <<: *unbuilt}
-                        validateEverySteps: {type: integer, <<: *unbuilt}
+                        validationPath:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                          description: Data of the same kind, whose whole loss is measured now and then.
+                        validateEverySteps:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          description: Steps between those measurements. Default is checkpoint.everySteps.
                     steps:
                       type: integer
                       format: int32
                       minimum: 1
-                      description: How many optimizer steps to make.
-                    epochs: {type: integer, <<: *unbuilt}
+                      description: How many optimizer steps to make. Give this or epochs.
+                    epochs:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      description: How many passes over the data to make.
                     globalBatchSize:
                       type: integer
                       format: int32
                       minimum: 1
-                      description: Samples in a step, over all ranks. A multiple of microBatchSize times the ranks.
+                      description: Samples in a step. A multiple of microBatchSize times the data-parallel ranks.
                     microBatchSize:
                       type: integer
                       format: int32
@@ -291,25 +318,49 @@ spec:
                       type: string
                       enum: [fp32, bf16, fp16]
                       description: >-
-                        The type to compute in; weights and gradients are kept in fp32. Default is bf16 on GPUs and
-                        fp32 on CPUs. fp16 is not built yet.
-                      x-kubernetes-validations:
-                        - {rule: self != 'fp16', message: fp16 is not built yet. Use bf16 or fp32}
-                    lossScale: &unbuilt-object
+                        The type to compute in; master weights and gradients are kept in fp32. Default is bf16 on
+                        GPUs and fp32 on CPUs.
+                    lossScale:
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
-                      <<: *unbuilt
+                      description: The dynamic loss scale of fp16.
+                      properties:
+                        initial: {type: number, minimum: 1, description: Where it starts. Default is 65536.}
+                        growth: {type: number, minimum: 1, description: Its factor when it grows. Default is 2.}
+                        backoff:
+                          type: number
+                          minimum: 0
+                          exclusiveMinimum: true
+                          maximum: 1
+                          exclusiveMaximum: true
+                          description: Its factor after an overflow. Default is 0.5.
+                        interval:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          description: Steps without an overflow before it grows. Default is 2000.
                     zero:
                       type: object
-                      description: Sharding and offload of the optimizer's state. Not built yet.
+                      description: Shards the model's state over the data-parallel ranks, and offloads it.
+                      x-kubernetes-validations:
+                        - rule: '!self.?offloadParameters.orValue(false) || self.?stage.orValue(0) == 3'
+                          fieldPath: .offloadParameters
+                          message: needs stage 3
                       properties:
                         stage:
                           type: integer
-                          description: Not built yet, so it must be 0.
-                          x-kubernetes-validations: [{rule: self == 0, message: not built yet. Remove it}]
-                        offloadOptimizer: *off
-                        offloadParameters: *off
-                    recompute: *off
+                          minimum: 0
+                          maximum: 3
+                          description: >-
+                            1 shards the optimizer's state, 2 the gradients too, 3 the parameters too. Default is 0.
+                        offloadOptimizer:
+                          type: boolean
+                          description: Keeps the optimizer's state on the host, and updates there.
+                        offloadParameters:
+                          type: boolean
+                          description: Keeps the parameters on the host between their uses.
+                    recompute:
+                      type: boolean
+                      description: Makes each layer's activations again in the backward pass, instead of keeping them.
                     checkpoint:
                       type: object
                       description: When the state is saved. The last step always is.
@@ -328,7 +379,7 @@ spec:
                       type: integer
                       format: int64
                       minimum: 0
-                      description: Decides the initial weights and the shuffle. Default is 0.
+                      description: Decides the initial weights, the shuffle and dropout. Default is 0.
                     resume:
                       type: string
                       enum: [auto, force]
@@ -342,7 +393,10 @@ spec:
                     An ordinary pod template. Its first container trains, and needs no image or command. Give
                     resources, tolerations, selectors and sidecars here.
                 launcher: {type: string, <<: *unbuilt}
-                inputs: *unbuilt-object
+                inputs: &unbuilt-object
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  <<: *unbuilt
                 deepspeedConfig: *unbuilt-object
                 resumeFrom: *unbuilt-object
             status:

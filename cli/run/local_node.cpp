@@ -4,28 +4,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "cli/programs.h"
 #include "core/format.h"
 #include "link/signing.h"
 #include "process/cores.h"
 
 namespace deepscale::cli {
 namespace {
-
-/// Beside this program if it is there, else on the PATH.
-std::string find_program(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  const std::string folders =
-      fs::read_symlink("/proc/self/exe").parent_path().string() + ":" + (path ? path : "");
-  for (size_t begin = 0; begin < folders.size();) {
-    const size_t end = std::min(folders.find(':', begin), folders.size());
-    const fs::path candidate = fs::path(folders.substr(begin, end - begin)) / name;
-    if (access(candidate.c_str(), X_OK) == 0) return candidate;
-    begin = end + 1;
-  }
-  throw InputError(
-      formatted("{} is neither beside deepscale nor on the PATH. Build it with ./dev build", name));
-}
 
 Child start_agent(const JobSpec& job, const link::JobIdentity& identity, const ScratchFolder& scratch,
                   const Endpoint& endpoint, const Descriptor& output) {
@@ -40,7 +25,9 @@ Child start_agent(const JobSpec& job, const link::JobIdentity& identity, const S
         "--key-file=" + key_file.string(), formatted("--slots={}", job.slots_per_node),
         formatted("--cores={}", std::max(1, usable_cores() / job.nodes)), "--hostfile=" + hostfile.string(),
         "--", find_program("deepscale-trainer")},
-       {{kTrainVariable, to_text(job.train_json)}, {kParallelismVariable, to_text(job.parallelism_json)}, {kOutputVariable, job.output_dir}},
+       {{kTrainVariable, to_text(job.train_json)},
+        {kParallelismVariable, to_text(job.parallelism_json)},
+        {kOutputVariable, job.output_dir}},
        {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, output.get()}}});
 }
 

@@ -2,8 +2,9 @@ deepscale_library(core
   SOURCES
     clock.cpp format.cpp json.cpp text.cpp
     job/fields.cpp job/spec.cpp job/train_spec.cpp
-    model/config.cpp model/presets.cpp model/shapes.cpp
+    layout/fit.cpp layout/footprint.cpp layout/pipeline.cpp
+    model/box.cpp model/config.cpp model/config_reader.cpp model/presets.cpp model/rope.cpp model/shapes.cpp
     recovery/agent_state.cpp recovery/policy.cpp
-    training/identity.cpp training/random.cpp training/schedule.cpp
+    training/gradient_scaling.cpp training/identity.cpp training/random.cpp training/schedule.cpp
   USES nlohmann_json::nlohmann_json)
 add_subdirectory(cluster)

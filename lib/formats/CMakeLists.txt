@@ -5,7 +5,7 @@ deepscale_library(formats
     files/checksum.cpp files/file.cpp files/json_file.cpp
     model/export.cpp model/model_source.cpp
     output/checkpoint.cpp output/generation.cpp output/manifest.cpp output/metrics.cpp
-    tensors/safetensors.cpp tensors/token_file.cpp
+    tensors/dataset.cpp tensors/safetensors.cpp tensors/token_file.cpp
   USES deepscale_core)
 target_include_directories(deepscale_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 

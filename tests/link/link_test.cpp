@@ -114,9 +114,9 @@ TEST(ReplayGuard, ForgetsANonceOnlyAfterItsChallengeHasExpired) {
 class QuietFleet : public testing::Test {
  protected:
   void SetUp() override {
-    std::vector<Endpoint> endpoints;
+    std::vector<Endpoint> endpoints(20);
     for (int i = 0; i < 20; ++i) {
-      endpoints.push_back(agents.emplace_back(std::make_unique<StandIn>(std::to_string(i)))->endpoint());
+      endpoints[i] = agents.emplace_back(std::make_unique<StandIn>(std::to_string(i)))->endpoint();
     }
     fleet.direct(kJob, endpoints, {Directive::Kind::kRun, 1, endpoints});
     ASSERT_TRUE(eventually([&] {

@@ -39,7 +39,7 @@ int supervise(const Options& options) {
       },
       [&](const std::string&, const Json& request) -> Json {
         const auto inquiry = request.get<link::Inquiry>();
-        const AgentStatus status = board.take(inquiry);
+        Json status = board.take(inquiry);
         if (inquiry.directive) waiter.wake();
         return status;
       });

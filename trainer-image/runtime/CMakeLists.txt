@@ -4,13 +4,21 @@ deepscale_library(runtime PREFIX deepscale
   SOURCES
     checkpoint/checkpointer.cpp checkpoint/state_io.cpp
     device/device.cpp
-    distributed/environment.cpp distributed/gloo.cpp distributed/group.cpp distributed/rendezvous.cpp
-    model/decoder.cpp model/initial_weights.cpp model/layers.cpp
-    optimizer/adamw.cpp
-    parallel/block_state.cpp parallel/data_parallel.cpp
-    training/batches.cpp training/events.cpp training/rank_main.cpp training/training_run.cpp
+    distributed/environment.cpp distributed/gloo.cpp distributed/group.cpp distributed/mesh.cpp
+    distributed/rendezvous.cpp distributed/world.cpp
+    memory/memory_optimizer.cpp
+    model/attention.cpp model/block.cpp model/decoder.cpp model/initial_weights.cpp model/layers.cpp
+    model/mixture.cpp model/rotary.cpp
+    optimizer/adamw.cpp optimizer/bucket.cpp optimizer/zero_optimizer.cpp
+    parallel/collectives.cpp parallel/expert.cpp parallel/model_parallel.cpp parallel/pipeline.cpp
+    parallel/stage_link.cpp parallel/tensor.cpp
+    training/batches.cpp training/distributed_trainer.cpp training/events.cpp training/llm_trainer.cpp
+    training/rank_main.cpp training/training_run.cpp
   USES deepscale_formats torch
-  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/types.h>)
+  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
+# LibTorch's headers take seconds to parse and instantiate even when precompiled, so files share that.
+set_target_properties(deepscale_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_source_files_properties(distributed/gloo.cpp distributed/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(deepscale_runtime PROPERTIES OUTPUT_NAME deepscale)
 target_compile_definitions(deepscale_runtime PUBLIC USE_DISTRIBUTED USE_C10D_GLOO)
 
@@ -22,6 +30,8 @@ target_link_libraries(deepscale_runtime PRIVATE OpenMP::OpenMP_CXX)
 if(TARGET torch_cuda)
   target_sources(deepscale_runtime PRIVATE distributed/nccl.cpp)
   target_compile_definitions(deepscale_runtime PRIVATE DEEPSCALE_CUDA USE_C10D_NCCL)
+elseif(DEEPSCALE_REQUIRE_CUDA)
+  message(FATAL_ERROR "The LibTorch in ${TORCH_INSTALL_PREFIX} has no CUDA. docker/create-environment.sh makes one that has.")
 endif()
 
 find_path(GLOO_INCLUDE_DIR gloo/context.h HINTS ${TORCH_INSTALL_PREFIX}/include NO_DEFAULT_PATH)

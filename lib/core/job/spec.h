@@ -38,9 +38,9 @@ struct JobSpec {
   bool suspend = false;
   std::optional<Seconds> ttl_after_finished;
   TrainSpec train;
-  Json train_json;    ///< `spec.train` as written, which is how the trainer gets it.
+  Json train_json;        ///< `spec.train` as written, which is how the trainer gets it.
   Json parallelism_json;  ///< Likewise.
-  Json pod_template;  ///< Null if there is none.
+  Json pod_template;      ///< Null if there is none.
 
   int ranks() const { return nodes * slots_per_node; }
 };

@@ -2,23 +2,26 @@
 
 #include <algorithm>
 
+#include "core/error.h"
 #include "core/format.h"
 #include "core/job/fields.h"
-#include "core/model/config.h"
+#include "core/layout/fit.h"
 #include "core/text.h"
 
 namespace deepscale {
 namespace {
 
-DataSpec parse_data(const Fields& train) {
+DataSpec parse_data(const Fields& train, int64_t checkpoint_every_steps) {
   const Fields data =
       train.object("data", {"path", "sequenceLength", "shuffle", "validationPath", "validateEverySteps"});
-  data.refuse_unbuilt("validationPath");
-  data.refuse_unbuilt("validateEverySteps");
   DataSpec spec;
   spec.path = data.text("path");
   if (data.has("sequenceLength")) spec.sequence_length = data.integer("sequenceLength", 1);
   spec.shuffle = data.flag("shuffle", spec.shuffle);
+  if (data.has("validationPath") || data.has("validateEverySteps")) {
+    spec.validation_path = data.text("validationPath");
+    spec.validate_every_steps = data.integer("validateEverySteps", 1, checkpoint_every_steps);
+  }
   return spec;
 }
 
@@ -45,19 +48,30 @@ OptimizerSpec parse_optimizer(const Fields& train) {
 
 std::optional<Precision> parse_precision(const Fields& train) {
   const std::string name = train.choice("precision", {"fp32", "bf16", "fp16"}, "");
-  if (name == "fp16") train.fail("precision", "fp16 is not built yet. Use bf16 or fp32");
   if (name.empty()) return std::nullopt;
-  return name == "bf16" ? Precision::kBf16 : Precision::kFp32;
+  return name == "fp32" ? Precision::kFp32 : name == "bf16" ? Precision::kBf16 : Precision::kFp16;
 }
 
-void refuse_unbuilt(const Fields& train) {
-  train.refuse_unbuilt("epochs");
-  train.refuse_unbuilt("lossScale");
-  train.refuse_unbuilt("recompute", false);
-  const Fields zero = train.object("zero", {"stage", "offloadOptimizer", "offloadParameters"});
-  zero.refuse_unbuilt("stage", 0);
-  zero.refuse_unbuilt("offloadOptimizer", false);
-  zero.refuse_unbuilt("offloadParameters", false);
+LossScaleSpec parse_loss_scale(const Fields& train, std::optional<Precision> precision) {
+  if (train.has("lossScale") && precision != Precision::kFp16) {
+    train.fail("lossScale", "has no effect unless precision is fp16. Remove it");
+  }
+  const Fields fields = train.object("lossScale", {"initial", "growth", "backoff", "interval"});
+  LossScaleSpec spec;
+  spec = {fields.positive("initial", spec.initial), fields.positive("growth", spec.growth),
+          fields.positive("backoff", spec.backoff), fields.integer("interval", 1, spec.interval)};
+  if (spec.initial < 1) fields.fail("initial", "must be 1 or more");
+  if (spec.growth < 1) fields.fail("growth", "must be 1 or more");
+  if (spec.backoff >= 1) fields.fail("backoff", "must be below 1");
+  return spec;
+}
+
+ZeroSpec parse_zero(const Fields& train) {
+  const Fields fields = train.object("zero", {"stage", "offloadOptimizer", "offloadParameters"});
+  const ZeroSpec zero{static_cast<int>(fields.integer("stage", 0, 0, 3)),
+                      fields.flag("offloadOptimizer", false), fields.flag("offloadParameters", false)};
+  if (zero.offload_parameters && zero.stage < 3) fields.fail("offloadParameters", "needs stage 3");
+  return zero;
 }
 
 void check_batch(const Fields& train, const TrainSpec& spec, int64_t ranks) {
@@ -67,7 +81,7 @@ void check_batch(const Fields& train, const TrainSpec& spec, int64_t ranks) {
   train.fail(
       "globalBatchSize",
       formatted("{} does not divide into micro-batches of {} on {}. Use a multiple of {}, such as {}{}",
-                spec.global_batch_size, spec.micro_batch_size, count_of(ranks, "rank"), unit,
+                spec.global_batch_size, spec.micro_batch_size, count_of(ranks, "data-parallel rank"), unit,
                 below > 0 ? formatted("{} or ", below) : "", below + unit));
 }
 
@@ -79,16 +93,14 @@ Layout parse_layout(const Json& parallelism, int ranks) {
   fields.refuse_unbuilt("auto", false);
   const int64_t tensor = fields.integer("tensor", 1, 1);
   const int64_t pipeline = fields.integer("pipeline", 1, 1);
-  if (ranks % (tensor * pipeline) != 0) {
-    fields.fail(tensor > 1 ? "tensor" : "pipeline",
-                formatted("tensor {} times pipeline {} does not divide the job's {}. Use a multiple of {} ranks", tensor,
-                          pipeline, count_of(ranks, "rank"), tensor * pipeline));
-  }
-  const Layout layout{static_cast<int>(ranks / (tensor * pipeline)), static_cast<int>(tensor), static_cast<int>(pipeline),
-                      static_cast<int>(fields.integer("expert", 1, 1))};
-  if (layout.data % layout.expert != 0) {
-    fields.fail("expert", formatted("{} does not divide the {} that tensor and pipeline leave", layout.expert,
-                                    count_of(layout.data, "data-parallel rank")));
+  const int64_t expert = fields.integer("expert", 1, 1);
+  const Layout layout{static_cast<int>(ranks / (tensor * pipeline)), static_cast<int>(tensor),
+                      static_cast<int>(pipeline), static_cast<int>(expert)};
+  if (ranks % (tensor * pipeline) != 0 || layout.data % expert != 0) {
+    throw InputError(
+        formatted("spec.parallelism: tensor {} * pipeline {} * expert {} does not divide the job's {}. {}",
+                  tensor, pipeline, expert, count_of(ranks, "rank"),
+                  suggest_layout(ranks, layout, [](const Layout&) { return true; })));
   }
   return layout;
 }
@@ -97,29 +109,35 @@ TrainSpec parse_train_spec(const Json& train, const Layout& layout) {
   const Fields fields(train, "spec.train");
   fields.allow_only({"model", "data", "steps", "epochs", "globalBatchSize", "microBatchSize", "optimizer",
                      "precision", "lossScale", "zero", "recompute", "checkpoint", "seed", "resume"});
-  refuse_unbuilt(fields);
 
   TrainSpec spec;
+  spec.layout = layout;
+  const Fields checkpoint = fields.object("checkpoint", {"everySteps", "keep"});
+  spec.checkpoint_every_steps = checkpoint.integer("everySteps", 1, spec.checkpoint_every_steps);
+  spec.checkpoints_kept = checkpoint.integer("keep", 1, spec.checkpoints_kept);
+  spec.data = parse_data(fields, spec.checkpoint_every_steps);
+  if (fields.has("steps") == fields.has("epochs"))
+    fields.fail("steps", "give exactly one of steps and epochs");
+  spec.steps = fields.integer("steps", 1, 0);
+  spec.epochs = fields.integer("epochs", 1, 0);
+  spec.global_batch_size = fields.integer("globalBatchSize", 1);
+  spec.micro_batch_size = fields.integer("microBatchSize", 1, spec.micro_batch_size);
+  check_batch(fields, spec, layout.data);
+  spec.optimizer = parse_optimizer(fields);
+  spec.precision = parse_precision(fields);
+  spec.loss_scale = parse_loss_scale(fields, spec.precision);
+  spec.zero = parse_zero(fields);
+  spec.recompute = fields.flag("recompute", false);
+  spec.seed = fields.integer("seed", 0, spec.seed, INT64_MAX);
+  spec.force_resume = fields.choice("resume", {"auto", "force"}, "auto") == "force";
+
   spec.model = fields.raw("model");
   if (spec.model.is_object()) {
-    parse_inline_model(spec.model);
+    check_layout(parse_inline_model(spec.model), spec);
   } else if (text_at(train, "model").empty()) {
     fields.fail("model",
                 "must be a Hugging Face folder, the name of a preset, or the fields of a config.json");
   }
-  spec.data = parse_data(fields);
-  spec.steps = fields.integer("steps", 1);
-  spec.global_batch_size = fields.integer("globalBatchSize", 1);
-  spec.micro_batch_size = fields.integer("microBatchSize", 1, spec.micro_batch_size);
-  spec.layout = layout;
-  check_batch(fields, spec, layout.data);
-  spec.optimizer = parse_optimizer(fields);
-  spec.precision = parse_precision(fields);
-  const Fields checkpoint = fields.object("checkpoint", {"everySteps", "keep"});
-  spec.checkpoint_every_steps = checkpoint.integer("everySteps", 1, spec.checkpoint_every_steps);
-  spec.checkpoints_kept = checkpoint.integer("keep", 1, spec.checkpoints_kept);
-  spec.seed = fields.integer("seed", 0, spec.seed, INT64_MAX);
-  spec.force_resume = fields.choice("resume", {"auto", "force"}, "auto") == "force";
   return spec;
 }
 

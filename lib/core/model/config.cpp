@@ -1,164 +1,305 @@
+// Each family's config.json, as settings of the one decoder.
+
 #include "core/model/config.h"
 
-#include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "core/format.h"
-#include "core/job/fields.h"
+#include "core/model/config_reader.h"
 
 namespace deepscale {
 namespace {
 
-// Far above any real model, and low enough that no product of sizes overflows.
-constexpr int64_t kMostChannels = 1 << 20;
-constexpr int64_t kMostLayers = 4096;
-constexpr int64_t kMostTokens = 1 << 24;
-
-/// transformers 4 writes `rope_theta` and `rope_scaling`; 5 writes both into `rope_parameters`.
-Fields rope_fields(const Fields& config) {
-  return config.object(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+/// What llama shares with its descendants.
+void read_llama_trunk(ConfigReader& in, int64_t intermediate, int64_t context, double norm_eps) {
+  ModelConfig& model = in.model();
+  model.names = {.base = "model.",
+                 .embedding = "model.embed_tokens",
+                 .layers = "model.layers",
+                 .final_norm = "model.norm",
+                 .head = "lm_head",
+                 .attention_norm = "input_layernorm",
+                 .attention = "self_attn",
+                 .query = "q_proj",
+                 .key = "k_proj",
+                 .value = "v_proj",
+                 .attention_output = "o_proj",
+                 .mlp_norm = "post_attention_layernorm",
+                 .gate = "mlp.gate_proj",
+                 .up = "mlp.up_proj",
+                 .down = "mlp.down_proj"};
+  model.vocabulary = in.size("vocab_size", 32000);
+  model.hidden = model.embedding_size = in.size("hidden_size", 4096);
+  model.intermediate = in.size("intermediate_size", intermediate);
+  model.layers = in.size("num_hidden_layers", 32);
+  // Rotary positions have no end, so the context is no part of the model's structure.
+  model.context = in.fields().integer("max_position_embeddings", 1, context);
+  in.pass_over({"max_position_embeddings"});
+  model.norm_eps = in.number("rms_norm_eps", norm_eps);
+  model.tied_embeddings = in.flag("tie_word_embeddings", false);
+  model.dropout.attention = in.noise("attention_dropout", 0);
+  in.read_heads("num_attention_heads", 32);
+  in.read_activation("hidden_act", "silu");
+  in.read_deviation("initializer_range");
+  in.read_padding_token({});
+  in.refuse_unbuilt("partial_rotary_factor", 1);
+  rope_fields(in.fields()).refuse_unbuilt("partial_rotary_factor", 1);
 }
 
-RopeConfig parse_rope(const Fields& config, int64_t context) {
-  const Fields fields = rope_fields(config);
-  config.refuse_unbuilt("partial_rotary_factor", 1);
-  fields.refuse_unbuilt("partial_rotary_factor", 1);
-  RopeConfig rope;
-  rope.theta = fields.positive("rope_theta", config.positive("rope_theta", rope.theta));
-  const char* type_key = fields.has("rope_type") ? "rope_type" : "type";
-  rope.type = fields.text(type_key, rope.type);
-  if (rope.type == "default") return rope;
-  if (rope.type != "linear" && rope.type != "llama3") {
-    fields.fail(type_key, formatted("{} is not built yet. Use default, linear or llama3", rope.type));
+void read_grouped_attention(ConfigReader& in, int64_t key_value_heads, double theta) {
+  AttentionConfig& attention = in.model().attention;
+  attention.key_value_heads = in.size("num_key_value_heads", key_value_heads);
+  if (attention.heads % attention.key_value_heads != 0) {
+    in.fields().fail("num_key_value_heads", formatted("{} does not divide num_attention_heads, which is {}",
+                                                      attention.key_value_heads, attention.heads));
   }
-  rope.factor = fields.positive("factor");
-  if (rope.type == "linear") return rope;
-  rope.low_frequency_factor = fields.positive("low_freq_factor");
-  rope.high_frequency_factor = fields.positive("high_freq_factor");
-  if (rope.high_frequency_factor <= rope.low_frequency_factor) {
-    fields.fail("high_freq_factor", "must be above low_freq_factor");
-  }
-  rope.original_context = fields.integer("original_max_position_embeddings", 1, context);
-  return rope;
+  attention.head_size = attention.value_size = in.size("head_dim", attention.head_size);
+  attention.scale = 1 / std::sqrt(attention.head_size);
+  in.read_rope(attention.head_size, "rope_theta", theta);
 }
 
-void parse_heads(const Fields& fields, ModelConfig& model) {
-  model.heads = fields.integer("num_attention_heads", 1, 32, kMostLayers);
-  if (model.hidden % model.heads != 0) {
-    fields.fail("num_attention_heads",
-                formatted("{} does not divide hidden_size, which is {}", model.heads, model.hidden));
+void read_experts_per_token(ConfigReader& in, std::optional<int64_t> fallback) {
+  MixtureConfig& mixture = in.model().mixture;
+  mixture.per_token = in.size("num_experts_per_tok", fallback);
+  const int64_t choices = mixture.experts / mixture.groups * mixture.groups_per_token;
+  if (mixture.per_token > choices) {
+    in.fields().fail("num_experts_per_tok",
+                     formatted("is more than the {} experts that a token can choose from", choices));
   }
-  model.key_value_heads = fields.integer("num_key_value_heads", 1, model.heads);
-  if (model.heads % model.key_value_heads != 0) {
-    fields.fail("num_key_value_heads", formatted("{} does not divide num_attention_heads, which is {}",
-                                                 model.key_value_heads, model.heads));
+}
+
+void read_llama(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  read_llama_trunk(in, 11008, 2048, 1e-6);
+  read_grouped_attention(in, model.attention.heads, 1e4);
+  model.names.architecture = "LlamaForCausalLM";
+  model.attention.bias = in.flag("attention_bias", false);
+  model.mlp_bias = in.flag("mlp_bias", false);
+  in.refuse_unbuilt("rope_interleaved", false);
+  in.pass_over({"is_llama_config", "transformers.js_config"});
+}
+
+void read_mixtral(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  read_llama_trunk(in, 14336, 131072, 1e-5);
+  read_grouped_attention(in, model.source.contains("num_key_value_heads") ? model.attention.heads : 8, 1e6);
+  model.names.architecture = "MixtralForCausalLM";
+  model.names.mixture = "block_sparse_moe";
+  model.names.expert_gate = "w1";
+  model.names.expert_up = "w3";
+  model.names.expert_down = "w2";
+  model.attention.window = in.size_or_zero("sliding_window", 0);
+  model.mixture = {.experts = in.size("num_local_experts", 8, "num_experts"),
+                   .intermediate = model.intermediate,
+                   .normalize = true,
+                   .loss_coefficient = in.noise("router_aux_loss_coef", 0.001)};
+  read_experts_per_token(in, 2);
+  in.refuse_unbuilt("router_jitter_noise", 0);
+  in.pass_over({"output_router_logits"});
+}
+
+void read_latent_attention(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  AttentionConfig& attention = model.attention;
+  const int64_t turning = in.size("qk_rope_head_dim", 64);
+  attention.head_size = in.size("qk_nope_head_dim", 128) + turning;
+  attention.value_size = in.size("v_head_dim", 128);
+  attention.key_value_rank = in.size("kv_lora_rank", 512);
+  attention.query_rank = in.size_or_zero("q_lora_rank", 1536);
+  attention.bias = in.flag("attention_bias", false);
+  in.read_rope(turning, "rope_theta", 1e4);
+  model.rope.adjacent_pairs = true;
+  attention.scale = model.rope.softmax_scale / std::sqrt(attention.head_size);
+  in.refuse_unbuilt("num_key_value_heads", attention.heads);
+  in.pass_over({"head_dim"});
+}
+
+void read_deepseek_v2(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  read_llama_trunk(in, 11008, 2048, 1e-6);
+  read_latent_attention(in);
+  model.names.architecture = "DeepseekV2ForCausalLM";
+  model.names.mixture = "mlp";
+  model.names.expert_gate = "gate_proj";
+  model.names.expert_up = "up_proj";
+  model.names.expert_down = "down_proj";
+  model.mlp_bias = in.flag("mlp_bias", false);
+
+  MixtureConfig& mixture = model.mixture;
+  mixture.experts = in.size("n_routed_experts", 64);
+  mixture.intermediate = in.size("moe_intermediate_size", 1407);
+  mixture.shared_intermediate = mixture.intermediate * in.size("n_shared_experts", 2);
+  mixture.dense_layers = in.size_or_zero("first_k_dense_replace", 0);
+  mixture.output_scale = in.number("routed_scaling_factor", 1);
+  if (in.choice("topk_method", {"greedy", "group_limited_greedy"}) != "greedy") {
+    mixture.groups = in.size("n_group", {});
+    mixture.groups_per_token = in.size("topk_group", {});
+    if (mixture.experts % mixture.groups != 0 || mixture.groups_per_token > mixture.groups) {
+      in.fields().fail("n_group", "must divide n_routed_experts, and be at least topk_group");
+    }
   }
-  model.head_size = fields.integer("head_dim", 1, model.hidden / model.heads, kMostLayers);
-  if (model.head_size % 2 != 0) {
-    fields.fail("head_dim", formatted("is {} (hidden_size over num_attention_heads unless given), but rotary "
-                                      "embeddings need an even number",
-                                      model.head_size));
+  read_experts_per_token(in, {});
+  mixture.loss_coefficient = in.noise("aux_loss_alpha", 0.001) / mixture.per_token;
+  in.refuse_unbuilt("moe_layer_freq", 1);
+  in.refuse_unbuilt("norm_topk_prob", false);
+  in.refuse_unbuilt("scoring_func", "softmax");
+  in.refuse_unbuilt("seq_aux", true);
+  // DeepSeek's own folders name code of their own, which computes the same as transformers'.
+  in.pass_over({"n_group", "topk_group", "ep_size", "auto_map"});
+  model.source.erase("auto_map");
+}
+
+void read_gpt2(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  model.names = {.architecture = "GPT2LMHeadModel",
+                 .base = "transformer.",
+                 .embedding = "transformer.wte",
+                 .positions = "transformer.wpe",
+                 .layers = "transformer.h",
+                 .final_norm = "transformer.ln_f",
+                 .head = "lm_head",
+                 .attention_norm = "ln_1",
+                 .attention = "attn",
+                 .fused_qkv = "c_attn",
+                 .attention_output = "c_proj",
+                 .mlp_norm = "ln_2",
+                 .up = "mlp.c_fc",
+                 .down = "mlp.c_proj"};
+  model.vocabulary = in.size("vocab_size", 50257);
+  model.hidden = model.embedding_size = in.size("n_embd", 768, "hidden_size");
+  model.intermediate = in.size("n_inner", 4 * model.hidden);
+  model.layers = in.size("n_layer", 12, "num_hidden_layers");
+  model.context = in.size("n_positions", 1024, "max_position_embeddings");
+  in.read_heads("n_head", 12, "num_attention_heads");
+  if (!in.flag("scale_attn_weights", true)) model.attention.scale = 1;
+  model.attention.scale_by_layer = in.flag("scale_attn_by_inverse_layer_idx", false);
+  model.attention.bias = model.mlp_bias = model.transposed = true;
+  model.rms_norm = false;
+  model.norm_eps = in.number("layer_norm_epsilon", 1e-5);
+  model.tied_embeddings = in.flag("tie_word_embeddings", true);
+  model.dropout = {in.noise("embd_pdrop", 0.1), in.noise("attn_pdrop", 0.1), in.noise("resid_pdrop", 0.1)};
+  in.read_activation("activation_function", "gelu_new");
+  in.read_deviation("initializer_range");
+  model.output_deviation /= std::sqrt(2 * model.layers);
+  in.refuse_unbuilt("add_cross_attention", false);
+  in.pass_over({"n_ctx", "pad_token_id", "reorder_and_upcast_attn", "summary_activation",
+                "summary_first_dropout", "summary_proj_to_labels", "summary_type", "summary_use_proj",
+                "task_specific_params"});
+}
+
+void read_gpt_neox(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  model.names = {.architecture = "GPTNeoXForCausalLM",
+                 .base = "gpt_neox.",
+                 .embedding = "gpt_neox.embed_in",
+                 .layers = "gpt_neox.layers",
+                 .final_norm = "gpt_neox.final_layer_norm",
+                 .head = "embed_out",
+                 .attention_norm = "input_layernorm",
+                 .attention = "attention",
+                 .fused_qkv = "query_key_value",
+                 .attention_output = "dense",
+                 .mlp_norm = "post_attention_layernorm",
+                 .up = "mlp.dense_h_to_4h",
+                 .down = "mlp.dense_4h_to_h"};
+  model.vocabulary = in.size("vocab_size", 50432);
+  model.hidden = model.embedding_size = in.size("hidden_size", 6144);
+  model.intermediate = in.size("intermediate_size", 24576);
+  model.layers = in.size("num_hidden_layers", 44);
+  model.context = in.fields().integer("max_position_embeddings", 1, 2048);
+  in.read_heads("num_attention_heads", 64);
+  model.attention.bias = in.flag("attention_bias", true);
+  model.attention.fused_by_head = model.mlp_bias = true;
+  const double turning =
+      rope_fields(in.fields())
+          .non_negative("partial_rotary_factor", in.fields().non_negative("rotary_pct", 0.25));
+  if (turning > 1) in.fields().fail("rotary_pct", "must be at most 1");
+  model.structure["rotary_pct"] = turning;
+  in.read_rope(static_cast<int64_t>(model.attention.head_size * turning), "rotary_emb_base", 1e4);
+  if (in.flag("use_parallel_residual", true)) model.residual = ModelConfig::Residual::kParallel;
+  model.rms_norm = false;
+  model.norm_eps = in.number("layer_norm_eps", 1e-5);
+  model.tied_embeddings = in.flag("tie_word_embeddings", false);
+  const double hidden_dropout = in.noise("hidden_dropout", 0);
+  model.dropout = {hidden_dropout, in.noise("attention_dropout", 0), hidden_dropout};
+  in.read_activation("hidden_act", "gelu");
+  in.read_deviation("initializer_range");
+  in.pass_over({"max_position_embeddings", "rotary_pct", "pad_token_id", "classifier_dropout", "is_decoder"});
+}
+
+void read_opt(ConfigReader& in) {
+  ModelConfig& model = in.model();
+  model.names = {.architecture = "OPTForCausalLM",
+                 .base = "model.",
+                 .embedding = "model.decoder.embed_tokens",
+                 .positions = "model.decoder.embed_positions",
+                 .layers = "model.decoder.layers",
+                 .head = "lm_head",
+                 .attention_norm = "self_attn_layer_norm",
+                 .attention = "self_attn",
+                 .query = "q_proj",
+                 .key = "k_proj",
+                 .value = "v_proj",
+                 .attention_output = "out_proj",
+                 .mlp_norm = "final_layer_norm",
+                 .up = "fc1",
+                 .down = "fc2"};
+  model.vocabulary = in.size("vocab_size", 50272);
+  model.hidden = in.size("hidden_size", 768);
+  model.embedding_size = in.size("word_embed_proj_dim", model.hidden);
+  if (model.embedding_size != model.hidden) {
+    model.names.project_in = "model.decoder.project_in";
+    model.names.project_out = "model.decoder.project_out";
   }
+  model.intermediate = in.size("ffn_dim", 3072);
+  model.layers = in.size("num_hidden_layers", 12);
+  model.context = in.size("max_position_embeddings", 2048);
+  model.position_offset = 2;
+  in.read_heads("num_attention_heads", 12);
+  model.attention.bias = model.mlp_bias = in.flag("enable_bias", true);
+  const bool norm_first = in.flag("do_layer_norm_before", true);
+  if (!norm_first) model.residual = ModelConfig::Residual::kPostNorm;
+  if (!in.flag("_remove_final_layer_norm", false) && norm_first)
+    model.names.final_norm = "model.decoder.final_layer_norm";
+  model.rms_norm = false;
+  model.norm_eps = 1e-5;
+  model.tied_embeddings = in.flag("tie_word_embeddings", true);
+  model.dropout = {0, in.noise("attention_dropout", 0), in.noise("dropout", 0.1)};
+  in.read_activation("activation_function", "relu");
+  in.read_deviation("init_std");
+  in.read_padding_token(1);
+  in.refuse_unbuilt("layerdrop", 0);
+  in.refuse_unbuilt("layer_norm_elementwise_affine", true);
+  in.pass_over({"activation_dropout", "prefix"});
+}
+
+ModelConfig read_config(const Json& config, const std::string& path, bool strict) {
+  constexpr std::pair<std::string_view, void (*)(ConfigReader&)> kFamilies[] = {
+      {"llama", read_llama},       {"mixtral", read_mixtral}, {"deepseek_v2", read_deepseek_v2},
+      {"gpt_neox", read_gpt_neox}, {"gpt2", read_gpt2},       {"opt", read_opt}};
+  ConfigReader in(config, path, strict);
+  const std::string type = in.fields().text("model_type");
+  for (const auto& [family, read] : kFamilies) {
+    if (family != type) continue;
+    read(in);
+    if (in.model().source.contains("auto_map")) in.refuse_unbuilt("auto_map");
+    return in.finish();
+  }
+  in.fields().fail(
+      "model_type",
+      type + " is not built yet. The trainer knows llama, mixtral, deepseek_v2, gpt_neox, gpt2 and opt");
 }
 
 }  // namespace
 
-ModelConfig parse_model_config(const Json& config, const std::string& path) {
-  const Fields fields(config, path);
-  if (const std::string type = fields.text("model_type"); type != "llama") {
-    fields.fail("model_type", formatted("{} is not built yet. The trainer knows the llama family", type));
-  }
-  fields.refuse_unbuilt("hidden_act", "silu");
-  fields.refuse_unbuilt("attention_dropout", 0);
-  fields.refuse_unbuilt("rope_interleaved", false);
-  fields.refuse_unbuilt("quantization_config");
-  fields.refuse_unbuilt("auto_map");
-
-  ModelConfig model;
-  model.vocabulary = fields.integer("vocab_size", 1, 32000, kMostTokens);
-  model.hidden = fields.integer("hidden_size", 1, 4096, kMostChannels);
-  model.intermediate = fields.integer("intermediate_size", 1, 11008, kMostChannels);
-  model.layers = fields.integer("num_hidden_layers", 1, 32, kMostLayers);
-  parse_heads(fields, model);
-  model.context = fields.integer("max_position_embeddings", 1, 2048);
-  model.norm_eps = fields.positive("rms_norm_eps", 1e-6);
-  model.initializer_range = fields.non_negative("initializer_range", 0.02);
-  model.attention_bias = fields.flag("attention_bias", false);
-  model.mlp_bias = fields.flag("mlp_bias", false);
-  model.tied_embeddings = fields.flag("tie_word_embeddings", false);
-  if (fields.has("pad_token_id")) {
-    const int64_t token = fields.integer("pad_token_id", -model.vocabulary, {}, model.vocabulary - 1);
-    model.padding_token = token < 0 ? token + model.vocabulary : token;
-  }
-  model.rope = parse_rope(fields, model.context);
-  model.source = config;
-  return model;
-}
+ModelConfig parse_model_config(const Json& config) { return read_config(config, "", false); }
 
 ModelConfig parse_inline_model(const Json& config) {
-  const std::string path = "spec.train.model";
-  Json typed = config;
-  typed.emplace("model_type", "llama");
-  const Fields fields(typed, path);
-  if (fields.text("model_type") == "llama") {
-    fields.allow_only({"model_type", "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers",
-                       "num_attention_heads", "num_key_value_heads", "head_dim", "max_position_embeddings",
-                       "hidden_act", "rms_norm_eps", "initializer_range", "attention_bias", "mlp_bias",
-                       "attention_dropout", "tie_word_embeddings", "rope_theta", "rope_scaling",
-                       "rope_parameters", "rope_interleaved", "partial_rotary_factor", "pad_token_id",
-                       // These only pass through to the exported config.
-                       "bos_token_id", "eos_token_id", "architectures", "dtype", "torch_dtype", "use_cache",
-                       "pretraining_tp", "transformers_version", "transformers.js_config", "is_llama_config",
-                       "_name_or_path"});
-    rope_fields(fields).allow_only({"rope_type", "type", "rope_theta", "factor", "low_freq_factor",
-                                    "high_freq_factor", "original_max_position_embeddings",
-                                    "partial_rotary_factor"});
-  }
-  return parse_model_config(typed, path);
-}
-
-Json canonical_fields(const ModelConfig& config) {
-  Json rope = {{"rope_type", config.rope.type}, {"rope_theta", config.rope.theta}};
-  if (config.rope.type != "default") rope["factor"] = config.rope.factor;
-  if (config.rope.type == "llama3") {
-    rope["low_freq_factor"] = config.rope.low_frequency_factor;
-    rope["high_freq_factor"] = config.rope.high_frequency_factor;
-    rope["original_max_position_embeddings"] = config.rope.original_context;
-  }
-  return {{"model_type", "llama"},
-          {"vocab_size", config.vocabulary},
-          {"hidden_size", config.hidden},
-          {"intermediate_size", config.intermediate},
-          {"num_hidden_layers", config.layers},
-          {"num_attention_heads", config.heads},
-          {"num_key_value_heads", config.key_value_heads},
-          {"head_dim", config.head_size},
-          {"rms_norm_eps", config.norm_eps},
-          {"attention_bias", config.attention_bias},
-          {"mlp_bias", config.mlp_bias},
-          {"tie_word_embeddings", config.tied_embeddings},
-          {"pad_token_id", config.padding_token ? Json(*config.padding_token) : Json()},
-          {"rope_parameters", rope}};
-}
-
-std::vector<double> rope_frequencies(const ModelConfig& config) {
-  const RopeConfig& rope = config.rope;
-  std::vector<double> frequencies;
-  for (int64_t channel = 0; channel < config.head_size; channel += 2) {
-    const double frequency = std::pow(rope.theta, -static_cast<double>(channel) / config.head_size);
-    // Llama 3 keeps the channels that turn often within the original context, slows the others by
-    // `factor`, and blends between the two.
-    double kept = 0;
-    if (rope.type == "llama3") {
-      const double turns = rope.original_context * frequency / (2 * std::numbers::pi);
-      kept = std::clamp(
-          (turns - rope.low_frequency_factor) / (rope.high_frequency_factor - rope.low_frequency_factor), 0.0,
-          1.0);
-    }
-    frequencies.push_back(frequency * (kept + (1 - kept) / rope.factor));
-  }
-  return frequencies;
+  Json complete = config;
+  complete.emplace("model_type", "llama");
+  // kubectl drops nulls, so here leaving it out must mean the same as null.
+  if (complete["model_type"] == "deepseek_v2") complete.emplace("q_lora_rank", nullptr);
+  return read_config(complete, "spec.train.model", true);
 }
 
 }  // namespace deepscale

@@ -2,52 +2,98 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "core/json.h"
+#include "core/model/rope.h"
 
 namespace deepscale {
 
-struct RopeConfig {
-  std::string type = "default";  ///< Or "linear", "llama3".
-  double theta = 10000;
-  double factor = 1;
-  double low_frequency_factor = 0;
-  double high_frequency_factor = 0;
-  int64_t original_context = 0;
+enum class Activation { kSilu, kRelu, kGelu, kTanhGelu };
+
+/// What a family calls its tensors in a Hugging Face checkpoint, without ".weight". A part that the model
+/// lacks has no name. Those from `attention_norm` on follow a layer's prefix.
+struct TensorNames {
+  std::string architecture;  ///< transformers' class.
+  std::string base;          ///< The prefix that files saved from the headless model leave out.
+  std::string embedding, positions, project_in, layers, final_norm, project_out, head;
+  std::string attention_norm, attention, query, key, value, fused_qkv, attention_output;
+  std::string mlp_norm, gate, up, down;
+  std::string mixture, expert_gate, expert_up, expert_down;
 };
 
-/// A decoder of the llama family. Defaults and meanings are those of transformers' LlamaConfig.
-struct ModelConfig {
-  int64_t vocabulary = 0;
-  int64_t hidden = 0;
-  int64_t intermediate = 0;
-  int64_t layers = 0;
+struct AttentionConfig {
   int64_t heads = 0;
   int64_t key_value_heads = 0;
-  int64_t head_size = 0;
-  int64_t context = 0;
-  double norm_eps = 0;
-  double initializer_range = 0;
-  bool attention_bias = false;
-  bool mlp_bias = false;
-  bool tied_embeddings = false;
-  std::optional<int64_t> padding_token;  ///< Its embedding starts at zero and gets no gradient from lookups.
-  RopeConfig rope;
-  Json source;  ///< The config as it was given, with the fields that only transformers reads.
+  int64_t head_size = 0;  ///< Of queries and keys.
+  int64_t value_size = 0;
+  bool bias = false;
+  bool fused_by_head = false;  ///< A fused projection is q k v for each head, not all q, all k, all v.
+  double scale = 0;
+  bool scale_by_layer = false;
+  int64_t window = 0;  ///< How far back a token sees; 0 for all the way.
+  /// Latent attention projects keys and values, and perhaps queries, through these few channels.
+  int64_t key_value_rank = 0;
+  int64_t query_rank = 0;
 };
 
-/// Reads a config.json as transformers 4 or 5 writes it. `path` starts each field's name in errors.
-/// Throws InputError, also for an option that would change the result and is not built.
-ModelConfig parse_model_config(const Json& config, const std::string& path);
+struct MixtureConfig {
+  int64_t experts = 0;  ///< 0 for a dense model.
+  int64_t per_token = 0;
+  int64_t intermediate = 0;
+  int64_t shared_intermediate = 0;
+  int64_t dense_layers = 0;  ///< The first layers, which have no experts.
+  int64_t groups = 1;        ///< A token's experts come from `groups_per_token` of these.
+  int64_t groups_per_token = 1;
+  bool normalize = false;  ///< Whether a token's weights are scaled to a sum of 1.
+  double output_scale = 1;
+  double loss_coefficient = 0;  ///< Of experts * sum over them of (choices per token * mean probability).
+};
+
+struct DropoutConfig {
+  double embedding = 0;
+  double attention = 0;
+  double residual = 0;
+};
+
+/// The one decoder that covers every family. Defaults and meanings are those of transformers.
+struct ModelConfig {
+  enum class Residual { kPreNorm, kPostNorm, kParallel };
+
+  TensorNames names;
+  int64_t vocabulary = 0;
+  int64_t hidden = 0;
+  int64_t embedding_size = 0;
+  int64_t intermediate = 0;
+  int64_t layers = 0;
+  int64_t context = 0;
+  int64_t position_offset = 0;  ///< Of the first row in use among learned positions.
+  AttentionConfig attention;
+  RopeConfig rope;
+  MixtureConfig mixture;
+  DropoutConfig dropout;
+  Residual residual = Residual::kPreNorm;
+  Activation activation = Activation::kSilu;
+  bool rms_norm = true;  ///< Else LayerNorm.
+  double norm_eps = 0;
+  bool mlp_bias = false;
+  bool transposed = false;  ///< The layers' matrices are stored as [inputs, outputs].
+  bool tied_embeddings = false;
+  std::optional<int64_t> padding_token;  ///< Its embedding starts at zero and gets no gradient from lookups.
+  double deviation = 0;                  ///< Of random weights.
+  double output_deviation = 0;           ///< The same for those that write to the residual stream.
+
+  Json source;     ///< The config as it was given, with the fields that only transformers reads.
+  Json structure;  ///< The fields that make it this model, with their defaults and in one spelling.
+  Json noise;      ///< The same for those that only act in training: dropout and the router's loss.
+
+  bool has_experts(int64_t layer) const { return mixture.experts > 0 && layer >= mixture.dense_layers; }
+};
+
+/// Reads a config.json as transformers 4 or 5 writes it. Throws InputError, also for an option that would
+/// change the result and is not built.
+ModelConfig parse_model_config(const Json& config);
 
 /// The same for a config inside a job, where an unknown field is a mistake and `model_type` may be left out.
 ModelConfig parse_inline_model(const Json& config);
-
-/// The fields that decide what the model computes, under their config.json names and in one spelling.
-Json canonical_fields(const ModelConfig& config);
-
-/// The angle by which each pair of a head's channels turns from one position to the next.
-std::vector<double> rope_frequencies(const ModelConfig& config);
 
 }  // namespace deepscale

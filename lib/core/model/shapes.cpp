@@ -1,62 +1,157 @@
 #include "core/model/shapes.h"
 
-#include <algorithm>
-#include <numeric>
-
 #include "core/format.h"
 #include "core/model/config.h"
 
 namespace deepscale {
+namespace {
 
-int64_t element_count(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
-}
+class ShapeList {
+ public:
+  explicit ShapeList(const ModelConfig& config) : config_(config), names_(config.names) {}
 
-std::string describe(const Shape& shape) { return to_text(shape); }
-
-std::optional<Box> intersect(const Box& a, const Box& b) {
-  Box shared;
-  for (size_t d = 0; d < a.offset.size(); ++d) {
-    const int64_t begin = std::max(a.offset[d], b.offset[d]);
-    const int64_t end = std::min(a.offset[d] + a.size[d], b.offset[d] + b.size[d]);
-    if (end <= begin) return std::nullopt;
-    shared.offset.push_back(begin);
-    shared.size.push_back(end - begin);
+  std::vector<ParameterShape> build() {
+    const int64_t hidden = config_.hidden;
+    matrix(names_.embedding, {config_.vocabulary, config_.embedding_size}, {0}).zero_row =
+        config_.padding_token;
+    if (!names_.project_in.empty()) matrix(names_.project_in, {hidden, config_.embedding_size});
+    if (!names_.positions.empty())
+      matrix(names_.positions, {config_.context + config_.position_offset, hidden});
+    for (layer_ = 0; layer_ < config_.layers; ++layer_) {
+      prefix_ = layer_name(config_, layer_);
+      norm(names_.attention_norm, hidden);
+      attention(names_.attention + ".");
+      norm(names_.mlp_norm, hidden);
+      config_.has_experts(layer_)
+          ? mixture()
+          : mlp(names_.gate, names_.up, names_.down, config_.intermediate, config_.mlp_bias);
+    }
+    prefix_.clear();
+    if (!names_.final_norm.empty()) norm(names_.final_norm, hidden);
+    if (!names_.project_out.empty()) matrix(names_.project_out, {config_.embedding_size, hidden});
+    if (!config_.tied_embeddings) matrix(names_.head, {config_.vocabulary, config_.embedding_size}, {0});
+    return std::move(shapes_);
   }
-  return shared;
-}
 
-std::vector<ParameterShape> parameter_shapes(const ModelConfig& config) {
-  std::vector<ParameterShape> shapes;
-  const auto linear = [&](const std::string& name, int64_t inputs, int64_t outputs, bool bias) {
-    shapes.push_back({name + ".weight", {outputs, inputs}});
-    if (bias) shapes.push_back({name + ".bias", {outputs}});
-  };
-  const int64_t queries = config.heads * config.head_size;
-  const int64_t keys = config.key_value_heads * config.head_size;
-
-  shapes.push_back({"model.embed_tokens.weight", {config.vocabulary, config.hidden}});
-  for (int64_t index = 0; index < config.layers; ++index) {
-    const std::string layer = formatted("model.layers.{}.", index);
-    shapes.push_back({layer + "input_layernorm.weight", {config.hidden}});
-    linear(layer + "self_attn.q_proj", config.hidden, queries, config.attention_bias);
-    linear(layer + "self_attn.k_proj", config.hidden, keys, config.attention_bias);
-    linear(layer + "self_attn.v_proj", config.hidden, keys, config.attention_bias);
-    linear(layer + "self_attn.o_proj", queries, config.hidden, config.attention_bias);
-    shapes.push_back({layer + "post_attention_layernorm.weight", {config.hidden}});
-    linear(layer + "mlp.gate_proj", config.hidden, config.intermediate, config.mlp_bias);
-    linear(layer + "mlp.up_proj", config.hidden, config.intermediate, config.mlp_bias);
-    linear(layer + "mlp.down_proj", config.intermediate, config.hidden, config.mlp_bias);
+ private:
+  ParameterShape& add(const std::string& name, Shape shape, Cut cut = {}) {
+    return shapes_.emplace_back(prefix_ + name, std::move(shape), cut, layer_, expert_);
   }
-  shapes.push_back({"model.norm.weight", {config.hidden}});
-  if (!config.tied_embeddings) linear("lm_head", config.hidden, config.vocabulary, false);
-  return shapes;
+
+  ParameterShape& matrix(const std::string& name, Shape shape, Cut cut = {}) {
+    ParameterShape& added = add(name + ".weight", std::move(shape), cut);
+    added.deviation = config_.deviation;
+    return added;
+  }
+
+  void norm(const std::string& name, int64_t size) {
+    add(name + ".weight", {size}).mean = 1;
+    if (!config_.rms_norm) add(name + ".bias", {size});
+  }
+
+  /// The cut's dimension is 0 for the outputs and 1 for the inputs, however the matrix is stored.
+  void linear(const std::string& name, int64_t inputs, int64_t outputs, bool bias, Cut cut = {}) {
+    Cut stored = cut;
+    if (config_.transposed && cut.dimension >= 0) stored.dimension = 1 - cut.dimension;
+    ParameterShape& weight =
+        matrix(name, config_.transposed ? Shape{inputs, outputs} : Shape{outputs, inputs}, stored);
+    if (cut.dimension == 1) weight.deviation = config_.output_deviation;
+    if (bias) add(name + ".bias", {outputs}, cut.dimension == 0 ? cut : Cut());
+  }
+
+  void attention(const std::string& prefix) {
+    const AttentionConfig& attention = config_.attention;
+    const int64_t size = attention.head_size;
+    const int64_t queries = attention.heads * size;
+    if (attention.key_value_rank > 0) {
+      latent_projections(prefix);
+    } else if (!names_.fused_qkv.empty()) {
+      linear(prefix + names_.fused_qkv, config_.hidden, 3 * queries, attention.bias,
+             attention.fused_by_head ? Cut{0, 3 * size} : Cut{0, size, 3});
+    } else {
+      linear(prefix + names_.query, config_.hidden, queries, attention.bias, {0, size});
+      for (const std::string& name : {names_.key, names_.value}) {
+        linear(prefix + name, config_.hidden, attention.key_value_heads * size, attention.bias, {0, size});
+      }
+    }
+    linear(prefix + names_.attention_output, attention.heads * attention.value_size, config_.hidden,
+           attention.bias, {1, attention.value_size});
+  }
+
+  void latent_projections(const std::string& prefix) {
+    const AttentionConfig& attention = config_.attention;
+    const int64_t turning = 2 * std::ssize(config_.rope.frequencies);
+    const int64_t size = attention.head_size;
+    if (attention.query_rank > 0) {
+      linear(prefix + "q_a_proj", config_.hidden, attention.query_rank, attention.bias);
+      norm(prefix + "q_a_layernorm", attention.query_rank);
+      linear(prefix + "q_b_proj", attention.query_rank, attention.heads * size, false, {0, size});
+    } else {
+      linear(prefix + names_.query, config_.hidden, attention.heads * size, false, {0, size});
+    }
+    const int64_t key_and_value = size - turning + attention.value_size;
+    linear(prefix + "kv_a_proj_with_mqa", config_.hidden, attention.key_value_rank + turning, attention.bias);
+    norm(prefix + "kv_a_layernorm", attention.key_value_rank);
+    linear(prefix + "kv_b_proj", attention.key_value_rank, attention.heads * key_and_value, false,
+           {0, key_and_value});
+  }
+
+  void mlp(const std::string& gate, const std::string& up, const std::string& down, int64_t width,
+           bool bias) {
+    if (!gate.empty()) linear(gate, config_.hidden, width, bias, {0});
+    linear(up, config_.hidden, width, bias, {0});
+    linear(down, width, config_.hidden, bias, {1});
+  }
+
+  void mixture() {
+    const MixtureConfig& mixture = config_.mixture;
+    const auto expert = [&](const std::string& prefix, int64_t width, bool bias) {
+      mlp(prefix + names_.expert_gate, prefix + names_.expert_up, prefix + names_.expert_down, width, bias);
+    };
+    matrix(names_.mixture + ".gate", {mixture.experts, config_.hidden});
+    for (expert_ = 0; expert_ < mixture.experts; ++expert_)
+      expert(expert_name(config_, expert_), mixture.intermediate, false);
+    expert_ = -1;
+    if (mixture.shared_intermediate > 0) {
+      expert(names_.mixture + ".shared_experts.", mixture.shared_intermediate, config_.mlp_bias);
+    }
+  }
+
+  const ModelConfig& config_;
+  const TensorNames& names_;
+  std::vector<ParameterShape> shapes_;
+  std::string prefix_;
+  int64_t layer_ = -1;
+  int64_t expert_ = -1;
+};
+
+}  // namespace
+
+Box tensor_shard(const ParameterShape& parameter, int ranks, int rank, int part) {
+  Box box = Box::whole(parameter.shape);
+  const Cut& cut = parameter.cut;
+  if (cut.dimension < 0) return box;
+  const int64_t extent = parameter.shape[cut.dimension] / cut.parts;
+  const Range units = share_of(extent / cut.unit, ranks, rank);
+  box.offset[cut.dimension] = part * extent + units.begin * cut.unit;
+  box.size[cut.dimension] = units.size() * cut.unit;
+  return box;
 }
+
+std::vector<ParameterShape> parameter_shapes(const ModelConfig& config) { return ShapeList(config).build(); }
 
 int64_t parameter_count(const ModelConfig& config) {
   int64_t count = 0;
   for (const ParameterShape& parameter : parameter_shapes(config)) count += element_count(parameter.shape);
   return count;
+}
+
+std::string layer_name(const ModelConfig& config, int64_t layer) {
+  return formatted("{}.{}.", config.names.layers, layer);
+}
+
+std::string expert_name(const ModelConfig& config, int64_t expert) {
+  return formatted("{}.experts.{}.", config.names.mixture, expert);
 }
 
 }  // namespace deepscale

@@ -3,7 +3,6 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "core/text.h"
-#include "core/training/schedule.h"
 
 namespace deepscale {
 namespace {
@@ -12,7 +11,9 @@ void collect_differences(const Json& stored, const Json& wanted, const std::stri
                          std::vector<std::string>& differences) {
   if (wanted.is_object()) {
     for (const auto& [key, value] : wanted.items()) {
-      collect_differences(at_path(stored, key), value, path + "." + key, differences);
+      const bool is_noise = path == "train" && key == "noise";  // those are fields of the model too
+      collect_differences(at_path(stored, key), value, is_noise ? "train.model" : path + "." + key,
+                          differences);
     }
   } else if (stored == wanted) {
     return;
@@ -30,10 +31,10 @@ void collect_differences(const Json& stored, const Json& wanted, const std::stri
 Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::string& weights_fingerprint,
                   const std::string& data_fingerprint) {
   const OptimizerSpec& optimizer = spec.optimizer;
-  Json identity = {{"model", canonical_fields(model)},
+  Json identity = {{"model", model.structure},
                    {"data",
                     {{"fingerprint", data_fingerprint},
-                     {"sequenceLength", sequence_length(spec, model)},
+                     {"sequenceLength", spec.data.sequence_length.value()},
                      {"shuffle", spec.data.shuffle}}},
                    {"globalBatchSize", spec.global_batch_size},
                    {"optimizer",
@@ -45,6 +46,7 @@ Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::st
                      {"schedule", optimizer.schedule},
                      {"warmupSteps", optimizer.warmup_steps}}},
                    {"seed", spec.seed}};
+  identity["noise"] = model.noise;
   identity["model"]["fingerprint"] = weights_fingerprint;
   return identity;
 }

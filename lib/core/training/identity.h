@@ -9,7 +9,7 @@ namespace deepscale {
 
 /// What makes two jobs the same training, as a checkpoint's manifest stores it. The layout, micro-batch,
 /// precision, number of steps and the files' paths are no part of it. A fingerprint tells contents
-/// apart; that of the starting weights is empty if they are random.
+/// apart; that of the starting weights is empty if they are random. The sequence length must be set.
 Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::string& weights_fingerprint,
                   const std::string& data_fingerprint);
 

@@ -11,7 +11,9 @@ namespace deepscale {
 double learning_rate(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
   const int64_t warmup = optimizer.warmup_steps;
   if (step <= warmup) return optimizer.lr * step / warmup;
-  const double done = static_cast<double>(step - 1 - warmup) / (steps - warmup);
+  if (steps == 0) return optimizer.lr;
+  const double done =
+      std::min(1.0, static_cast<double>(step - 1 - warmup) / std::max<int64_t>(1, steps - warmup));
   if (optimizer.schedule == "linear") return optimizer.lr * (1 - done);
   if (optimizer.schedule == "cosine") return optimizer.lr * (1 + std::cos(std::numbers::pi * done)) / 2;
   return optimizer.lr;
@@ -24,8 +26,10 @@ int64_t sample_index(const TrainSpec& spec, int64_t samples, int64_t step, int64
   return static_cast<int64_t>(random_permutation(epoch_stream, samples, position % samples));
 }
 
-int64_t sequence_length(const TrainSpec& spec, const ModelConfig& model) {
-  return spec.data.sequence_length.value_or(std::min<int64_t>(model.context, 2048));
+int64_t step_count(const TrainSpec& spec, int64_t samples) {
+  if (spec.epochs == 0) return spec.steps;
+  const double steps = std::ceil(static_cast<double>(spec.epochs) * samples / spec.global_batch_size);
+  return static_cast<int64_t>(std::min<double>(steps, INT32_MAX));
 }
 
 }  // namespace deepscale

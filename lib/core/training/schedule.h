@@ -5,17 +5,17 @@
 #include <cstdint>
 
 #include "core/job/train_spec.h"
-#include "core/model/config.h"
 
 namespace deepscale {
 
 /// The learning rate of `step`, counted from 1. It rises linearly to `lr` at the last warm-up step, and a
-/// decaying schedule would reach 0 one step after the last.
+/// decaying schedule would reach 0 one step after the last. With 0 `steps` it never decays.
 double learning_rate(const OptimizerSpec& optimizer, int64_t step, int64_t steps);
 
 /// Which of the data's `samples` is number `slot` (from 0) in the global batch of `step` (from 1).
 int64_t sample_index(const TrainSpec& spec, int64_t samples, int64_t step, int64_t slot);
 
-int64_t sequence_length(const TrainSpec& spec, const ModelConfig& model);
+/// `steps`, or as many as it takes to see each of the data's `samples` in each of `epochs`.
+int64_t step_count(const TrainSpec& spec, int64_t samples);
 
 }  // namespace deepscale

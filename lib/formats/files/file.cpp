@@ -95,6 +95,9 @@ std::string describe(const fs::filesystem_error& error) {
   std::string text = formatted("{}: {}", error.path1().string(), error.code().message());
   if (error.code() == std::errc::permission_denied)
     text += formatted(". Give user {} access to it", getuid());
+  if (error.code() == std::errc::no_space_on_device || error.code().value() == EDQUOT) {
+    text += ". Free some space, or lower train.checkpoint.keep";
+  }
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "formats/model/export.h"
 
 #include "core/format.h"
+#include "core/model/config.h"
 
 namespace deepscale {
 namespace {
@@ -38,7 +39,7 @@ void write_weights(CheckpointReader& checkpoint, const std::vector<TensorInfo>& 
 }
 
 Json exported_config(Json config) {
-  config["architectures"] = {"LlamaForCausalLM"};
+  config["architectures"] = Json::array({parse_model_config(config).names.architecture});
   config["dtype"] = "float32";
   config["torch_dtype"] = "float32";  // its name in transformers 4
   return config;

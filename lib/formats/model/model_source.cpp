@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "core/model/presets.h"
+#include "core/model/shapes.h"
 #include "core/text.h"
 #include "formats/files/checksum.h"
 #include "formats/files/json_file.h"
@@ -20,7 +21,7 @@ ModelConfig read_config(const fs::path& folder) {
   }
   const Json config = read_json_file(path);
   try {
-    return parse_model_config(config, "");
+    return parse_model_config(config);
   } catch (const InputError& error) {
     throw InputError(formatted("{}: {}", path.string(), error.what()));
   }
@@ -61,7 +62,58 @@ std::set<fs::path> weight_files(const fs::path& folder) {
   return files;
 }
 
+/// transformers 5 can store a layer's experts as two stacked tensors. Returns one expert's matrices in them.
+std::vector<std::pair<std::string, TensorView>> unstack(const std::string& name, const TensorView& stacked,
+                                                        const ModelConfig& config) {
+  const TensorNames& names = config.names;
+  const auto parts = name.ends_with("gate_up_proj") ? std::vector{names.expert_gate, names.expert_up}
+                                                    : std::vector{names.expert_down};
+  const Shape& shape = stacked.info.shape;
+  const std::string layer = name.substr(0, name.find("mlp.experts."));
+  const size_t size = stacked.data.size() / (shape[0] * parts.size());
+  std::vector<std::pair<std::string, TensorView>> views;
+  for (int64_t expert = 0; expert < shape[0]; ++expert) {
+    for (const std::string& part : parts) {
+      const std::string own_name = layer + expert_name(config, expert) + part + ".weight";
+      const TensorInfo info{own_name, stacked.info.dtype, {shape[1] / std::ssize(parts), shape[2]}};
+      views.emplace_back(own_name, TensorView{info, stacked.data.subspan(views.size() * size, size)});
+    }
+  }
+  return views;
+}
+
+/// Gives a stored tensor the name that parameter_shapes has for it, or drops it if it is no parameter.
+void add_weight(std::map<std::string, TensorView>& weights, std::string name, const TensorView& view,
+                const ModelConfig& config) {
+  const TensorNames& names = config.names;
+  for (const char* constant : {"rotary_emb.inv_freq", ".attn.bias", ".attention.bias", ".masked_bias"}) {
+    if (name.ends_with(constant)) return;
+  }
+  const bool is_head = name == names.head + ".weight";
+  if (is_head && config.tied_embeddings) return;
+  if (!is_head && !name.starts_with(names.base)) name = names.base + name;
+  if (name.ends_with(".mlp.gate.weight") && !names.mixture.empty())
+    name.replace(name.rfind("mlp"), 3, names.mixture);
+  const Shape& shape = view.info.shape;
+  if (name.find("mlp.experts.") != std::string::npos && shape.size() == 3 &&
+      shape[0] == config.mixture.experts && shape[0] > 0) {
+    for (auto& unstacked : unstack(name, view, config)) weights.insert(std::move(unstacked));
+  } else {
+    weights.emplace(name, view);
+  }
+}
+
 }  // namespace
+
+std::vector<fs::path> companion_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json",
+                           "merges.txt", "special_tokens_map.json", "added_tokens.json",
+                           "chat_template.jinja", "chat_template.json", "generation_config.json"}) {
+    if (!folder.empty() && fs::is_regular_file(folder / name)) files.push_back(folder / name);
+  }
+  return files;
+}
 
 ModelSource::ModelSource(const Json& model) {
   if (model.is_object()) {
@@ -84,15 +136,11 @@ ModelSource::ModelSource(const Json& model) {
 void ModelSource::open_folder(const fs::path& folder) {
   config_ = read_config(folder);
   for (const fs::path& path : weight_files(folder)) {
-    const auto& tensors = files_.emplace_back(path).tensors();
-    weights_.insert(tensors.begin(), tensors.end());
+    for (const auto& [name, view] : files_.emplace_back(path).tensors())
+      add_weight(weights_, name, view, config_);
   }
   if (!files_.empty()) check_weights(folder);
-  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json",
-                           "merges.txt", "special_tokens_map.json", "added_tokens.json",
-                           "chat_template.jinja", "chat_template.json", "generation_config.json"}) {
-    if (fs::is_regular_file(folder / name)) companion_files_.push_back(folder / name);
-  }
+  folder_ = fs::absolute(folder);
 }
 
 void ModelSource::check_weights(const fs::path& folder) {
@@ -100,13 +148,10 @@ void ModelSource::check_weights(const fs::path& folder) {
     throw InputError(
         formatted("{}: {}. Its config.json and its weights must be of one model", folder.string(), problem));
   };
-  // Older files also store the rotary frequencies, and some a copy of a tied embedding.
-  std::erase_if(weights_, [&](const auto& weight) {
-    return weight.first.ends_with("rotary_emb.inv_freq") ||
-           (config_.tied_embeddings && weight.first == "lm_head.weight");
-  });
   std::set<std::string> expected;
-  for (const auto& [name, shape] : parameter_shapes(config_)) {
+  for (const ParameterShape& parameter : parameter_shapes(config_)) {
+    const std::string& name = parameter.name;
+    const Shape& shape = parameter.shape;
     expected.insert(name);
     const auto found = weights_.find(name);
     if (found == weights_.end()) fail("the weights lack " + name);

@@ -9,6 +9,10 @@
 
 namespace deepscale {
 
+/// Those of a model folder's files that belong beside an export: the tokenizer's, the chat template, the
+/// generation settings.
+std::vector<fs::path> companion_files(const fs::path& folder);
+
 /// The model that `train.model` names: a Hugging Face folder, else a preset, or an inline config.
 class ModelSource {
  public:
@@ -23,8 +27,8 @@ class ModelSource {
   /// Tells these starting weights from others. Empty if there are none.
   std::string fingerprint() const;
 
-  /// The files that belong beside an export: the tokenizer's, the chat template, the generation settings.
-  const std::vector<fs::path>& companion_files() const { return companion_files_; }
+  /// Empty for a preset or an inline config.
+  const fs::path& folder() const { return folder_; }
 
  private:
   void open_folder(const fs::path& folder);
@@ -33,7 +37,7 @@ class ModelSource {
   ModelConfig config_;
   std::vector<SafetensorsFile> files_;
   std::map<std::string, TensorView> weights_;
-  std::vector<fs::path> companion_files_;
+  fs::path folder_;
 };
 
 }  // namespace deepscale

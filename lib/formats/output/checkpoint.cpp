@@ -9,7 +9,7 @@
 namespace deepscale {
 namespace {
 
-const fs::path& must_exist(const fs::path& path) {
+fs::path must_exist(fs::path path) {
   if (!fs::exists(path)) throw DamagedCheckpoint(path.string() + ": is missing");
   return path;
 }
@@ -94,10 +94,12 @@ Bytes CheckpointReader::verified_contents(const Piece& piece, const std::string&
   }
   const auto& tensors = shards_.at(piece.file).tensors();
   const auto found = tensors.find(piece.key);
+  if (verified_.contains(&piece)) return found->second.data;
   if (found == tensors.end() || found->second.info.dtype != dtype ||
       found->second.info.shape != piece.box.size || checksum(found->second.data) != piece.checksum) {
     throw DamagedCheckpoint(formatted("{}: {} does not match its checksum", path.string(), piece.key));
   }
+  verified_.insert(&piece);
   return found->second.data;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -40,6 +41,7 @@ class CheckpointReader {
   fs::path folder_;
   Manifest manifest_;
   std::map<std::string, SafetensorsFile> shards_;
+  std::set<const Piece*> verified_;
 };
 
 }  // namespace deepscale

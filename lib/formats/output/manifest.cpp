@@ -67,13 +67,16 @@ void check_pieces(const TensorIndex& index, const std::string& source) {
 }  // namespace
 
 std::string manifest_text(const Manifest& manifest) {
-  const Json body = {{"format", kFormat},
-                     {"version", kCheckpointVersion},
-                     {"step", manifest.step},
-                     {"optimizerSteps", manifest.optimizer_steps},
-                     {"identity", manifest.identity},
-                     {"config", manifest.config},
-                     {"tensors", to_json(manifest.tensors)}};
+  Json body = {{"format", kFormat},
+               {"version", kCheckpointVersion},
+               {"step", manifest.step},
+               {"optimizerSteps", manifest.optimizer_steps},
+               {"identity", manifest.identity},
+               {"config", manifest.config},
+               {"tensors", to_json(manifest.tensors)}};
+  if (!manifest.source.empty()) body["source"] = manifest.source;
+  if (const auto& scale = manifest.loss_scale)
+    body["lossScale"] = {{"scale", scale->scale}, {"cleanSteps", scale->clean_steps}};
   const std::string checked = "\"," + to_text(body).substr(1) + "\n";
   return std::string(kChecksumStart) + checksum(bytes_of(checked)) + checked;
 }
@@ -92,6 +95,10 @@ Manifest parse_manifest(std::string_view text, const std::string& source) {
   try {
     Manifest manifest{json.at("step"), json.at("optimizerSteps"), json.at("identity"), json.at("config")};
     add_tensors(json.at("tensors"), manifest.tensors);
+    manifest.source = text_at(json, "source");
+    if (const Json& scale = at_path(json, "lossScale"); !scale.is_null()) {
+      manifest.loss_scale = {scale.at("scale"), scale.at("cleanSteps")};
+    }
     check_pieces(manifest.tensors, source);
     return manifest;
   } catch (const Json::exception& error) {

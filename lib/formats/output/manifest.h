@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "core/json.h"
-#include "core/model/shapes.h"
+#include "core/model/box.h"
+#include "core/training/gradient_scaling.h"
 
 namespace deepscale {
 
@@ -47,6 +48,8 @@ struct Manifest {
   Json identity;                ///< See run_identity.
   Json config;                  ///< The model's config.json.
   TensorIndex tensors;
+  std::string source;  ///< The folder that the model came from, if any, which has its tokenizer.
+  std::optional<GradientScaling::State> loss_scale;  ///< Of a run in fp16.
 };
 
 std::string manifest_text(const Manifest& manifest);

@@ -16,14 +16,16 @@ MetricsLog::MetricsLog(const Generation& generation) : file_(generation.staging(
 }
 
 void MetricsLog::append(const StepMetrics& metrics) {
-  const nlohmann::ordered_json line = {{"step", metrics.step},
-                                       {"attempt", metrics.attempt},
-                                       {"time", metrics.time},
-                                       {"loss", metrics.loss},
-                                       {"gradNorm", metrics.gradient_norm},
-                                       {"lr", metrics.learning_rate},
-                                       {"tokensPerSecond", metrics.tokens_per_second},
-                                       {"peakBytes", metrics.peak_bytes}};
+  nlohmann::ordered_json line = {{"step", metrics.step},
+                                 {"attempt", metrics.attempt},
+                                 {"time", metrics.time},
+                                 {"loss", metrics.loss},
+                                 {"gradNorm", metrics.gradient_norm},
+                                 {"lr", metrics.learning_rate},
+                                 {"tokensPerSecond", metrics.tokens_per_second},
+                                 {"peakBytes", metrics.peak_bytes}};
+  if (metrics.loss_scale) line["lossScale"] = *metrics.loss_scale;
+  if (metrics.validation_loss) line["validationLoss"] = *metrics.validation_loss;
   file_.write(bytes_of(line.dump() + "\n"));
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "formats/output/generation.h"
 
 namespace deepscale {
@@ -13,6 +15,8 @@ struct StepMetrics {
   double learning_rate = 0;
   double tokens_per_second = 0;
   int64_t peak_bytes = 0;
+  std::optional<double> loss_scale;
+  std::optional<double> validation_loss;
 };
 
 /// Appends to metrics.jsonl. It first replaces the file with a copy of its whole lines, so that whatever an

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/shapes.h"
+#include "core/model/box.h"
 #include "formats/files/file.h"
 
 namespace deepscale {

@@ -17,12 +17,11 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 MappedFile map_data(const fs::path& path) {
   if (!fs::exists(path)) {
-    throw InputError(formatted("train.data.path: {} does not exist. Copy the data there, or correct the path",
+    throw InputError(formatted("the data {} does not exist. Copy the data there, or correct the path",
                                fs::absolute(path).string()));
   }
   if (!fs::is_regular_file(path)) {
-    throw InputError(
-        formatted("train.data.path: {} is not a file. Name one .npy or text file", path.string()));
+    throw InputError(formatted("the data {} is not a file. Name one .npy, .bin or text file", path.string()));
   }
   return MappedFile(path);
 }
@@ -48,15 +47,21 @@ void widen(const std::byte* from, bool reversed, std::span<int64_t> tokens) {
 
 }  // namespace
 
+fs::path token_path(const fs::path& path) {
+  if (path.extension() == ".idx") return fs::path(path).replace_extension(".bin");
+  const fs::path with_ending = path.string() + ".bin";
+  return !fs::exists(path) && fs::exists(with_ending) ? with_ending : path;
+}
+
 TokenFile::TokenFile(const fs::path& path, int64_t vocabulary)
-    : name_(path.string()), vocabulary_(vocabulary), file_(map_data(path)), data_(file_.bytes()) {
+    : name_(token_path(path)), vocabulary_(vocabulary), file_(map_data(name_)), data_(file_.bytes()) {
   const std::string_view start = text_of(data_).substr(0, 65536);
   if (start.starts_with(kNpyMagic)) {
     parse_npy();
   } else if (path.extension() == ".npy") {
     fail("is no .npy file. Write it with numpy.save");
-  } else if (path.extension() == ".bin" || path.extension() == ".idx") {
-    fail("Megatron's .bin and .idx are not built yet. Give a .npy of integers, or text");
+  } else if (fs::path(name_).extension() == ".bin") {
+    parse_index(fs::path(name_).replace_extension(".idx"));
   } else if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
     fail("is UTF-16. Save it as UTF-8");
   } else if (start.find('\0') != std::string_view::npos) {
@@ -78,7 +83,7 @@ void TokenFile::parse_npy() {
   const std::string_view header = file.substr(8 + length_bytes, length);
 
   const std::string_view type = header_value(header, "'descr'", '\'', '\'');
-  if (type.size() != 3 || (type[1] != 'i' && type[1] != 'u') ||
+  if (type.size() != 3 || (type[1] != 'i' && type[1] != 'u' && type[1] != 'b') ||
       std::string_view("1248").find(type[2]) == std::string_view::npos) {
     fail(formatted("holds {}, not integers. Save token ids, such as with astype(numpy.uint32)",
                    shorten(type, 20)));
@@ -98,6 +103,37 @@ void TokenFile::parse_npy() {
     fail(formatted("is cut short: it has {} of {} tokens. Copy it again", data_.size() / width_, count));
   }
   data_ = data_.first(count * width_);
+}
+
+// The index is: magic, version (8 bytes), type (1), sequences (8), documents (8), each sequence's length (4
+// bytes), and each one's offset in the .bin (8). Sequences lie end to end, so the last tells the whole size.
+void TokenFile::parse_index(const fs::path& path) {
+  constexpr size_t kHeaderSize = 34;
+  is_text_ = false;
+  if (!fs::exists(path))
+    fail(formatted("has no {} beside it, which tells the type of its tokens", path.filename().string()));
+  const MappedFile file(path);
+  const std::string_view index = text_of(file.bytes());
+  const auto number_at = [&](size_t offset, size_t size) {
+    uint64_t value = 0;
+    std::memcpy(&value, index.data() + offset, size);
+    return value;
+  };
+  if (index.size() < kHeaderSize || !index.starts_with("MMIDIDX") || number_at(9, 8) != 1) {
+    fail(
+        "its .idx is not in Megatron's mmap format, version 1. Preprocess the data with --dataset-impl mmap");
+  }
+  const uint64_t type = number_at(17, 1);
+  width_ = type == 1 || type == 2 ? 1 : type == 3 || type == 8 ? 2 : type == 4 ? 4 : type == 5 ? 8 : 0;
+  is_signed_ = type != 1 && type != 8;
+  if (width_ == 0) fail(formatted("its .idx gives the type {}, which is no integer", type));
+  const uint64_t sequences = number_at(18, 8);
+  if (sequences > (index.size() - kHeaderSize) / 12) fail("its .idx is cut short. Copy it again");
+  const uint64_t size = sequences == 0 ? 0
+                                       : number_at(kHeaderSize + 12 * sequences - 8, 8) +
+                                             number_at(kHeaderSize + 4 * sequences - 4, 4) * width_;
+  if (size != data_.size())
+    fail(formatted("has {} bytes, and its .idx describes {}. Copy both again", data_.size(), size));
 }
 
 std::string TokenFile::fingerprint() const { return deepscale::fingerprint(data_); }

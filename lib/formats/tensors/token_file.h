@@ -7,8 +7,12 @@
 
 namespace deepscale {
 
-/// Training data: a one-dimensional .npy of integers, or a text file whose bytes are the tokens. It is
-/// memory-mapped, so it may be larger than memory. Every fault in it is an InputError.
+/// The file that holds the tokens: Megatron's data may also be named by its .idx, or without an ending.
+fs::path token_path(const fs::path& path);
+
+/// Training data: a one-dimensional .npy of integers, a Megatron .bin with its .idx, or a text file whose
+/// bytes are the tokens. It is memory-mapped, so it may be larger than memory. Every fault in it is an
+/// InputError.
 class TokenFile {
  public:
   TokenFile(const fs::path& path, int64_t vocabulary);
@@ -27,6 +31,7 @@ class TokenFile {
 
  private:
   void parse_npy();
+  void parse_index(const fs::path& path);
   [[noreturn]] void fail(std::string_view problem) const;
 
   std::string name_;

@@ -5,14 +5,17 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "core/training/identity.h"
-#include "deepscale/checkpoint/state_io.h"
 
 namespace deepscale {
 
-Checkpointer::Checkpointer(const OutputFolder& folder, Run run, const RankEnvironment& place, Group& group)
-    : run_(std::move(run)), group_(group), generation_(claim(folder, place)) {}
+Checkpointer::Checkpointer(const OutputFolder& folder, Run run, DistributedTrainer& trainer)
+    : run_(std::move(run)),
+      trainer_(trainer),
+      group_(trainer.mesh().world->form_host_group()),
+      generation_(claim(folder)) {}
 
-Generation Checkpointer::claim(const OutputFolder& folder, const RankEnvironment& place) {
+Generation Checkpointer::claim(const OutputFolder& folder) {
+  const RankEnvironment& place = trainer_.mesh().world->place();
   int64_t number = 0;
   if (group_.rank() == 0) {
     folder.refuse_foreign_files();
@@ -32,15 +35,20 @@ Generation Checkpointer::claim(const OutputFolder& folder, const RankEnvironment
 
 void Checkpointer::check_resumable(const fs::path& checkpoint, const Json& identity, int64_t step) const {
   deepscale::check_resumable(identity, run_.identity, run_.force_resume, checkpoint.string());
-  if (step > run_.steps) {
+  if (const int64_t steps = trainer_.options().steps; steps > 0 && step > steps) {
     throw InputError(
         formatted("{} is already past train.steps, which is {}. Raise that, or choose another outputDir",
-                  checkpoint.string(), run_.steps));
+                  checkpoint.string(), steps));
   }
 }
 
-std::string Checkpointer::try_to_load(const std::vector<BlockState>& states, int64_t step) {
+std::string Checkpointer::try_to_load(int64_t step) {
   const fs::path folder = generation_.folder().checkpoint(step);
+  if (!fs::exists(folder)) {  // no fault of the files, so nothing must be set aside for it
+    throw std::runtime_error(
+        formatted("rank {} does not see {}, which rank 0 does. Check that all nodes share the volume",
+                  group_.rank(), folder.string()));
+  }
   std::string damage;
   try {
     CheckpointReader checkpoint(folder);
@@ -48,30 +56,26 @@ std::string Checkpointer::try_to_load(const std::vector<BlockState>& states, int
       throw DamagedCheckpoint(formatted("{}: holds step {}", folder.string(), checkpoint.manifest().step));
     }
     check_resumable(folder, checkpoint.manifest().identity, step);
-    load_state(states, checkpoint);
+    load_state(trainer_.optimizer().pieces_to_fill(), checkpoint);
+    trainer_.optimizer().set_updates(checkpoint.manifest().optimizer_steps);
+    const auto& loss_scale = checkpoint.manifest().loss_scale;
+    if (trainer_.scaling() && loss_scale) trainer_.scaling()->restore(*loss_scale);
   } catch (const DamagedCheckpoint& error) {
     damage = error.what();
   }
-  const std::vector<std::string> damages = group_.gather(damage);
-  // Rank 0 has listed the folder. Where it alone can read it, the file system is at fault and not the files.
-  const auto first = std::ranges::find_if(damages, [](const std::string& each) { return !each.empty(); });
-  if (first == damages.end()) return "";
-  if (first != damages.begin()) {
-    throw std::runtime_error(
-        formatted("rank {} cannot read a checkpoint that rank 0 can ({}). Check that all "
-                  "nodes share the volume",
-                  first - damages.begin(), *first));
+  for (const std::string& each : group_.gather(damage)) {
+    if (!each.empty()) return each;
   }
-  return *first;
+  return "";
 }
 
-int64_t Checkpointer::resume(const std::vector<BlockState>& states) {
+int64_t Checkpointer::resume() {
   const bool leads = group_.rank() == 0;
   const std::vector<int64_t> steps = leads ? generation_.folder().checkpoint_steps() : std::vector<int64_t>();
   std::vector<std::string> damages;
   int64_t step = 0;
   while ((step = group_.broadcast(damages.size() < steps.size() ? steps[damages.size()] : 0)) > 0) {
-    std::string damage = try_to_load(states, step);
+    std::string damage = try_to_load(step);
     if (damage.empty()) break;
     damages.push_back(std::move(damage));
   }
@@ -85,19 +89,49 @@ int64_t Checkpointer::resume(const std::vector<BlockState>& states) {
     std::cout << formatted("warning: checkpoint {} is damaged ({}). It is now {}\n", steps[i], damages[i],
                            generation_.set_aside(steps[i]).string());
   }
-  return step;
+  std::cout.flush();
+  if (step > 0) trainer_.optimizer().publish();
+  trainer_.set_step(step);
+  return newest_step_ = step;
 }
 
-void Checkpointer::save(const std::vector<BlockState>& states, int64_t step) {
-  const fs::path staged = generation_.stage_checkpoint(step);
-  const auto indexes = group_.gather(index_text(save_state(states, staged, group_.rank(), group_.size())));
-  if (group_.rank() == 0) {
-    Manifest manifest{step, step, run_.identity, run_.config};
-    for (const std::string& index : indexes) merge_index(index, manifest.tensors);
-    write_new_file(staged / kManifestName, manifest_text(manifest));
-    generation_.publish_checkpoint(step, run_.keep);
+void Checkpointer::start_save() {
+  finish_save();
+  const DistributedTrainer::Statistics statistics = trainer_.statistics();
+  Manifest manifest{statistics.steps, statistics.optimizer.updates, run_.identity, run_.config, {},
+                    run_.source};
+  if (trainer_.scaling()) manifest.loss_scale = trainer_.scaling()->state();
+  snapshot_.take(trainer_.optimizer().pieces_to_store());
+  saving_ = std::async(std::launch::async, &Checkpointer::write_and_publish, this, std::move(manifest));
+}
+
+int64_t Checkpointer::write_and_publish(Manifest manifest) const {
+  const fs::path staged = generation_.stage_checkpoint(manifest.step);
+  try {
+    const auto indexes = group_.gather(
+        index_text(snapshot_.write(staged / formatted("shard-{:05}.safetensors", group_.rank()))));
+    if (group_.rank() == 0) {
+      for (const std::string& index : indexes) merge_index(index, manifest.tensors);
+      write_new_file(staged / kManifestName, manifest_text(manifest));
+      generation_.publish_checkpoint(manifest.step, run_.keep);
+    }
+  } catch (const fs::filesystem_error&) {
+    std::error_code ignored;  // on a full disk, the next start needs the room
+    fs::remove_all(staged, ignored);
+    throw;
   }
-  group_.broadcast(step);  // no rank exits, and so ends the attempt, before that
+  return group_.broadcast(manifest.step);  // no rank exits, and so ends the attempt, before that
+}
+
+int64_t Checkpointer::poll() {
+  const bool is_done =
+      saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return is_done ? finish_save() : newest_step_;
+}
+
+int64_t Checkpointer::finish_save() {
+  if (saving_.valid()) newest_step_ = saving_.get();
+  return newest_step_;
 }
 
 }  // namespace deepscale

@@ -1,45 +1,57 @@
 #pragma once
 
+#include <future>
+
 #include "core/json.h"
-#include "deepscale/distributed/group.h"
-#include "deepscale/parallel/block_state.h"
+#include "deepscale/checkpoint/state_io.h"
+#include "deepscale/training/distributed_trainer.h"
 #include "formats/output/generation.h"
 
 namespace deepscale {
 
-/// Saves and resumes a run's state on all ranks together: each rank makes the same calls.
+/// Saves and resumes a trainer's state, in any layout, on all ranks together: each rank makes the same calls.
 class Checkpointer {
  public:
   struct Run {
-    Json identity;
-    Json config;
-    int64_t steps;
-    int64_t keep;
-    bool force_resume;
+    Json identity = Json::object();  ///< See run_identity.
+    Json config;                     ///< The model's, for an export.
+    std::string source;
+    int64_t keep = 3;
+    bool force_resume = false;
   };
 
   /// Claims the output folder. If that holds another run, it throws InputError and changes nothing.
-  Checkpointer(const OutputFolder& folder, Run run, const RankEnvironment& place, Group& group);
+  /// The trainer must outlive it.
+  Checkpointer(const OutputFolder& folder, Run run, DistributedTrainer& trainer);
 
   const Generation& generation() const { return generation_; }
 
   /// Loads the newest checkpoint that is whole on every rank and returns its step, or 0 if none exists.
   /// Damaged ones are set aside. If all are damaged it throws InputError and leaves them, so the next start
   /// does too.
-  int64_t resume(const std::vector<BlockState>& states);
+  int64_t resume();
 
-  /// Returns once the checkpoint is published.
-  void save(const std::vector<BlockState>& states, int64_t step);
+  /// Waits for the previous save, copies the state, and returns while another thread writes and publishes it.
+  void start_save();
+
+  /// Both return the step of the newest checkpoint, and throw what a save has met. The second waits for it.
+  int64_t poll();
+  int64_t finish_save();
 
  private:
-  Generation claim(const OutputFolder& folder, const RankEnvironment& place);
+  Generation claim(const OutputFolder& folder);
   void check_resumable(const fs::path& checkpoint, const Json& identity, int64_t step) const;
   /// What is wrong with the checkpoint on any rank; empty if it loaded on all.
-  std::string try_to_load(const std::vector<BlockState>& states, int64_t step);
+  std::string try_to_load(int64_t step);
+  int64_t write_and_publish(Manifest manifest) const;
 
   Run run_;
-  Group& group_;
+  DistributedTrainer& trainer_;
+  Group group_;  // its own, since it is used beside the training
   Generation generation_;
+  int64_t newest_step_ = 0;
+  Snapshot snapshot_;
+  std::future<int64_t> saving_;
 };
 
 }  // namespace deepscale

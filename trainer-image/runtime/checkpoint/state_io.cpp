@@ -8,67 +8,60 @@
 namespace deepscale {
 namespace {
 
-std::vector<Parameter> stored_tensors(const std::vector<BlockState>& states) {
-  std::vector<Parameter> tensors;
-  for (const BlockState& state : states) {
-    for (const BlockState::Slot& slot : state.slots) {
-      tensors.push_back({std::string(kWeightsPrefix) + slot.name, slot.view_of(state.weights)});
-      tensors.push_back({std::string(kFirstMomentPrefix) + slot.name, slot.view_of(state.first_moments)});
-      tensors.push_back({std::string(kSecondMomentPrefix) + slot.name, slot.view_of(state.second_moments)});
-    }
-  }
-  return tensors;
+std::array<std::pair<std::string, torch::Tensor>, 3> stored_tensors(const StatePiece& piece) {
+  return {{{std::string(kWeightsPrefix) + piece.name, piece.state.weights},
+           {std::string(kFirstMomentPrefix) + piece.name, piece.state.first_moments},
+           {std::string(kSecondMomentPrefix) + piece.name, piece.state.second_moments}}};
 }
 
-/// Deals the tensors out, largest first, each to the rank that has least.
-std::vector<Parameter> share_of(std::vector<Parameter> tensors, int rank, int ranks) {
-  std::ranges::stable_sort(tensors, std::greater<>(),
-                           [](const Parameter& each) { return each.tensor.numel(); });
-  std::vector<int64_t> loads(ranks);
-  std::vector<Parameter> share;
-  for (const Parameter& each : tensors) {
-    const auto lightest = std::ranges::min_element(loads);
-    *lightest += each.tensor.numel();
-    if (lightest - loads.begin() == rank) share.push_back(each);
-  }
-  return share;
-}
-
-std::span<std::byte> memory_of(const torch::Tensor& tensor) {
-  return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
+torch::Tensor host_memory(int64_t count, bool pinned) {
+  if (pinned) return torch::empty({count}, torch::TensorOptions().pinned_memory(true));
+  return torch::from_blob(new float[count], {count},
+                          [](void* values) { delete[] static_cast<float*>(values); });
 }
 
 }  // namespace
 
-TensorIndex save_state(const std::vector<BlockState>& states, const fs::path& folder, int rank, int ranks) {
-  const std::vector<Parameter> share = share_of(stored_tensors(states), rank, ranks);
-  if (share.empty()) return {};
-  std::vector<ShardEntry> entries;
-  for (const auto& [name, tensor] : share) {
-    const Shape shape = tensor.sizes().vec();
-    entries.push_back({{name, "F32", shape}, Box::whole(shape)});
+void Snapshot::take(const std::vector<StatePiece>& pieces) {
+  int64_t count = 0;
+  for (const StatePiece& piece : pieces) count += 3 * element_count(piece.box.size);
+  if (!memory_.defined() || memory_.numel() < count) {
+    memory_ = host_memory(count, !pieces.empty() && pieces.front().state.weights.is_cuda());
   }
-  torch::Tensor on_host;
-  return write_shard(folder / formatted("shard-{:05}.safetensors", rank), entries,
-                     [&](size_t entry) -> Bytes {
-                       const auto& [name, tensor] = share[entry];
-                       const auto [least, most] = torch::aminmax(tensor);  // NaN spreads to both
-                       if (!std::isfinite(least.item<float>()) || !std::isfinite(most.item<float>())) {
-                         throw InputError(
-                             formatted("training diverged: {} is not finite, so it is not saved. Lower "
-                                       "train.optimizer.lr, and set train.resume to force",
-                                       name));
-                       }
-                       on_host = tensor.cpu();
-                       return memory_of(on_host);
-                     });
+  entries_.clear();
+  values_.clear();
+  int64_t used = 0;
+  for (const StatePiece& piece : pieces) {
+    for (const auto& [name, tensor] : stored_tensors(piece)) {
+      const torch::Tensor copy =
+          memory_.narrow(0, std::exchange(used, used + tensor.numel()), tensor.numel());
+      copy.copy_(tensor.flatten());
+      entries_.push_back({{name, "F32", piece.whole}, piece.box});
+      values_.emplace_back(copy.data_ptr<float>(), copy.numel());
+    }
+  }
 }
 
-void load_state(const std::vector<BlockState>& states, CheckpointReader& checkpoint) {
-  for (const auto& [name, tensor] : stored_tensors(states)) {
-    const torch::Tensor on_host = tensor.is_cpu() ? tensor : torch::empty(tensor.sizes());
-    checkpoint.read(name, Box::whole(tensor.sizes().vec()), memory_of(on_host));
-    tensor.copy_(on_host);
+TensorIndex Snapshot::write(const fs::path& shard) const {
+  if (entries_.empty()) return {};
+  return write_shard(shard, entries_, [&](size_t entry) {
+    if (!std::ranges::all_of(values_[entry], [](float value) { return std::isfinite(value); })) {
+      throw InputError(
+          formatted("training diverged: {} is not finite, so it is not saved. Lower "
+                    "train.optimizer.lr, and set train.resume to force",
+                    entries_[entry].whole.name));
+    }
+    return std::as_bytes(values_[entry]);
+  });
+}
+
+void load_state(const std::vector<StatePiece>& pieces, CheckpointReader& checkpoint) {
+  for (const StatePiece& piece : pieces) {
+    for (const auto& [name, tensor] : stored_tensors(piece)) {
+      const torch::Tensor on_host = tensor.is_cpu() ? tensor : torch::empty(tensor.sizes());
+      checkpoint.read(name, piece.box, {static_cast<std::byte*>(on_host.data_ptr()), on_host.nbytes()});
+      tensor.copy_(on_host);
+    }
   }
 }
 

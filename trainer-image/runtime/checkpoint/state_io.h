@@ -1,15 +1,26 @@
 #pragma once
 
-#include "deepscale/parallel/block_state.h"
+#include "deepscale/optimizer/bucket.h"
 #include "formats/output/checkpoint.h"
 
 namespace deepscale {
 
-/// Writes this rank's share of the weights and moments, which all `ranks` hold alike, into `folder`.
-/// Throws InputError rather than store a value that is not finite.
-TensorIndex save_state(const std::vector<BlockState>& states, const fs::path& folder, int rank, int ranks);
+/// A copy of some state on the host, which training can go on beside. Its memory serves one save after
+/// another, and is not counted as tensor memory.
+class Snapshot {
+ public:
+  void take(const std::vector<StatePiece>& pieces);
 
-/// Throws DamagedCheckpoint, and then leaves the state partly overwritten.
-void load_state(const std::vector<BlockState>& states, CheckpointReader& checkpoint);
+  /// Throws InputError rather than store a value that is not finite.
+  TensorIndex write(const fs::path& shard) const;
+
+ private:
+  std::vector<ShardEntry> entries_;
+  std::vector<std::span<float>> values_;
+  torch::Tensor memory_;
+};
+
+/// Reads only the pieces' boxes. Throws DamagedCheckpoint, and then leaves them partly overwritten.
+void load_state(const std::vector<StatePiece>& pieces, CheckpointReader& checkpoint);
 
 }  // namespace deepscale

@@ -46,7 +46,7 @@ class CountingAllocator final : public c10::Allocator {
     default_copy_data(target, source, size);
   }
 
-  size_t peak() const { return peak_; }
+  MemoryUse use() const { return {static_cast<int64_t>(held_), static_cast<int64_t>(peak_)}; }
 
  private:
   // The size is kept before the data, in a header that preserves the 64-byte alignment.
@@ -100,12 +100,30 @@ c10::Device open_device(const RankEnvironment& place) {
   return device;
 }
 
-int64_t peak_bytes([[maybe_unused]] c10::Device device) {
+MemoryUse memory_use([[maybe_unused]] c10::Device device) {
 #ifdef DEEPSCALE_CUDA
-  if (device.is_cuda())
-    return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).allocated_bytes[0].peak;
+  if (device.is_cuda()) {
+    const auto bytes = c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).allocated_bytes[0];
+    return {bytes.current, bytes.peak};
+  }
 #endif
-  return static_cast<int64_t>(CountingAllocator::instance().peak());
+  return CountingAllocator::instance().use();
+}
+
+DeviceInfo get_device_info() {
+  const RankEnvironment alone;
+  if (variable(kDeviceVariable) == "cpu" || gpu_count() == 0) {
+    return {"gloo", {{c10::kCPU, "CPU", available_bytes(c10::kCPU, alone)}}};
+  }
+  DeviceInfo info{"nccl"};
+#ifdef DEEPSCALE_CUDA
+  for (c10::DeviceIndex index = 0; index < gpu_count(); ++index) {
+    const c10::Device device(c10::kCUDA, index);
+    info.devices.push_back(
+        {device, at::cuda::getDeviceProperties(index)->name, available_bytes(device, alone)});
+  }
+#endif
+  return info;
 }
 
 int64_t available_bytes([[maybe_unused]] c10::Device device, const RankEnvironment& place) {

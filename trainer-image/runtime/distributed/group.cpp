@@ -1,23 +1,25 @@
 #include "deepscale/distributed/group.h"
 
 #include <algorithm>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
-
-#include "core/format.h"
-#include "deepscale/distributed/backends.h"
 
 namespace deepscale {
 namespace {
 
-// Agents notice a lost rank or node within seconds, so these only end waits that nothing else explains.
-constexpr std::chrono::minutes kMeetingTimeout{10};
-constexpr std::chrono::minutes kCollectiveTimeout{30};
+using Tensors = std::vector<torch::Tensor>;
 
-template <typename Call>
-auto blaming_peers(Call call) {
+template <typename Start>
+Pending start(const c10::intrusive_ptr<c10d::Backend>& backend, const torch::Tensor& tensor, Start call) {
+  Pending pending;
+  Tensors tensors = {tensor};
+  if (backend) blaming_peers([&] { pending = Pending(call(tensors)); });
+  return pending;
+}
+
+}  // namespace
+
+void blaming_peers(const std::function<void()>& call) {
   try {
-    return call();
+    call();
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const c10::Error& error) {
@@ -27,80 +29,97 @@ auto blaming_peers(Call call) {
   }
 }
 
-}  // namespace
-
-Group::Group(const RankEnvironment& place, [[maybe_unused]] torch::Device device)
-    : rank_(place.rank), size_(place.world_size) {
-  if (size_ == 1) return;
-  c10d::TCPStoreOptions options;
-  options.port = place.master_port;
-  options.isServer = rank_ == 0;
-  options.waitWorkers = false;
-  options.timeout = kMeetingTimeout;
-  if (rank_ == 0) options.masterListenFd = listen_on(place.master_address, place.master_port);
-  const std::string own_address = await_listener(place.master_address, place.master_port, kMeetingTimeout);
-
-  blaming_peers([&] {
-    const auto store = c10::make_intrusive<c10d::TCPStore>(place.master_address, options);
-    // The prefix keeps out a rank of another job or attempt that happens to find this port.
-    const auto options_for = [&](std::string_view backend) {
-      const std::string prefix = formatted("{}/{}/{}", place.run, place.attempt, backend);
-      return BackendOptions{c10::make_intrusive<c10d::PrefixStore>(prefix, store), rank_, size_,
-                            kCollectiveTimeout};
-    };
-    host_backend_ = make_gloo_backend(options_for("gloo"), own_address);
-    device_backend_ = host_backend_;
-#ifdef DEEPSCALE_CUDA
-    if (device.is_cuda()) device_backend_ = make_nccl_backend(options_for("nccl"));
-#endif
-  });
+void Pending::wait() {
+  if (work_) blaming_peers([&] { work_->wait(); });
+  work_.reset();
 }
 
-void Group::start_sum(const torch::Tensor& tensor) {
-  if (size_ == 1) return;
-  std::vector<torch::Tensor> tensors = {tensor};
-  sums_.push_back(blaming_peers([&] { return device_backend_->allreduce(tensors); }));
+Group::Group(c10::intrusive_ptr<c10d::Backend> backend, torch::Device device)
+    : backend_(std::move(backend)), device_(device) {}
+
+torch::Tensor Group::own_part(const torch::Tensor& tensor) const {
+  const int64_t length = tensor.size(0) / size();
+  return tensor.narrow(0, rank() * length, length);
 }
 
-void Group::finish_sums() {
-  for (const auto& sum : std::exchange(sums_, {})) blaming_peers([&] { return sum->wait(); });
+Pending Group::reduce(const torch::Tensor& tensor, const c10d::ReduceOp& operation) const {
+  return start(backend_, tensor,
+               [&](Tensors& all) { return backend_->allreduce(all, {.reduceOp = operation}); });
 }
 
-torch::Tensor Group::gather_rows(const torch::Tensor& row) {
-  if (size_ == 1) return row.unsqueeze(0);
-  const torch::Tensor rows = torch::empty({size_, row.numel()}, row.options());
-  std::vector<std::vector<torch::Tensor>> outputs = {rows.unbind()};
-  std::vector<torch::Tensor> inputs = {row};
-  blaming_peers([&] { return host_backend_->allgather(outputs, inputs)->wait(); });
-  return rows;
+Pending Group::sum(const torch::Tensor& tensor) const { return reduce(tensor, c10d::ReduceOp::SUM); }
+
+Pending Group::maximum(const torch::Tensor& tensor) const { return reduce(tensor, c10d::ReduceOp::MAX); }
+
+Pending Group::sum_parts(const torch::Tensor& tensor) const {
+  if (device_.is_cpu()) return sum(tensor);  // Gloo's reduce-scatter is this, and a copy
+  torch::Tensor own = own_part(tensor);
+  return start(backend_, tensor, [&](Tensors& all) { return backend_->_reduce_scatter_base(own, all[0]); });
 }
 
-std::vector<std::vector<double>> Group::gather(const std::vector<double>& values) {
+Pending Group::share_parts(const torch::Tensor& tensor) const {
+  torch::Tensor own = own_part(tensor);
+  return start(backend_, tensor, [&](Tensors& all) { return backend_->_allgather_base(all[0], own); });
+}
+
+Pending Group::copy_from_first(const torch::Tensor& tensor) const {
+  return start(backend_, tensor, [&](Tensors& all) { return backend_->broadcast(all); });
+}
+
+torch::Tensor Group::exchange(const torch::Tensor& rows, std::vector<int64_t> sent,
+                              std::vector<int64_t> received) const {
+  if (!backend_) return rows;
+  std::vector<int64_t> shape = rows.sizes().vec();
+  shape[0] = c10::sum_integers(received);
+  torch::Tensor result = torch::empty(shape, rows.options());
+  start(backend_, rows, [&](Tensors& all) {
+    return backend_->alltoall_base(result, all[0], received, sent);
+  }).wait();
+  return result;
+}
+
+Pending Group::send(const torch::Tensor& tensor, int to, int tag) const {
+  return start(backend_, tensor, [&](Tensors& all) { return backend_->send(all, to, tag); });
+}
+
+void Group::receive(const torch::Tensor& tensor, int from, int tag) const {
+  start(backend_, tensor, [&](Tensors& all) { return backend_->recv(all, from, tag); }).wait();
+}
+
+torch::Tensor Group::gather_rows(const torch::Tensor& row) const {
+  const torch::Tensor rows = row.to(device_).repeat(size());
+  share_parts(rows).wait();
+  return rows.view({size(), -1}).cpu();
+}
+
+std::vector<std::vector<double>> Group::gather(const std::vector<double>& values) const {
   const torch::Tensor rows = gather_rows(torch::tensor(values, torch::kDouble));
   std::vector<std::vector<double>> all;
-  all.reserve(size_);
-  for (int rank = 0; rank < size_; ++rank) {
+  all.reserve(size());
+  for (int rank = 0; rank < size(); ++rank) {
     const double* row = rows.const_data_ptr<double>() + rank * values.size();
     all.emplace_back(row, row + values.size());
   }
   return all;
 }
 
-std::vector<std::string> Group::gather(const std::string& text) {
+std::vector<std::string> Group::gather(const std::string& text) const {
   const auto lengths = gather(std::vector{static_cast<double>(text.size())});
   const auto longest = static_cast<int64_t>(std::ranges::max(lengths)[0]);
   const torch::Tensor padded = torch::zeros({longest + 1}, torch::kByte);
   std::ranges::copy(text, static_cast<char*>(padded.data_ptr()));
   const torch::Tensor rows = gather_rows(padded);
   std::vector<std::string> texts;
-  texts.reserve(size_);
-  for (int rank = 0; rank < size_; ++rank) {
+  texts.reserve(size());
+  for (int rank = 0; rank < size(); ++rank) {
     texts.emplace_back(static_cast<const char*>(rows[rank].data_ptr()),
                        static_cast<size_t>(lengths[rank][0]));
   }
   return texts;
 }
 
-int64_t Group::broadcast(int64_t value) { return gather_rows(torch::tensor({value}))[0].item<int64_t>(); }
+int64_t Group::broadcast(int64_t value) const {
+  return gather_rows(torch::tensor({value}))[0].item<int64_t>();
+}
 
 }  // namespace deepscale

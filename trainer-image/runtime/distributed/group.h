@@ -6,40 +6,69 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
 
-#include "deepscale/distributed/environment.h"
 #include "deepscale/distributed/rendezvous.h"
 
 namespace deepscale {
 
-/// Ranks that compute together. All must make the same calls in the same order. A call that fails throws
-/// PeerLost; a group of one opens no socket.
-class Group {
+/// A transfer that has been started. Its tensors must be left alone until `wait` has returned.
+class Pending {
  public:
-  /// Meets the job's other ranks. Tensors on a GPU travel by NCCL, and everything else by Gloo.
-  Group(const RankEnvironment& place, torch::Device device);
+  Pending() = default;
+  explicit Pending(c10::intrusive_ptr<c10d::Work> work) : work_(std::move(work)) {}
 
-  int rank() const { return rank_; }
-  int size() const { return size_; }
-
-  /// Starts replacing `tensor` by its sum over the ranks. It holds the sum after `finish_sums`.
-  void start_sum(const torch::Tensor& tensor);
-  void finish_sums();
-
-  /// Every rank's values, in rank order. All give the same number of them.
-  std::vector<std::vector<double>> gather(const std::vector<double>& values);
-  std::vector<std::string> gather(const std::string& text);
-
-  /// Rank 0's value.
-  int64_t broadcast(int64_t value);
+  /// On a GPU it is the compute stream that waits, not the caller. Throws PeerLost.
+  void wait();
 
  private:
-  torch::Tensor gather_rows(const torch::Tensor& row);
-
-  int rank_;
-  int size_;
-  c10::intrusive_ptr<c10d::Backend> host_backend_;
-  c10::intrusive_ptr<c10d::Backend> device_backend_;
-  std::vector<c10::intrusive_ptr<c10d::Work>> sums_;
+  c10::intrusive_ptr<c10d::Work> work_;
 };
+
+/// Ranks that compute together. All must make the same calls in the same order, with contiguous tensors on
+/// the group's device. A call that fails throws PeerLost. Copies share their connections.
+class Group {
+ public:
+  /// A group of one, whose collectives do nothing.
+  Group() = default;
+  Group(c10::intrusive_ptr<c10d::Backend> backend, torch::Device device);
+
+  int rank() const { return backend_ ? backend_->getRank() : 0; }
+  int size() const { return backend_ ? backend_->getSize() : 1; }
+
+  /// This rank's one of `size` equal parts along the first dimension.
+  torch::Tensor own_part(const torch::Tensor& tensor) const;
+
+  // These work in place.
+  [[nodiscard]] Pending sum(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending maximum(const torch::Tensor& tensor) const;
+  /// Only each rank's own part need hold the sum afterwards.
+  [[nodiscard]] Pending sum_parts(const torch::Tensor& tensor) const;
+  /// Fills the other ranks' parts with what each of them has in its own.
+  [[nodiscard]] Pending share_parts(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending copy_from_first(const torch::Tensor& tensor) const;
+
+  /// Sends `sent[i]` consecutive rows to rank i, and returns those that come, `received[i]` from rank i.
+  torch::Tensor exchange(const torch::Tensor& rows, std::vector<int64_t> sent,
+                         std::vector<int64_t> received) const;
+
+  /// A send meets the receive with the same tag.
+  [[nodiscard]] Pending send(const torch::Tensor& tensor, int to, int tag) const;
+  void receive(const torch::Tensor& tensor, int from, int tag) const;
+
+  /// Every rank's values, in rank order. All give the same number of them.
+  std::vector<std::vector<double>> gather(const std::vector<double>& values) const;
+  std::vector<std::string> gather(const std::string& text) const;
+  /// Rank 0's value.
+  int64_t broadcast(int64_t value) const;
+
+ private:
+  Pending reduce(const torch::Tensor& tensor, const c10d::ReduceOp& operation) const;
+  torch::Tensor gather_rows(const torch::Tensor& row) const;
+
+  c10::intrusive_ptr<c10d::Backend> backend_;
+  torch::Device device_ = torch::kCPU;
+};
+
+/// Calls `call`, and turns what c10d throws into PeerLost.
+void blaming_peers(const std::function<void()>& call);
 
 }  // namespace deepscale

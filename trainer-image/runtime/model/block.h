@@ -1,23 +1,64 @@
 #pragma once
 
+#include <torch/nn/module.h>
 #include <torch/types.h>
 
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "core/model/box.h"
+
 namespace deepscale {
 
 struct Parameter {
+  /// Which ranks of a pipeline stage hold the same values.
+  enum class Copies { kAll, kDataParallel, kSameExpert };
+
   std::string name;
+  /// What the block computes with. The optimizer points it at memory of its own, and takes over any values
+  /// that it had on the first of its copies.
   torch::Tensor tensor;
+  Shape whole;  ///< The shape of the tensor called `name`,
+  Box box;      ///< and the part of that which this is.
+  Copies copies = Copies::kAll;
 };
 
-/// One stage of a model, which is a sequence of them. The runtime runs, stores and reduces a model block
-/// by block. A parameter that several blocks use is listed by the first.
-struct Block {
-  std::function<torch::Tensor(const torch::Tensor&)> forward;
-  std::vector<Parameter> parameters;
+/// What a block may know of the micro-batch that passes through it.
+struct Pass {
+  bool is_training = true;
+  uint64_t random_stream = 0;  ///< Depends on the seed and the step alone.
+  int64_t first_sample = 0;    ///< Its place in the step's global batch.
+  int64_t length = 0;          ///< The size of the model's input in its second dimension, if it has one.
+  /// A block may set this to a term of its own, summed over the samples. The mean over the global batch is
+  /// added to the loss.
+  torch::Tensor extra_loss;
 };
+
+/// One link of a model, which is a sequence of them. Pipelines cut between blocks, and ZeRO-3 and recompute
+/// work a block at a time.
+struct Block {
+  using Forward = std::function<torch::Tensor(const torch::Tensor&, Pass&)>;
+
+  Forward forward;
+  std::vector<Parameter> parameters;   ///< All that it uses, so a tied one is listed by several blocks.
+  std::vector<torch::Tensor> buffers;  ///< Moved to the device, and otherwise left alone.
+  bool is_light = false;  ///< It goes with its neighbour, and does not count when stages are balanced.
+};
+
+/// The module's parameters, as `name`.PARAMETER, and its buffers. Frozen parameters count as buffers.
+Block make_block(torch::nn::Module& module, const std::string& name, Block::Forward forward);
+
+/// A block from a module holder or a shared pointer to a module, whose `forward` takes and returns a tensor.
+template <typename ModulePointer>
+Block make_block(ModulePointer module, const std::string& name = "") {
+  return make_block(*module, name, [module](const torch::Tensor& input, Pass& pass) mutable -> torch::Tensor {
+    module->train(pass.is_training);
+    return module->forward(input);
+  });
+}
+
+/// Makes the device's default generator repeat what it drew after the last call with these arguments.
+void seed_generator(torch::Device device, uint64_t stream, uint64_t position);
 
 }  // namespace deepscale

@@ -1,76 +1,95 @@
 #include "deepscale/model/decoder.h"
 
-#include "core/format.h"
 #include "deepscale/model/layers.h"
+#include "deepscale/parallel/collectives.h"
 
 namespace deepscale {
 namespace {
 
-struct Attention {
-  Linear query, key, value, output;
-  Rotary rotary;
-  int64_t head_size;
+torch::Tensor unchanged(const torch::Tensor& input) { return input; }
 
-  torch::Tensor operator()(const torch::Tensor& input) const {
-    const auto by_head = [&](const Linear& projection) {
-      return projection(input).unflatten(-1, {-1, head_size}).transpose(1, 2);
-    };
-    const torch::Tensor queries = rotary(by_head(query));
-    const torch::Tensor keys = rotary(by_head(key));
-    const torch::Tensor mixed =
-        torch::scaled_dot_product_attention(queries, keys, by_head(value), {}, 0.0, /*is_causal=*/true, {},
-                                            /*enable_gqa=*/keys.size(1) != queries.size(1));
-    return output(mixed.transpose(1, 2).flatten(2));
+Function optional_linear(const Parts& parts, const std::string& name) {
+  return name.empty() ? Function(unchanged) : parts.sharding.linear(name);
+}
+
+Block make_embedding(const Parts& parts) {
+  const ModelConfig& config = parts.config;
+  const Vocabulary vocabulary = parts.sharding.vocabulary(config.names.embedding);
+  const Function project = optional_linear(parts, config.names.project_in);
+  const torch::Tensor positions = config.names.positions.empty()
+                                      ? torch::Tensor()
+                                      : parts.sharding.parameter(config.names.positions + ".weight");
+  const Dropout dropout(config.dropout.embedding, config.names.embedding);
+  return parts.sharding.block([=, padding = config.padding_token, offset = config.position_offset](
+                                  const torch::Tensor& tokens, Pass& pass) {
+    torch::Tensor hidden = project(vocabulary.embed(tokens, padding));
+    if (positions.defined()) {
+      hidden =
+          hidden + own_positions(positions.narrow(0, offset, pass.length).unsqueeze(0), vocabulary.group);
+    }
+    return dropout(hidden, pass, vocabulary.group);
+  });
+}
+
+Layer make_feed_forward(const Parts& parts, int64_t layer) {
+  if (parts.config.has_experts(layer)) return make_mixture(parts, layer);
+  const TensorNames& names = parts.config.names;
+  const Mlp mlp = make_mlp(parts, layer_name(parts.config, layer), names.gate, names.up, names.down);
+  return [mlp, group = parts.tensor_group()](const torch::Tensor& input, Pass& pass) {
+    return mlp.down.finish(mlp.term(gather_positions(input, group, pass.length)));
+  };
+}
+
+/// One of a layer's two additions to the residual stream.
+struct Branch {
+  Function norm;
+  Layer compute;
+  Dropout dropout;
+  Group group;
+
+  torch::Tensor operator()(const torch::Tensor& input, Pass& pass) const {
+    return dropout(compute(input, pass), pass, group);
   }
 };
 
-struct GatedMlp {
-  Linear gate, up, down;
-
-  torch::Tensor operator()(const torch::Tensor& input) const {
-    const torch::Tensor gates = torch::silu(gate(input));
-    return down(gates * up(input));
-  }
-};
-
-Block make_layer(LayerFactory& layers, const std::string& name, const Rotary& rotary, int64_t head_size) {
-  const RmsNorm attention_norm = layers.norm(name + ".input_layernorm");
-  const Attention attention{layers.linear(name + ".self_attn.q_proj"),
-                            layers.linear(name + ".self_attn.k_proj"),
-                            layers.linear(name + ".self_attn.v_proj"),
-                            layers.linear(name + ".self_attn.o_proj"),
-                            rotary,
-                            head_size};
-  const RmsNorm mlp_norm = layers.norm(name + ".post_attention_layernorm");
-  const GatedMlp mlp{layers.linear(name + ".mlp.gate_proj"), layers.linear(name + ".mlp.up_proj"),
-                     layers.linear(name + ".mlp.down_proj")};
-  return layers.block([=](const torch::Tensor& input) {
-    const torch::Tensor attended = input + attention(attention_norm(input));
-    return attended + mlp(mlp_norm(attended));
+Block make_layer(const Parts& parts, int64_t layer) {
+  const ModelConfig& config = parts.config;
+  const auto branch = [&](const std::string& norm, const auto& make) {
+    const std::string name = layer_name(config, layer) + norm;
+    return Branch{make_norm(parts, name, config.norm_eps),
+                  make(parts, layer),
+                  {config.dropout.residual, name},
+                  parts.tensor_group()};
+  };
+  const Branch attention = branch(config.names.attention_norm, make_attention);
+  const Branch mlp = branch(config.names.mlp_norm, make_feed_forward);
+  return parts.sharding.block([=, residual = config.residual](const torch::Tensor& input, Pass& pass) {
+    if (residual == ModelConfig::Residual::kPostNorm) {
+      const torch::Tensor attended = attention.norm(input + attention(input, pass));
+      return mlp.norm(attended + mlp(attended, pass));
+    }
+    const torch::Tensor attended = input + attention(attention.norm(input), pass);
+    return attended + mlp(mlp.norm(residual == ModelConfig::Residual::kParallel ? input : attended), pass);
   });
 }
 
 }  // namespace
 
-std::vector<Block> make_decoder(const ModelConfig& config, int64_t sequence_length, torch::Device device,
-                                torch::ScalarType type) {
-  LayerFactory layers(config, device);
-  std::vector<Block> blocks;
+Decoder make_decoder(const ModelConfig& config, ModelSharding& sharding) {
+  const TensorNames& names = config.names;
+  const Parts parts{config, sharding, Rotary(config.rope)};
+  std::vector<Block> blocks = {make_embedding(parts)};
+  for (int64_t layer = 0; layer < config.layers; ++layer) blocks.push_back(make_layer(parts, layer));
 
-  const torch::Tensor embedding = layers.parameter("model.embed_tokens.weight");
-  const int64_t padding = config.padding_token.value_or(-1);
-  blocks.push_back(layers.block(
-      [=](const torch::Tensor& tokens) { return torch::embedding(embedding, tokens, padding).to(type); }));
-
-  const Rotary rotary(config, sequence_length, torch::device(device).dtype(type));
-  for (int64_t index = 0; index < config.layers; ++index) {
-    blocks.push_back(make_layer(layers, formatted("model.layers.{}", index), rotary, config.head_size));
-  }
-
-  const RmsNorm norm = layers.norm("model.norm");
-  const Linear head = config.tied_embeddings ? Linear{embedding} : layers.linear("lm_head");
-  blocks.push_back(layers.block([=](const torch::Tensor& hidden) { return head(norm(hidden)); }));
-  return blocks;
+  const Function norm =
+      names.final_norm.empty() ? unchanged : make_norm(parts, names.final_norm, config.norm_eps);
+  const Function project = optional_linear(parts, names.project_out);
+  const Vocabulary head = sharding.vocabulary(config.tied_embeddings ? names.embedding : names.head);
+  blocks.push_back(sharding.block([=](const torch::Tensor& hidden, Pass& pass) {
+    return head.logits(gather_positions(project(norm(hidden)), head.group, pass.length));
+  }));
+  blocks.front().is_light = blocks.back().is_light = true;
+  return {std::move(blocks), head};
 }
 
 }  // namespace deepscale

@@ -1,13 +1,17 @@
 #pragma once
 
 #include "core/model/config.h"
-#include "deepscale/model/block.h"
+#include "deepscale/parallel/tensor.h"
 
 namespace deepscale {
 
-/// The blocks that turn tokens [batch, sequence_length] into logits: the embedding, each layer, and the
-/// head. They compute in `type`. Their parameters are not initialised.
-std::vector<Block> make_decoder(const ModelConfig& config, int64_t sequence_length, torch::Device device,
-                                torch::ScalarType type);
+struct Decoder {
+  std::vector<Block>
+      blocks;       ///< The embedding, each layer, and the head: from tokens [batch, length] to logits.
+  Vocabulary head;  ///< Whose logits those are.
+};
+
+/// `sharding` must have been made from the config's parameter_shapes.
+Decoder make_decoder(const ModelConfig& config, ModelSharding& sharding);
 
 }  // namespace deepscale

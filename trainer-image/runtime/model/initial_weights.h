@@ -1,12 +1,17 @@
 #pragma once
 
-#include "deepscale/model/block.h"
-#include "formats/model/model_source.h"
+#include <torch/types.h>
+
+#include "core/model/shapes.h"
+#include "formats/tensors/safetensors.h"
 
 namespace deepscale {
 
-/// Sets a parameter to the source's weights if it has any. Otherwise norms start at one, biases at zero,
-/// and the rest at normal noise that depends only on the seed, the name and the position in the tensor.
-void initialize(const Parameter& parameter, const ModelSource& source, int64_t seed);
+// Both return one box of a parameter on the host, and touch nothing else of it.
+
+torch::Tensor stored_weights(const TensorView& stored, const Box& box);
+
+/// Each value depends only on the seed, the parameter's name and the position in the whole tensor.
+torch::Tensor random_weights(const ParameterShape& parameter, const Box& box, int64_t seed);
 
 }  // namespace deepscale

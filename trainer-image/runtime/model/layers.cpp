@@ -1,54 +1,70 @@
 #include "deepscale/model/layers.h"
 
+#include "core/training/random.h"
+#include "deepscale/parallel/collectives.h"
+
 namespace deepscale {
+namespace {
 
-torch::Tensor Linear::operator()(const torch::Tensor& input) const {
-  const auto type = input.scalar_type();
-  return torch::linear(input, weight.to(type), bias.defined() ? bias.to(type) : bias);
+torch::Tensor activate(const torch::Tensor& input, Activation activation) {
+  if (activation == Activation::kSilu) return torch::silu(input);
+  if (activation == Activation::kRelu) return torch::relu(input);
+  return torch::gelu(input, activation == Activation::kGelu ? "none" : "tanh");
 }
 
-torch::Tensor RmsNorm::operator()(const torch::Tensor& input) const {
-  return torch::rms_norm(input.to(torch::kFloat), weight.sizes(), weight, eps).to(input.scalar_type());
+}  // namespace
+
+Dropout::Dropout(double rate, const std::string& place) : rate_(rate), place_(random_stream(0, place)) {}
+
+torch::Tensor Dropout::draw_kept(const Pass& pass, int64_t sample, int64_t head, torch::IntArrayRef shape,
+                                 torch::Device device) const {
+  seed_generator(device, random_bits(random_bits(pass.random_stream, place_), pass.first_sample + sample),
+                 head);
+  return torch::rand(shape, device) >= rate_;
 }
 
-Rotary::Rotary(const ModelConfig& config, int64_t positions, const torch::TensorOptions& options) {
-  const torch::Tensor angles = torch::outer(torch::arange(positions, torch::kDouble),
-                                            torch::tensor(rope_frequencies(config), torch::kDouble));
-  cosines_ = angles.cos().to(options);
-  sines_ = angles.sin().to(options);
+torch::Tensor Dropout::operator()(const torch::Tensor& hidden, const Pass& pass,
+                                  const Group& tensor_group) const {
+  if (!acts_in(pass)) return hidden;
+  std::vector<torch::Tensor> kept(hidden.size(0));
+  for (int64_t sample = 0; sample < hidden.size(0); ++sample) {
+    kept[sample] = draw_kept(pass, sample, 0, {pass.length, hidden.size(2)}, hidden.device());
+  }
+  return hidden * own_positions(torch::stack(kept), tensor_group) / (1 - rate_);
 }
 
-torch::Tensor Rotary::operator()(const torch::Tensor& input) const {
-  // Channel i pairs with channel i + half, as in Hugging Face checkpoints.
-  const auto halves = input.chunk(2, -1);
-  return torch::cat({halves[0] * cosines_ - halves[1] * sines_, halves[1] * cosines_ + halves[0] * sines_},
-                    -1);
+torch::Tensor Dropout::on_attention(const torch::Tensor& weights, const Pass& pass,
+                                    int64_t first_head) const {
+  const torch::Tensor kept = torch::empty(weights.sizes(), weights.options().dtype(torch::kBool));
+  for (int64_t sample = 0; sample < weights.size(0); ++sample) {
+    for (int64_t head = 0; head < weights.size(1); ++head) {
+      kept[sample][head] =
+          draw_kept(pass, sample, first_head + head, weights.sizes().slice(2), weights.device());
+    }
+  }
+  return weights * kept / (1 - rate_);
 }
 
-LayerFactory::LayerFactory(const ModelConfig& config, torch::Device device)
-    : norm_eps_(config.norm_eps), device_(device) {
-  for (const auto& [name, shape] : parameter_shapes(config)) shapes_[name] = shape;
+Function make_norm(const Parts& parts, const std::string& name, double eps) {
+  const torch::Tensor weight = parts.sharding.parameter(name + ".weight");
+  // Both kernels work in fp32 inside, whatever the type.
+  if (parts.config.rms_norm) {
+    return [=](const torch::Tensor& input) { return torch::rms_norm(input, weight.sizes(), weight, eps); };
+  }
+  const torch::Tensor bias = parts.sharding.parameter(name + ".bias");
+  return
+      [=](const torch::Tensor& input) { return torch::layer_norm(input, weight.sizes(), weight, bias, eps); };
 }
 
-torch::Tensor LayerFactory::parameter(const std::string& name) {
-  made_.push_back({name, torch::empty(shapes_.at(name), torch::device(device_).requires_grad(true))});
-  return made_.back().tensor;
+torch::Tensor Mlp::term(const torch::Tensor& input) const {
+  const torch::Tensor active = activate(gate ? (*gate)(input) : up(input), activation);
+  return down.term(gate ? active * up(input) : active);
 }
 
-Linear LayerFactory::linear(const std::string& name) {
-  return {parameter(name + ".weight"),
-          shapes_.contains(name + ".bias") ? parameter(name + ".bias") : torch::Tensor()};
-}
-
-RmsNorm LayerFactory::norm(const std::string& name) { return {parameter(name + ".weight"), norm_eps_}; }
-
-Block LayerFactory::block(std::function<torch::Tensor(const torch::Tensor&)> forward) {
-  return {std::move(forward), std::exchange(made_, {})};
-}
-
-torch::Tensor summed_cross_entropy(const torch::Tensor& logits, const torch::Tensor& targets) {
-  return torch::cross_entropy_loss(logits.flatten(0, 1).to(torch::kFloat), targets.flatten(), {},
-                                   at::Reduction::Sum);
+Mlp make_mlp(const Parts& parts, const std::string& prefix, const std::string& gate, const std::string& up,
+             const std::string& down) {
+  return {gate.empty() ? std::nullopt : std::optional(parts.linear(prefix + gate)), parts.linear(prefix + up),
+          parts.linear(prefix + down), parts.config.activation};
 }
 
 }  // namespace deepscale

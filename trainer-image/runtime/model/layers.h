@@ -1,61 +1,65 @@
 #pragma once
 
-// Layers keep their parameters in fp32 and compute in the type of their input.
-
-#include <map>
+// The decoder's parts, each written once for every layout. Unless it says otherwise, a part takes and returns
+// [batch, this rank's positions, hidden].
 
 #include "core/model/config.h"
-#include "core/model/shapes.h"
-#include "deepscale/model/block.h"
+#include "deepscale/model/rotary.h"
+#include "deepscale/parallel/tensor.h"
 
 namespace deepscale {
 
-struct Linear {
-  torch::Tensor weight;
-  torch::Tensor bias;  ///< May be undefined.
+using Layer = Block::Forward;
+using Function = std::function<torch::Tensor(const torch::Tensor&)>;
 
-  torch::Tensor operator()(const torch::Tensor& input) const;
+/// What the parts are made from.
+struct Parts {
+  const ModelConfig& config;
+  ModelSharding& sharding;
+  Rotary rotary;
+
+  const Group& tensor_group() const { return sharding.mesh().tensor; }
+  Linear linear(const std::string& name, int part = 0) const {
+    return sharding.linear(name, config.transposed, part);
+  }
 };
 
-struct RmsNorm {
-  torch::Tensor weight;
-  double eps;
-
-  torch::Tensor operator()(const torch::Tensor& input) const;
-};
-
-/// Rotary position embedding for inputs of shape [batch, heads, positions, head size].
-class Rotary {
+/// Masks that depend on the seed, the step, the sample and the place in the model alone.
+class Dropout {
  public:
-  Rotary(const ModelConfig& config, int64_t positions, const torch::TensorOptions& options);
+  Dropout(double rate, const std::string& place);
 
-  torch::Tensor operator()(const torch::Tensor& input) const;
+  bool acts_in(const Pass& pass) const { return rate_ > 0 && pass.is_training; }
+
+  torch::Tensor operator()(const torch::Tensor& hidden, const Pass& pass, const Group& tensor_group) const;
+  /// For [batch, this rank's heads, queries, keys].
+  torch::Tensor on_attention(const torch::Tensor& weights, const Pass& pass, int64_t first_head) const;
 
  private:
-  torch::Tensor cosines_;
-  torch::Tensor sines_;
+  torch::Tensor draw_kept(const Pass& pass, int64_t sample, int64_t head, torch::IntArrayRef shape,
+                          torch::Device device) const;
+
+  double rate_;
+  uint64_t place_;
 };
 
-/// Makes layers with uninitialised parameters, in the shapes that core gives their names.
-class LayerFactory {
- public:
-  LayerFactory(const ModelConfig& config, torch::Device device);
+Function make_norm(const Parts& parts, const std::string& name, double eps);
 
-  torch::Tensor parameter(const std::string& name);
-  Linear linear(const std::string& name);
-  RmsNorm norm(const std::string& name);
+/// It takes all positions. `term` leaves the sum over the tensor group, and the last bias, to `down.finish`.
+struct Mlp {
+  std::optional<Linear> gate;
+  Linear up;
+  Linear down;
+  Activation activation;
 
-  /// A block that owns the parameters made since the previous block.
-  Block block(std::function<torch::Tensor(const torch::Tensor&)> forward);
-
- private:
-  std::map<std::string, Shape> shapes_;
-  double norm_eps_;
-  torch::Device device_;
-  std::vector<Parameter> made_;
+  torch::Tensor term(const torch::Tensor& input) const;
 };
 
-/// The sum of the cross-entropies of `logits` [batch, positions, vocabulary], computed in fp32.
-torch::Tensor summed_cross_entropy(const torch::Tensor& logits, const torch::Tensor& targets);
+/// `gate` may be empty.
+Mlp make_mlp(const Parts& parts, const std::string& prefix, const std::string& gate, const std::string& up,
+             const std::string& down);
+
+Layer make_attention(const Parts& parts, int64_t layer);
+Layer make_mixture(const Parts& parts, int64_t layer);
 
 }  // namespace deepscale

@@ -1,17 +1,29 @@
 #pragma once
 
-#include "core/job/train_spec.h"
-#include "deepscale/parallel/block_state.h"
+#include <torch/types.h>
+
+#include "core/training/options.h"
 
 namespace deepscale {
 
 struct Update {
   int64_t number;  ///< Counts from 1.
   double learning_rate;
-  double gradient_norm;  ///< Of the whole model, before clipping.
+  double gradient_divisor;  ///< Undoes the loss scale, and clips.
 };
 
-/// Clips the block's gradients and makes one AdamW update, as torch.optim.AdamW would.
-void apply_adamw(const BlockState& state, const OptimizerSpec& spec, const Update& update);
+/// What to divide gradients by that carry `loss_scale` and, without it, have this norm over the whole model.
+double gradient_divisor(const OptimizerSpec& spec, double norm, double loss_scale);
+
+/// Flat fp32 tensors of one length.
+struct AdamState {
+  torch::Tensor weights;
+  torch::Tensor first_moments;
+  torch::Tensor second_moments;
+};
+
+/// Makes one update as torch.optim.AdamW would. Only the first `decayed` elements take weight decay.
+void apply_adamw(const AdamState& state, const torch::Tensor& gradients, int64_t decayed,
+                 const OptimizerSpec& spec, const Update& update);
 
 }  // namespace deepscale

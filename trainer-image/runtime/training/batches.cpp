@@ -1,8 +1,6 @@
 #include "deepscale/training/batches.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "core/model/box.h"
 #include "core/training/schedule.h"
 
 namespace deepscale {
@@ -11,33 +9,39 @@ namespace {
 // A few hundredths of a second on each rank, at every start.
 constexpr int64_t kTokensCheckedAtStart = 1 << 24;
 
-}  // namespace
-
-Batches::Batches(const TrainSpec& spec, const ModelConfig& model, int rank, int ranks)
-    : spec_(spec),
-      file_(spec.data.path, model.vocabulary),
-      length_(deepscale::sequence_length(spec, model)),
-      samples_((file_.size() - 1) / length_),
-      share_(spec.global_batch_size / ranks),
-      first_slot_(share_ * rank) {
-  if (samples_ < 1) {
-    throw InputError(
-        formatted("{}: has {}, and one sample needs {}. Give more data, or lower "
-                  "train.data.sequenceLength",
-                  spec.data.path, count_of(file_.size(), "token"), length_ + 1));
+Batch read_batch(const Dataset& data, int64_t rows, const std::function<int64_t(int64_t row)>& sample_of) {
+  const int64_t width = data.sequence_length() + 1;
+  Batch batch{torch::zeros({rows, width}, torch::kLong), torch::zeros({rows, width}, torch::kLong)};
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto row_of = [&](const torch::Tensor& all) {
+      return std::span(all.data_ptr<int64_t>() + row * width, width);
+    };
+    if (const int64_t sample = sample_of(row); sample < data.samples())
+      data.read(sample, row_of(batch.tokens), row_of(batch.mask));
   }
-  const int64_t part = (file_.size() + ranks - 1) / ranks;
-  file_.check(part * rank, std::min({part, file_.size() - part * rank, kTokensCheckedAtStart}));
+  return batch;
 }
 
-torch::Tensor Batches::micro_batch(int64_t step, int64_t index) const {
-  torch::Tensor tokens = torch::empty({spec_.micro_batch_size, length_ + 1}, torch::kLong);
-  for (int64_t row = 0; row < spec_.micro_batch_size; ++row) {
-    const int64_t sample =
-        sample_index(spec_, samples_, step, first_slot_ + index * spec_.micro_batch_size + row);
-    file_.read(sample * length_, std::span(tokens[row].data_ptr<int64_t>(), length_ + 1));
-  }
-  return tokens;
+}  // namespace
+
+void check_some_tokens(const Dataset& data, int rank, int ranks) {
+  const Range part = share_of(data.tokens().size(), ranks, rank);
+  data.tokens().check(part.begin, std::min(part.size(), kTokensCheckedAtStart));
+}
+
+Batch training_batch(const Dataset& data, const TrainSpec& spec, int data_rank, int64_t step) {
+  const int64_t rows = spec.global_batch_size / spec.layout.data;
+  Batch batch = read_batch(data, rows, [&](int64_t row) {
+    return sample_index(spec, data.samples(), step, data_rank * rows + row);
+  });
+  if (!data.has_mask()) batch.mask = torch::Tensor();
+  return batch;
+}
+
+Batch validation_batch(const Dataset& data, const TrainSpec& spec, int data_rank, int64_t first) {
+  const int64_t samples = std::min(spec.global_batch_size, data.samples() - first);
+  const int64_t rows = (samples + spec.layout.data - 1) / spec.layout.data;
+  return read_batch(data, rows, [&](int64_t row) { return first + data_rank * rows + row; });
 }
 
 }  // namespace deepscale

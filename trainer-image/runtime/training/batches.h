@@ -3,32 +3,24 @@
 #include <torch/types.h>
 
 #include "core/job/train_spec.h"
-#include "core/model/config.h"
-#include "formats/tensors/token_file.h"
+#include "formats/tensors/dataset.h"
 
 namespace deepscale {
 
-/// One rank's share of each step's samples.
-class Batches {
- public:
-  /// Throws InputError if the data is unusable. Tokens are checked against the vocabulary here as far as
-  /// that is quick, and in any case when they are read.
-  Batches(const TrainSpec& spec, const ModelConfig& model, int rank, int ranks);
-
-  const TokenFile& file() const { return file_; }
-  int64_t sequence_length() const { return length_; }
-  int64_t micro_batches_per_step() const { return share_ / spec_.micro_batch_size; }
-
-  /// Tokens of shape [micro-batch size, sequence length + 1]: the inputs, and shifted by one the targets.
-  torch::Tensor micro_batch(int64_t step, int64_t index) const;
-
- private:
-  TrainSpec spec_;
-  TokenFile file_;
-  int64_t length_;
-  int64_t samples_;
-  int64_t share_;
-  int64_t first_slot_;
+/// As LLMTrainer takes them.
+struct Batch {
+  torch::Tensor tokens;
+  torch::Tensor mask;
 };
+
+/// Checks as much of the data against the vocabulary as is quick, each rank another part. The rest is checked
+/// when it is read. Throws InputError.
+void check_some_tokens(const Dataset& data, int rank, int ranks);
+
+/// One data-parallel rank's share of the samples of `step`.
+Batch training_batch(const Dataset& data, const TrainSpec& spec, int data_rank, int64_t step);
+
+/// Its share of the global batch that starts at sample `first`, in order. Rows past the end are masked.
+Batch validation_batch(const Dataset& data, const TrainSpec& spec, int data_rank, int64_t first);
 
 }  // namespace deepscale

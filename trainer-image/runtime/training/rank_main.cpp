@@ -21,7 +21,8 @@ int train(const Events& events, std::optional<TrainingRun>& run) {
                                kTrainVariable, kOutputVariable));
   }
   const RankEnvironment place = RankEnvironment::from_variables();
-  const Layout layout = parse_layout(parse_json(variable(kParallelismVariable, "null"), kParallelismVariable), place.world_size);
+  const Layout layout = parse_layout(parse_json(variable(kParallelismVariable, "null"), kParallelismVariable),
+                                     place.world_size);
   run.emplace(parse_train_spec(parse_json(train_json, kTrainVariable), layout), place);
   run->start(OutputFolder(output));
   // Until here there is nothing to save, and SIGTERM simply ends the process.

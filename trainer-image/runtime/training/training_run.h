@@ -4,10 +4,9 @@
 #include <optional>
 
 #include "deepscale/checkpoint/checkpointer.h"
-#include "deepscale/parallel/data_parallel.h"
 #include "deepscale/training/batches.h"
 #include "deepscale/training/events.h"
-#include "formats/model/model_source.h"
+#include "deepscale/training/llm_trainer.h"
 #include "formats/output/metrics.h"
 
 namespace deepscale {
@@ -16,38 +15,35 @@ namespace deepscale {
 /// Its methods throw InputError for what a retry cannot mend, and PeerLost where another rank is at fault.
 class TrainingRun {
  public:
-  /// Checks the model and the data, and then meets the other ranks.
-  TrainingRun(const TrainSpec& spec, const RankEnvironment& place);
+  /// Checks the model, the layout and the data.
+  TrainingRun(TrainSpec spec, const RankEnvironment& place);
 
-  /// Claims the output folder, and loads its checkpoint or else the initial weights.
+  /// Meets the other ranks, claims the output folder, and loads its checkpoint or else the initial weights.
   void start(const OutputFolder& folder);
 
-  /// Returns true after the last step and the export. Returns false, on all ranks and with that step
-  /// saved, once `should_stop` is true on any.
-  bool train(const std::function<bool()>& should_stop, const Events& events);
+  /// Returns true after the last step and the export. Returns false, on all ranks and with that step saved,
+  /// once `should_stop` is true on any.
+  bool train(std::function<bool()> should_stop, const Events& events);
 
  private:
-  struct StepResult {
-    StepMetrics metrics;
-    bool stop = false;
-  };
-
-  StepResult make_step(int64_t step, const std::function<bool()>& should_stop);
-  bool train_and_export(const std::function<bool()>& should_stop, const Events& events);
+  bool train_and_export(const Events& events);
+  StepMetrics measure(const StepResult& result);
+  double validation_loss();
+  void record(const StepMetrics& metrics);
   void export_final_model() const;
   void say(const std::string& line) const;
 
   TrainSpec spec_;
   RankEnvironment place_;
-  ModelSource source_;
-  Batches batches_;
-  torch::Device device_;
-  torch::ScalarType compute_type_;
-  Group group_;
-  DataParallel model_;
+  std::shared_ptr<const ModelSource> source_;
+  Dataset data_;
+  std::optional<Dataset> validation_;
+  std::shared_ptr<World> world_;
+  std::optional<LLMTrainer> model_;
   std::optional<Checkpointer> checkpointer_;
   std::optional<MetricsLog> metrics_;  ///< On rank 0.
   int64_t resumed_step_ = 0;
+  double logged_at_ = 0;
 };
 
 }  // namespace deepscale

@@ -1,0 +1,19 @@
+#pragma once
+
+// Whether a layout can work, and the nearest that can.
+
+#include <functional>
+#include <string>
+
+#include "core/model/config.h"
+#include "core/training/options.h"
+
+namespace deepscale {
+
+/// "The nearest that works is ..." for the layout of `ranks` ranks that `works` and is closest to `wanted`.
+std::string suggest_layout(int ranks, const Layout& wanted, const std::function<bool(const Layout&)>& works);
+
+/// Throws an InputError, which names the nearest layout that does, unless this one suits the model.
+void check_layout(const ModelConfig& model, const TrainingOptions& options);
+
+}  // namespace deepscale

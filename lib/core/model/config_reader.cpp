@@ -1,0 +1,137 @@
+#include "core/model/config_reader.h"
+
+#include <cmath>
+
+#include "core/format.h"
+
+namespace deepscale {
+namespace {
+
+// Far above any real model, and low enough that no count of parameters overflows or takes long.
+constexpr int64_t kLargestSize = 1 << 24;
+constexpr double kMostTensors = 1e6;
+constexpr double kMostParameters = 1e16;
+
+}  // namespace
+
+ConfigReader::ConfigReader(const Json& config, const std::string& path, bool strict)
+    : fields_(config, path), strict_(strict) {
+  model_.source = config;
+  model_.noise = Json::object();
+  model_.structure["model_type"] = fields_.text("model_type");
+  pass_over({"model_type", "architectures", "bos_token_id", "eos_token_id", "dtype", "torch_dtype",
+             "use_cache", "pretraining_tp", "transformers_version", "_name_or_path"});
+  refuse_unbuilt("quantization_config");
+}
+
+int64_t ConfigReader::size(const char* key, std::optional<int64_t> fallback, const char* alias) {
+  const bool by_alias = *alias != '\0' && fields_.has(alias);
+  pass_over({key, by_alias ? alias : key});
+  return model_.structure[key] = fields_.integer(by_alias ? alias : key, 1, fallback, kLargestSize);
+}
+
+int64_t ConfigReader::size_or_zero(const char* key, int64_t fallback) {
+  pass_over({key});
+  // Here null is not the same as absent: it means none.
+  const int64_t if_not_given = model_.source.contains(key) ? 0 : fallback;
+  return model_.structure[key] = fields_.integer(key, 0, if_not_given, kLargestSize);
+}
+
+double ConfigReader::number(const char* key, double fallback) {
+  pass_over({key});
+  return model_.structure[key] = fields_.positive(key, fallback);
+}
+
+bool ConfigReader::flag(const char* key, bool fallback) {
+  pass_over({key});
+  model_.structure[key] = fields_.flag(key, fallback);
+  return fields_.flag(key, fallback);
+}
+
+std::string ConfigReader::choice(const char* key, const Fields::Names& choices) {
+  pass_over({key});
+  return model_.structure[key] = fields_.choice(key, choices, choices.front());
+}
+
+double ConfigReader::noise(const char* key, double fallback) {
+  pass_over({key});
+  const double value = fields_.non_negative(key, fallback);
+  if (value >= 1) fields_.fail(key, "must be below 1");
+  return model_.noise[key] = value;
+}
+
+void ConfigReader::refuse_unbuilt(const char* key, const Json& harmless) {
+  pass_over({key});
+  fields_.refuse_unbuilt(key, harmless);
+}
+
+void ConfigReader::pass_over(const Fields::Names& keys) {
+  for (const std::string_view key : keys) {
+    if (std::ranges::count(known_, key) == 0) known_.push_back(key);
+  }
+}
+
+void ConfigReader::read_activation(const char* key, const char* fallback) {
+  pass_over({key});
+  const std::string name = fields_.choice(
+      key, {"silu", "swish", "relu", "gelu", "gelu_new", "gelu_fast", "gelu_pytorch_tanh"}, fallback);
+  model_.structure[key] = name;
+  model_.activation = name == "relu"              ? Activation::kRelu
+                      : name == "gelu"            ? Activation::kGelu
+                      : name.starts_with("gelu_") ? Activation::kTanhGelu
+                                                  : Activation::kSilu;
+}
+
+void ConfigReader::read_deviation(const char* key) {
+  pass_over({key});
+  model_.deviation = model_.output_deviation = fields_.non_negative(key, 0.02);
+}
+
+void ConfigReader::read_padding_token(std::optional<int64_t> fallback) {
+  const char* key = "pad_token_id";
+  pass_over({key});
+  if (fields_.has(key) || (fallback && !model_.source.contains(key))) {
+    const int64_t token = fields_.integer(key, -model_.vocabulary, fallback, model_.vocabulary - 1);
+    model_.padding_token = (token + model_.vocabulary) % model_.vocabulary;
+  }
+  model_.structure[key] = model_.padding_token ? Json(*model_.padding_token) : Json();
+}
+
+void ConfigReader::read_heads(const char* key, int64_t fallback, const char* alias) {
+  AttentionConfig& attention = model_.attention;
+  attention.heads = attention.key_value_heads = size(key, fallback, alias);
+  if (model_.hidden % attention.heads != 0) {
+    fields_.fail(
+        key, formatted("{} does not divide the hidden size, which is {}", attention.heads, model_.hidden));
+  }
+  attention.head_size = attention.value_size = model_.hidden / attention.heads;
+  attention.scale = 1 / std::sqrt(attention.head_size);
+}
+
+void ConfigReader::read_rope(int64_t channels, const char* theta_key, double theta) {
+  pass_over({theta_key, "rope_scaling", "rope_parameters"});
+  if (channels % 2 != 0 || channels > 65536) {
+    fields_.fail("num_attention_heads",
+                 formatted("gives a head {} rotary channels, and they must be even in number", channels));
+  }
+  model_.rope = parse_rope(fields_, channels, fields_.positive(theta_key, theta), model_.context, strict_);
+  model_.structure["rope_parameters"] = model_.rope.fields;
+}
+
+ModelConfig ConfigReader::finish() {
+  if (strict_) fields_.allow_only(known_);
+  const AttentionConfig& attention = model_.attention;
+  const MixtureConfig& mixture = model_.mixture;
+  const double tensors = static_cast<double>(model_.layers) * (10 + 3 * mixture.experts);
+  const double widest =
+      std::max({model_.vocabulary, model_.intermediate, mixture.intermediate, mixture.shared_intermediate,
+                attention.heads * (attention.head_size + attention.value_size)});
+  const double deepest =
+      std::max({model_.hidden, model_.embedding_size, attention.query_rank, attention.key_value_rank});
+  if (tensors > kMostTensors || tensors * widest * deepest > kMostParameters) {
+    fields_.fail("model_type", "its sizes are far beyond any model that can be trained. Check them");
+  }
+  return std::move(model_);
+}
+
+}  // namespace deepscale

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "core/job/fields.h"
+#include "core/model/config.h"
+
+namespace deepscale {
+
+/// Reads a config.json into a ModelConfig. It notes each value in the model's `structure` or `noise`, and
+/// each key as known, so that a family names a field in one place only.
+class ConfigReader {
+ public:
+  /// With `strict`, `finish` refuses the keys that were never asked for.
+  ConfigReader(const Json& config, const std::string& path, bool strict);
+
+  const Fields& fields() const { return fields_; }
+  ModelConfig& model() { return model_; }
+
+  /// `alias` is another name that transformers takes for the same field.
+  int64_t size(const char* key, std::optional<int64_t> fallback, const char* alias = "");
+  int64_t size_or_zero(const char* key, int64_t fallback);
+  double number(const char* key, double fallback);
+  bool flag(const char* key, bool fallback);
+  std::string choice(const char* key, const Fields::Names& choices);
+  double noise(const char* key, double fallback);
+
+  void refuse_unbuilt(const char* key, const Json& harmless = nullptr);
+  /// For fields that change nothing in training.
+  void pass_over(const Fields::Names& keys);
+
+  // These fill in their part of the model.
+  void read_activation(const char* key, const char* fallback);
+  void read_deviation(const char* key);
+  void read_padding_token(std::optional<int64_t> fallback);
+  /// Needs `hidden`. Keys and values get as many heads, of the size that divides it among them.
+  void read_heads(const char* key, int64_t fallback, const char* alias = "");
+  void read_rope(int64_t channels, const char* theta_key, double theta);
+
+  ModelConfig finish();
+
+ private:
+  Fields fields_;
+  bool strict_;
+  Fields::Names known_;
+  ModelConfig model_;
+};
+
+}  // namespace deepscale

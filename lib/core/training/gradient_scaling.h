@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/training/options.h"
+
+namespace deepscale {
+
+/// The dynamic loss scale that keeps fp16 gradients from vanishing. All ranks must feed it the same news.
+class GradientScaling {
+ public:
+  /// What a checkpoint keeps of it.
+  struct State {
+    double scale = 1;
+    int64_t clean_steps = 0;
+
+    bool operator==(const State&) const = default;
+  };
+
+  explicit GradientScaling(const LossScaleSpec& spec = {}) : spec_(spec), state_{spec.initial} {}
+
+  double scale() const { return state_.scale; }
+  const State& state() const { return state_; }
+  void restore(const State& state) { state_ = state; }
+
+  /// Whether the scale can still fall. If not, an overflow means that training has diverged.
+  bool can_back_off() const { return state_.scale > 1; }
+
+  /// Takes note of a step. One whose gradients overflowed must be skipped.
+  void update(bool overflowed);
+
+ private:
+  LossScaleSpec spec_;
+  State state_;
+};
+
+}  // namespace deepscale

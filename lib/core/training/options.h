@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "core/layout/grid.h"
+
+namespace deepscale {
+
+struct OptimizerSpec {
+  double lr = 3e-4;
+  std::array<double, 2> betas = {0.9, 0.95};
+  double eps = 1e-8;
+  double weight_decay = 0.1;
+  double clip_norm = 1.0;           ///< 0 turns clipping off.
+  std::string schedule = "cosine";  ///< Or "constant", "linear".
+  int64_t warmup_steps = 0;
+};
+
+enum class Precision { kFp32, kBf16, kFp16 };
+
+struct LossScaleSpec {
+  double initial = 65536;
+  double growth = 2;
+  double backoff = 0.5;
+  int64_t interval = 2000;  ///< Steps without an overflow before it grows.
+};
+
+struct ZeroSpec {
+  int stage = 0;  ///< 1 shards the optimizer's state, 2 the gradients too, 3 the parameters too.
+  bool offload_optimizer = false;
+  bool offload_parameters = false;  ///< Needs stage 3.
+};
+
+/// How to train, whatever the model and the data. A job and a program that uses the library give the same.
+struct TrainingOptions {
+  Layout layout;  ///< A program may leave `data` at 1, to have it take the ranks that remain.
+  int64_t global_batch_size = 1;
+  int64_t micro_batch_size = 1;
+  int64_t steps = 0;  ///< Where the schedule ends. With 0 the rate never decays.
+  OptimizerSpec optimizer;
+  std::optional<Precision> precision;  ///< Absent: bf16 on GPUs, fp32 on CPUs.
+  LossScaleSpec loss_scale;            ///< For fp16.
+  ZeroSpec zero;
+  bool recompute = false;
+  int64_t seed = 0;
+
+  /// Those that each data-parallel rank accumulates in a step.
+  int64_t micro_batches() const { return global_batch_size / (micro_batch_size * layout.data); }
+};
+
+}  // namespace deepscale

@@ -1,0 +1,55 @@
+#include "deepscale/distributed/world.h"
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "core/format.h"
+#include "deepscale/device/device.h"
+#include "deepscale/distributed/backends.h"
+
+namespace deepscale {
+namespace {
+
+// Agents notice a lost rank or node within seconds, so these only end waits that nothing else explains.
+constexpr std::chrono::minutes kMeetingTimeout{10};
+constexpr std::chrono::minutes kCollectiveTimeout{30};
+
+}  // namespace
+
+std::shared_ptr<World> World::join(const RankEnvironment& place) {
+  return std::make_shared<World>(place, open_device(place));
+}
+
+World::World(const RankEnvironment& place, torch::Device device) : place_(place), device_(device) {
+  if (size() == 1) return;
+  c10d::TCPStoreOptions options;
+  options.port = place.master_port;
+  options.isServer = rank() == 0;
+  options.waitWorkers = false;
+  options.timeout = kMeetingTimeout;
+  if (rank() == 0) options.masterListenFd = listen_on(place.master_address, place.master_port);
+  own_address_ = await_listener(place.master_address, place.master_port, kMeetingTimeout);
+  blaming_peers([&] { store_ = c10::make_intrusive<c10d::TCPStore>(place.master_address, options); });
+}
+
+Group World::form_group(int color, int rank, int size) { return form(color, rank, size, device_); }
+
+Group World::form_host_group() { return form(0, rank(), size(), torch::kCPU); }
+
+Group World::form(int color, int rank, int size, torch::Device device) {
+  // The run and the attempt keep out a stranger that happens to find this port.
+  const std::string prefix = formatted("{}/{}/{}/{}", place_.run, place_.attempt, groups_formed_++, color);
+  Group group;
+  if (size == 1) return group;
+  const BackendOptions options{c10::make_intrusive<c10d::PrefixStore>(prefix, store_), rank, size,
+                               kCollectiveTimeout};
+  blaming_peers([&] {
+#ifdef DEEPSCALE_CUDA
+    if (device.is_cuda()) group = Group(make_nccl_backend(options), device);
+#endif
+    if (device.is_cpu()) group = Group(make_gloo_backend(options, own_address_), device);
+  });
+  return group;
+}
+
+}  // namespace deepscale

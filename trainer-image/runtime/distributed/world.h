@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+#include "deepscale/distributed/environment.h"
+#include "deepscale/distributed/group.h"
+
+namespace deepscale {
+
+/// This process among all the ranks of a job: its device, and the means to form groups. A process joins
+/// once; trainers that live in it at the same time or in turn share the result.
+class World {
+ public:
+  /// Selects the device and meets the other ranks. Throws InputError or PeerLost.
+  static std::shared_ptr<World> join(const RankEnvironment& place = RankEnvironment::from_variables());
+
+  World(const RankEnvironment& place, torch::Device device);
+
+  const RankEnvironment& place() const { return place_; }
+  int rank() const { return place_.rank; }
+  int size() const { return place_.world_size; }
+  torch::Device device() const { return device_; }
+
+  /// Every rank calls these in the same order. Those that give the same `color` form a group for tensors on
+  /// their devices: with NCCL on GPUs, which uses streams of its own, else with Gloo.
+  Group form_group(int color, int rank, int size);
+  /// All ranks, for tensors on the host.
+  Group form_host_group();
+
+ private:
+  Group form(int color, int rank, int size, torch::Device device);
+
+  RankEnvironment place_;
+  torch::Device device_;
+  std::string own_address_;
+  c10::intrusive_ptr<c10d::Store> store_;
+  int groups_formed_ = 0;
+};
+
+}  // namespace deepscale

@@ -1,0 +1,162 @@
+#include "deepscale/optimizer/bucket.h"
+
+#include <algorithm>
+
+namespace deepscale {
+namespace {
+
+using Kind = MemoryOptimizer::Kind;
+
+// Parameters and parts start at multiples of this many elements, which keeps vector loads aligned.
+constexpr int64_t kAlignment = 64;
+
+int64_t round_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+/// Gives the tensor's storage new memory, or none. Every view of it follows, also those that autograd has
+/// saved.
+void set_memory(const torch::Tensor& tensor, bool exists) {
+  c10::StorageImpl* storage = tensor.storage().unsafeGetStorageImpl();
+  const size_t bytes = exists ? tensor.nbytes() : 0;
+  storage->set_data_ptr_noswap(exists ? storage->allocator()->allocate(bytes)
+                                      : c10::DataPtr(nullptr, tensor.device()));
+  storage->set_nbytes(bytes);
+}
+
+}  // namespace
+
+Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch::ScalarType type,
+               MemoryOptimizer& memory)
+    : parameters_(std::move(parameters)),
+      group_(std::move(group)),
+      stage_(stage),
+      is_optimizer_offloaded_(memory.is_offloaded(Kind::kOptimizer)),
+      are_weights_offloaded_(memory.is_offloaded(Kind::kParameters)) {
+  lay_out();
+  const int64_t count = updated_.size();
+  const auto optimizer_zeros = [&] { return memory.zeros(Kind::kOptimizer, count, torch::kFloat); };
+  weights_ = memory.zeros(Kind::kWorking, size_, type);
+  kept_weights_ = stage_ == 3 ? memory.zeros(Kind::kParameters, count, type) : updated_part(weights_);
+  const bool needs_no_copy = type == torch::kFloat && is_optimizer_offloaded_ == are_weights_offloaded_;
+  state_ = {needs_no_copy ? kept_weights_ : optimizer_zeros(), optimizer_zeros(), optimizer_zeros()};
+
+  if (std::ranges::any_of(parameters_, [](const Parameter& each) { return each.tensor.numel() > 0; })) {
+    const torch::Tensor given = memory.zeros(Kind::kWorking, size_, torch::kFloat);
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      if (parameters_[i].tensor.numel() > 0) view_of(given, i).copy_(parameters_[i].tensor.detach());
+    }
+    group_.copy_from_first(given).wait();
+    state_.weights.copy_(updated_part(given));
+  }
+  for (size_t i = 0; i < parameters_.size(); ++i) parameters_[i].tensor.set_data(view_of(weights_, i));
+  if (stage_ == 3) set_memory(weights_, false);
+  if (stage_ < 2) gradient_ = memory.zeros(Kind::kWorking, size_, torch::kFloat);
+  kept_gradient_ = stage_ < 2 ? updated_part(gradient_) : optimizer_zeros();
+}
+
+void Bucket::lay_out() {
+  const auto decays = [](const Parameter& parameter) { return parameter.whole.size() > 1; };
+  std::ranges::stable_partition(parameters_, decays);
+  for (const Parameter& parameter : parameters_) {
+    offsets_.push_back(size_);
+    size_ += round_up(element_count(parameter.box.size), kAlignment);
+    if (decays(parameter)) decayed_ = size_;
+  }
+  size_ = round_up(std::max<int64_t>(size_, 1), kAlignment * group_.size());
+  updated_ = stage_ == 0 ? Range{0, size_} : share_of(size_, group_.size(), group_.rank());
+}
+
+torch::Tensor Bucket::view_of(const torch::Tensor& buffer, size_t index) const {
+  const Shape& shape = parameters_[index].box.size;
+  return buffer.narrow(0, offsets_[index], element_count(shape)).view(shape);
+}
+
+std::vector<StatePiece> Bucket::pieces(bool only_own_part) const {
+  const Range wanted = only_own_part ? share_of(size_, group_.size(), group_.rank()) : updated_;
+  std::vector<StatePiece> pieces;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const Parameter& parameter = parameters_[i];
+    int64_t position = std::max(wanted.begin, offsets_[i]);
+    const int64_t end = std::min(wanted.end, offsets_[i] + element_count(parameter.box.size));
+    for (const Box& box : cut_elements(parameter.box, {position - offsets_[i], end - offsets_[i]})) {
+      const auto view = [&](const torch::Tensor& buffer) {
+        return buffer.narrow(0, position - updated_.begin, element_count(box.size)).view(box.size);
+      };
+      pieces.push_back({parameter.name,
+                        parameter.whole,
+                        box,
+                        {view(state_.weights), view(state_.first_moments), view(state_.second_moments)}});
+      position += element_count(box.size);
+    }
+  }
+  return pieces;
+}
+
+void Bucket::publish() {
+  if (!kept_weights_.is_same(state_.weights)) kept_weights_.copy_(state_.weights);
+  if (stage_ == 1 || stage_ == 2) weights_arriving_ = group_.share_parts(weights_);
+}
+
+void Bucket::acquire() {
+  if (stage_ < 3 || acquisitions_++ > 0) return;
+  set_memory(weights_, true);
+  group_.own_part(weights_).copy_(kept_weights_, /*non_blocking=*/true);
+  weights_arriving_ = group_.share_parts(weights_);
+}
+
+void Bucket::release() {
+  if (stage_ < 3 || --acquisitions_ > 0) return;
+  await_weights();
+  set_memory(weights_, false);
+}
+
+void Bucket::take_gradient(size_t index) {
+  finish_reducing();  // of a tied parameter's other use
+  if (!gradient_.defined()) gradient_ = torch::zeros({size_}, weights_.options().dtype(torch::kFloat));
+  view_of(gradient_, index).add_(std::exchange(parameters_[index].tensor.mutable_grad(), {}));
+}
+
+void Bucket::start_reducing() {
+  finish_reducing();
+  if (!gradient_.defined()) gradient_ = torch::zeros({size_}, weights_.options().dtype(torch::kFloat));
+  reducing_ = stage_ == 0 ? group_.sum(gradient_) : group_.sum_parts(gradient_);
+}
+
+void Bucket::finish_reducing() {
+  if (!reducing_) return;
+  std::exchange(reducing_, std::nullopt)->wait();
+  if (stage_ >= 2)
+    kept_gradient_.add_(group_.own_part(std::exchange(gradient_, {})).to(kept_gradient_.device()));
+}
+
+void Bucket::sum_gradient_with(const Group& group) {
+  const torch::Tensor on_device = kept_gradient_.to(weights_.device());
+  group.sum(on_device).wait();
+  kept_gradient_.copy_(on_device);
+}
+
+torch::Tensor Bucket::squared_gradient_norm(torch::Device device) const {
+  // Short rows in fp32 and their total in fp64: one long fp32 sum would lose the small terms.
+  const torch::Tensor rows =
+      (stage_ == 0 ? group_.own_part(gradient_) : kept_gradient_).view({-1, kAlignment});
+  return at::linalg_vector_norm(rows, 2, 1).to(torch::kDouble).square().sum().to(device);
+}
+
+void Bucket::update(const OptimizerSpec& spec, const Update& update) {
+  const int64_t decayed = std::clamp<int64_t>(decayed_ - updated_.begin, 0, updated_.size());
+  apply_adamw(state_, kept_gradient_.to(state_.weights.device()), decayed, spec, update);
+}
+
+void Bucket::zero_gradient() { (stage_ < 2 ? gradient_ : kept_gradient_).zero_(); }
+
+Footprint Bucket::footprint() const {
+  const auto bytes = [](const torch::Tensor& tensor) { return static_cast<int64_t>(tensor.nbytes()); };
+  Footprint footprint{bytes(stage_ == 3 ? kept_weights_ : weights_),
+                      bytes(stage_ < 2 ? gradient_ : kept_gradient_),
+                      bytes(state_.weights) * (kept_weights_.is_same(state_.weights) ? 2 : 3)};
+  if (is_optimizer_offloaded_)
+    footprint.on_host += footprint.optimizer + (stage_ >= 2 ? footprint.gradients : 0);
+  if (are_weights_offloaded_) footprint.on_host += footprint.weights;
+  return footprint;
+}
+
+}  // namespace deepscale

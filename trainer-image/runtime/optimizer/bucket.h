@@ -1,0 +1,82 @@
+#pragma once
+
+#include "core/layout/footprint.h"
+#include "deepscale/distributed/group.h"
+#include "deepscale/memory/memory_optimizer.h"
+#include "deepscale/optimizer/adamw.h"
+
+namespace deepscale {
+
+/// A box of a parameter, and its weights and moments in fp32. They are contiguous views of the optimizer's
+/// own.
+struct StatePiece {
+  std::string name;
+  Shape whole;
+  Box box;
+  AdamState state;
+};
+
+/// Parameters of which a group's ranks hold the same, laid end to end so that one collective or one optimizer
+/// call serves them all. Each rank has one equal part of that. The ZeRO stage says of what it keeps only its
+/// part. Padding stays zero.
+class Bucket {
+ public:
+  /// Points the parameters at its memory, in `type`.
+  Bucket(std::vector<Parameter> parameters, Group group, int stage, torch::ScalarType type,
+         MemoryOptimizer& memory);
+
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+
+  /// All that this rank updates, or only its own part of that, which no other rank of the group also has.
+  std::vector<StatePiece> pieces(bool only_own_part) const;
+
+  /// Starts bringing the optimizer's weights to the parameters.
+  void publish();
+  /// Under stage 3 the parameters exist only between these two, which count their calls.
+  void acquire();
+  void release();
+  /// Ends a `publish` or an `acquire`.
+  void await_weights() { weights_arriving_.wait(); }
+
+  /// Moves the gradient that autograd left with a parameter into the fp32 sum.
+  void take_gradient(size_t index);
+  void start_reducing();
+  void finish_reducing();
+  /// Adds the reduced gradient of the same bucket on the other ranks of `group`.
+  void sum_gradient_with(const Group& group);
+
+  /// Of the own part of the reduced gradient, as an fp64 scalar on `device`.
+  torch::Tensor squared_gradient_norm(torch::Device device) const;
+  void update(const OptimizerSpec& spec, const Update& update);
+  void zero_gradient();
+
+  Footprint footprint() const;
+
+ private:
+  void lay_out();
+  torch::Tensor view_of(const torch::Tensor& buffer, size_t index) const;
+  torch::Tensor updated_part(const torch::Tensor& buffer) const {
+    return stage_ == 0 ? buffer : group_.own_part(buffer);
+  }
+
+  std::vector<Parameter> parameters_;
+  Group group_;
+  int stage_;
+  std::vector<int64_t> offsets_;
+  int64_t size_ = 0;
+  int64_t decayed_ = 0;  // the elements before this are of matrices
+  Range updated_;
+  bool is_optimizer_offloaded_;
+  bool are_weights_offloaded_;
+
+  torch::Tensor weights_;        // what the parameters view; under stage 3 without memory unless acquired
+  torch::Tensor kept_weights_;   // the updated part, in the same type
+  torch::Tensor gradient_;       // whole; from stage 2 only between a backward pass and its reduction
+  torch::Tensor kept_gradient_;  // the updated part
+  AdamState state_;              // of the updated part; its weights are kept_weights_ where they can be
+  int acquisitions_ = 0;
+  Pending weights_arriving_;
+  std::optional<Pending> reducing_;
+};
+
+}  // namespace deepscale

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "deepscale/distributed/mesh.h"
+#include "deepscale/optimizer/bucket.h"
+
+namespace deepscale {
+
+/// Data parallelism and AdamW for one pipeline stage's blocks, with the state sharded as far as `zero.stage`
+/// says. Gradients are summed over the ranks, in fp32, a bucket at a time while the backward pass runs; a
+/// caller that wants the mean divides its loss. Every rank makes the same calls.
+///
+/// A module of any shape is one block, and needs only `backward` and `step`, with stages 0 to 2.
+class ZeroOptimizer {
+ public:
+  struct Statistics {
+    Footprint bytes;  ///< Of the tensors that it holds.
+    int64_t buckets = 0;
+    int64_t updates = 0;
+    int most_blocks_gathered = 0;  ///< At once, under stage 3.
+  };
+
+  /// `memory` must outlive it. `tied` are the parameters that the pipeline's first and last stage share.
+  ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const TrainingOptions& options,
+                MemoryOptimizer& memory, const std::vector<torch::Tensor>& tied = {});
+  ZeroOptimizer(const ZeroOptimizer&) = delete;
+  ~ZeroOptimizer();
+
+  torch::ScalarType compute_type() const { return type_; }
+
+  /// For a model of one block: the backward pass of one micro-batch. The step's last says so.
+  void backward(const torch::Tensor& loss, bool is_last = true);
+  /// For the same: clips, updates, and returns the gradient's norm from before. A norm that is not finite
+  /// skips the update.
+  double step(double learning_rate);
+
+  /// Calls `work` while the block's parameters are whole. Meanwhile those of `next` are fetched, and that
+  /// block must be the next to be used.
+  void with_parameters(size_t block, std::optional<size_t> next, const std::function<void()>& work);
+  /// Calls `backward_pass`, and collects and reduces the gradients of the block's parameters as they appear.
+  void with_gradients(size_t block, bool is_last, const std::function<void()>& backward_pass);
+  /// Ends the step's reductions, and returns this rank's share of the whole model's squared gradient norm.
+  double finish_gradients();
+  /// Updates the weights, unless `norm` is not finite, and clears the gradients.
+  void apply(double learning_rate, double norm, double loss_scale);
+
+  /// What this rank must fill to set the state, and then `publish`; and what it must store so that all is
+  /// stored once.
+  std::vector<StatePiece> pieces_to_fill() const;
+  std::vector<StatePiece> pieces_to_store() const;
+  void publish();
+  void set_updates(int64_t updates) { statistics_.updates = updates; }
+
+  /// Copies of the stage's parameters on the host, by name. Those that are cut by tensor are this rank's
+  /// shards.
+  std::map<std::string, torch::Tensor> gathered_parameters();
+
+  const Statistics& statistics() const { return statistics_; }
+
+ private:
+  struct Entry {
+    Bucket bucket;
+    size_t first_block;
+    bool is_tied;        // across stages
+    size_t arrived = 0;  // gradients, in the current block's backward pass
+  };
+
+  void add_bucket(std::vector<Parameter> parameters, const std::vector<size_t>& blocks, bool is_tied,
+                  MemoryOptimizer& memory);
+  bool is_counted_here(const Entry& entry) const { return !entry.is_tied || mesh_.is_first_stage(); }
+  void reduce_those_ready(bool is_block_done);
+  void acquire(size_t block);
+
+  Mesh mesh_;
+  OptimizerSpec spec_;
+  int stage_;
+  torch::ScalarType type_;
+  std::deque<Entry> entries_;
+  std::vector<std::vector<Entry*>> by_block_;
+  std::optional<size_t> prefetched_;
+  int blocks_gathered_ = 0;
+  std::vector<Entry*> to_reduce_;  // from the back
+  std::deque<Entry*> reducing_;
+  Statistics statistics_;
+};
+
+}  // namespace deepscale

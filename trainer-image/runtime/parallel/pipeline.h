@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/layout/pipeline.h"
+#include "deepscale/optimizer/zero_optimizer.h"
+#include "deepscale/parallel/model_parallel.h"
+#include "deepscale/parallel/stage_link.h"
+
+namespace deepscale {
+
+struct MicroBatch {
+  torch::Tensor input;
+  /// From the model's output to this micro-batch's term of the step's loss.
+  std::function<torch::Tensor(const torch::Tensor& output)> loss;
+  Pass pass;
+};
+
+/// This rank's stage of a sequence of blocks, with its state, and the schedule that runs it. A pipeline of
+/// one stage is plain gradient accumulation. Every rank makes the same calls, with its data-parallel rank's
+/// inputs.
+class PipelineParallel {
+ public:
+  /// Keeps only the blocks of its own stage.
+  PipelineParallel(std::vector<Block> blocks, const Mesh& mesh, const TrainingOptions& options);
+
+  const std::vector<ModelParallel::Shard>& stages() const { return stages_; }
+  double efficiency(int64_t micro_batches) const {
+    return pipeline_efficiency(mesh_.layout.pipeline, micro_batches);
+  }
+  ZeroOptimizer& optimizer() { return *optimizer_; }
+  const MemoryOptimizer& memory() const { return memory_; }
+
+  /// Runs the input through all stages, without gradients. The last stage gets the output; the others an
+  /// undefined tensor.
+  torch::Tensor forward(const torch::Tensor& input);
+
+  /// Both return this rank's term of the loss: summed over all ranks, that is the sum over all micro-batches.
+  double evaluate(const std::vector<MicroBatch>& micro_batches);
+  /// Runs 1F1B, and leaves the gradients of `loss_scale` times the loss with the optimizer.
+  double accumulate(const std::vector<MicroBatch>& micro_batches, double loss_scale);
+
+ private:
+  using Traces = std::vector<MemoryOptimizer::Trace>;
+
+  /// Returns the output on the last stage.
+  torch::Tensor run_forward(const torch::Tensor& input, Pass pass, Traces& traces);
+  void run_backward(Traces traces, torch::Tensor gradient, bool is_last, double extra_weight);
+  torch::Tensor own_share(const torch::Tensor& loss) const;
+
+  Mesh mesh_;
+  int64_t global_batch_size_;
+  std::vector<ModelParallel::Shard> stages_;
+  std::vector<Block> blocks_;
+  MemoryOptimizer memory_;
+  std::optional<ZeroOptimizer> optimizer_;
+  StageLink activations_;
+  StageLink gradients_;
+};
+
+}  // namespace deepscale

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+
+#include "deepscale/distributed/group.h"
+
+namespace deepscale {
+
+/// Carries tensors one way along a pipeline, in order. Sending does not wait for the receiver, so two stages
+/// that send to each other cannot block.
+class StageLink {
+ public:
+  /// `direction` is 1 or -1.
+  StageLink(Group pipeline, int direction, torch::Device device);
+
+  void send(const torch::Tensor& tensor);
+  torch::Tensor receive();
+  /// Waits until all that was sent has left.
+  void flush() { keep_at_most(0); }
+
+ private:
+  void keep_at_most(size_t sends);
+
+  Group pipeline_;
+  int direction_;
+  torch::Device device_;
+  uint16_t sent_ = 0;  // these wrap around, and serve as tags
+  uint16_t received_ = 0;
+  std::deque<std::pair<torch::Tensor, Pending>> leaving_;
+};
+
+}  // namespace deepscale

@@ -1,0 +1,75 @@
+#pragma once
+
+// Tensor parallelism. Between layers each rank of a tensor group has its own positions of the sequence. A
+// pair of matrices, cut by outputs and then by inputs, works on all positions and on the rank's own channels.
+
+#include <map>
+
+#include "core/model/shapes.h"
+#include "deepscale/distributed/mesh.h"
+#include "deepscale/model/block.h"
+
+namespace deepscale {
+
+/// This rank's shard of a linear layer.
+struct Linear {
+  torch::Tensor weight;
+  torch::Tensor bias;       ///< May be undefined.
+  bool transposed = false;  ///< The weight is [inputs, outputs].
+  Group summed_over;        ///< If it is cut by inputs, the tensor group.
+
+  /// If it is cut by inputs, this takes all positions and returns the rank's own.
+  torch::Tensor operator()(const torch::Tensor& input) const;
+
+  /// The two halves of that, for callers that add several terms before they are summed over the group.
+  torch::Tensor term(const torch::Tensor& input) const;
+  torch::Tensor finish(const torch::Tensor& term) const;
+};
+
+/// This rank's rows of a matrix with a row for each token.
+struct Vocabulary {
+  torch::Tensor weight;
+  Range tokens;
+  Group group;
+
+  /// From tokens [batch, length] to vectors at the rank's own positions.
+  torch::Tensor embed(const torch::Tensor& input, std::optional<int64_t> padding_token = {}) const;
+
+  /// From vectors at all positions to the logits of the rank's own tokens.
+  torch::Tensor logits(const torch::Tensor& hidden) const { return torch::linear(hidden, weight); }
+
+  /// The summed cross-entropy of those logits in fp32, the same on every rank. Targets of -1 are left out.
+  torch::Tensor summed_cross_entropy(const torch::Tensor& logits, const torch::Tensor& targets) const;
+};
+
+/// Splits a model by tensor and by expert: it supplies this rank's shards of the parameters, for blocks to be
+/// written from. They hold no memory until an optimizer has them.
+class ModelSharding {
+ public:
+  ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh);
+
+  const Mesh& mesh() const { return mesh_; }
+  bool has(const std::string& name) const { return shapes_.contains(name); }
+  const ParameterShape& shape(const std::string& name) const;
+
+  /// The box of the parameter that each rank of a tensor group holds.
+  std::vector<Box> shards(const std::string& name, int part = 0) const;
+
+  /// Asking again gives the same tensor, which ties it.
+  torch::Tensor parameter(const std::string& name, int part = 0);
+
+  /// From NAME.weight and, if there is one, NAME.bias.
+  Linear linear(const std::string& name, bool transposed = false, int part = 0);
+  Vocabulary vocabulary(const std::string& name);
+
+  /// A block with the parameters that were asked for since the previous one.
+  Block block(Block::Forward forward);
+
+ private:
+  std::map<std::string, ParameterShape> shapes_;
+  Mesh mesh_;
+  std::map<std::pair<std::string, int>, torch::Tensor> made_;
+  std::vector<Parameter> asked_for_;
+};
+
+}  // namespace deepscale

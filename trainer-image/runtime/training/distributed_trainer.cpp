@@ -1,0 +1,118 @@
+#include "deepscale/training/distributed_trainer.h"
+
+#include "core/clock.h"
+#include "core/error.h"
+#include "core/format.h"
+#include "core/training/random.h"
+#include "core/training/schedule.h"
+
+namespace deepscale {
+namespace {
+
+TrainingOptions in_layout(TrainingOptions options, const Layout& layout) {
+  options.layout = layout;
+  if (options.micro_batch_size < 1 || options.global_batch_size < 1 ||
+      options.global_batch_size % (options.micro_batch_size * layout.data) != 0) {
+    throw InputError(
+        formatted("global_batch_size {} does not divide into micro-batches of {} on {} data-parallel ranks",
+                  options.global_batch_size, options.micro_batch_size, layout.data));
+  }
+  return options;
+}
+
+}  // namespace
+
+DistributedTrainer::DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options,
+                                       const Mesh& mesh)
+    : mesh_(mesh), options_(in_layout(options, mesh.layout)), pipeline_(std::move(blocks), mesh, options_) {
+  if (options.precision == Precision::kFp16) scaling_.emplace(options.loss_scale);
+}
+
+DistributedTrainer::DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options)
+    : DistributedTrainer(std::move(blocks), options, Mesh(World::join(), options.layout)) {}
+
+std::vector<MicroBatch> DistributedTrainer::split(const torch::Tensor& inputs, const torch::Tensor& targets,
+                                                  const Loss& term) const {
+  const uint64_t stream = random_bits(random_stream(options_.seed, "dropout"), step_ + 1);
+  std::vector<MicroBatch> micro_batches;
+  for (int64_t row = 0; row < inputs.size(0); row += options_.micro_batch_size) {
+    const auto rows = [&](const torch::Tensor& all) {
+      return all.slice(0, row, row + options_.micro_batch_size);
+    };
+    micro_batches.push_back(
+        {rows(inputs),
+         [&term, wanted = rows(targets)](const torch::Tensor& output) {
+           return term(output, wanted.to(output.device()));
+         },
+         {.random_stream = stream, .first_sample = mesh_.at.data * local_batch_size() + row}});
+  }
+  return micro_batches;
+}
+
+StepResult DistributedTrainer::train_step(const torch::Tensor& inputs, const torch::Tensor& targets,
+                                          const Loss& loss) {
+  const double share = static_cast<double>(options_.micro_batch_size) / options_.global_batch_size;
+  return train_step_on_terms(inputs, targets, [&](const torch::Tensor& output, const torch::Tensor& wanted) {
+    return loss(output.to(torch::kFloat), wanted) * share;
+  });
+}
+
+StepResult DistributedTrainer::train_step_on_terms(const torch::Tensor& inputs, const torch::Tensor& targets,
+                                                   const Loss& term) {
+  if (inputs.dim() == 0 || targets.dim() == 0 || inputs.size(0) != local_batch_size() ||
+      targets.size(0) != local_batch_size()) {
+    throw InputError(
+        formatted("a step takes local_batch_size() = {} rows on each rank, not inputs {} and targets {}",
+                  local_batch_size(), describe(inputs.sizes().vec()), describe(targets.sizes().vec())));
+  }
+  const auto began = std::chrono::steady_clock::now();
+  const double scale = scaling_ ? scaling_->scale() : 1;
+  const double own_loss = pipeline_.accumulate(split(inputs, targets, term), scale);
+  const double own_squares = optimizer().finish_gradients();
+
+  // All ranks add the same numbers in the same order, so they clip, skip and stop alike.
+  enum Column { kLoss, kSquares, kPeak, kStop };
+  StepResult result{.step = step_ + 1};
+  double squares = 0;
+  for (const std::vector<double>& rank : mesh_.everyone.gather(
+           std::vector{own_loss, own_squares, static_cast<double>(memory_use(mesh_.device()).peak),
+                       should_stop_ && should_stop_() ? 1.0 : 0.0})) {
+    result.loss += rank[kLoss];
+    squares += rank[kSquares];
+    result.peak_bytes = std::max(result.peak_bytes, static_cast<int64_t>(rank[kPeak]));
+    result.stop_requested = result.stop_requested || rank[kStop] > 0;
+  }
+  result.gradient_norm = std::sqrt(squares) / scale;
+  result.skipped = !std::isfinite(result.gradient_norm);
+  if (!std::isfinite(result.loss) || (result.skipped && !(scaling_ && scaling_->can_back_off()))) {
+    throw InputError(
+        formatted("training diverged at step {}: the loss is {} and the gradient norm {}. Lower the "
+                  "learning rate (for a job, with train.resume: force){}",
+                  result.step, result.loss, result.gradient_norm, scaling_ ? ", or use bf16" : ""));
+  }
+  result.learning_rate = learning_rate(options_.optimizer, ++step_, options_.steps);
+  optimizer().apply(result.learning_rate, result.gradient_norm, scale);
+  if (scaling_) {
+    result.loss_scale = scale;
+    scaling_->update(result.skipped);
+  }
+  result.seconds = Seconds(std::chrono::steady_clock::now() - began).count();
+  return result;
+}
+
+double DistributedTrainer::evaluate_terms(const torch::Tensor& inputs, const torch::Tensor& targets,
+                                          const Loss& term) {
+  double total = 0;
+  for (const auto& rank :
+       mesh_.everyone.gather(std::vector{pipeline_.evaluate(split(inputs, targets, term))}))
+    total += rank[0];
+  return total;
+}
+
+DistributedTrainer::Statistics DistributedTrainer::statistics() {
+  const ZeroOptimizer::Statistics& updates = optimizer().statistics();
+  return {step_, step_ - updates.updates, step_ * effective_batch_size(), updates,
+          pipeline_.memory().statistics()};
+}
+
+}  // namespace deepscale

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "core/training/gradient_scaling.h"
+#include "deepscale/parallel/pipeline.h"
+
+namespace deepscale {
+
+/// The same on every rank, but for the time.
+struct StepResult {
+  int64_t step = 0;
+  double loss = 0;           ///< Over the global batch.
+  double gradient_norm = 0;  ///< Of the whole model, before clipping.
+  double learning_rate = 0;
+  std::optional<double> loss_scale;  ///< In fp16, the one that the step used.
+  bool skipped = false;              ///< Its gradients overflowed fp16, so the weights are as they were.
+  bool stop_requested = false;       ///< On any rank.
+  int64_t peak_bytes = 0;            ///< Of the fullest rank.
+  double seconds = 0;
+};
+
+/// Trains a module, or a sequence of blocks, in any layout. Start one process for each rank, as torchrun
+/// does; each makes the same calls. Methods throw InputError for wrong arguments and for a loss that is not
+/// finite, and PeerLost where another rank is at fault.
+class DistributedTrainer {
+ public:
+  /// The mean loss of a micro-batch.
+  using Loss = std::function<torch::Tensor(const torch::Tensor& output, const torch::Tensor& targets)>;
+
+  struct Statistics {
+    int64_t steps = 0;
+    int64_t skipped_steps = 0;
+    int64_t samples = 0;
+    ZeroOptimizer::Statistics optimizer;
+    MemoryOptimizer::Statistics memory;
+  };
+
+  /// All ranks start from the weights of the first that holds them.
+  DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options, const Mesh& mesh);
+  DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options);
+
+  /// For a module holder, or a shared pointer to a module. Its parameters follow the training, below stage 3.
+  template <typename ModulePointer>
+    requires requires(ModulePointer module) { module->parameters(); }
+  DistributedTrainer(ModulePointer module, const TrainingOptions& options)
+      : DistributedTrainer(std::vector{make_block(std::move(module))}, options) {}
+
+  const Mesh& mesh() const { return mesh_; }
+  const TrainingOptions& options() const { return options_; }  ///< With the layout complete.
+  int64_t effective_batch_size() const { return options_.global_batch_size; }
+  int64_t local_batch_size() const { return options_.global_batch_size / options_.layout.data; }
+  int64_t accumulation_steps() const { return options_.micro_batches(); }
+
+  /// One update from this data-parallel rank's `local_batch_size` rows of the global batch.
+  StepResult train_step(const torch::Tensor& inputs, const torch::Tensor& targets, const Loss& loss);
+
+  /// The same with a `term` whose sum over all micro-batches of all data-parallel ranks is the step's loss.
+  StepResult train_step_on_terms(const torch::Tensor& inputs, const torch::Tensor& targets, const Loss& term);
+
+  /// That sum for any number of rows, the same on all ranks, without training.
+  double evaluate_terms(const torch::Tensor& inputs, const torch::Tensor& targets, const Loss& term);
+
+  /// Asked once in each step, for StepResult::stop_requested.
+  void stop_when(std::function<bool()> condition) { should_stop_ = std::move(condition); }
+
+  Statistics statistics();
+  PipelineParallel& pipeline() { return pipeline_; }
+  ZeroOptimizer& optimizer() { return pipeline_.optimizer(); }
+  std::optional<GradientScaling>& scaling() { return scaling_; }  ///< Present in fp16.
+  /// For a resume: the next step is the one after this.
+  void set_step(int64_t step) { step_ = step; }
+
+ private:
+  std::vector<MicroBatch> split(const torch::Tensor& inputs, const torch::Tensor& targets,
+                                const Loss& term) const;
+
+  Mesh mesh_;
+  TrainingOptions options_;
+  PipelineParallel pipeline_;
+  std::optional<GradientScaling> scaling_;
+  std::function<bool()> should_stop_;
+  int64_t step_ = 0;
+};
+
+}  // namespace deepscale

@@ -1,0 +1,95 @@
+#include "deepscale/training/llm_trainer.h"
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/layout/fit.h"
+#include "deepscale/model/decoder.h"
+#include "deepscale/model/initial_weights.h"
+
+namespace deepscale {
+namespace {
+
+void check_memory(const ModelConfig& config, TrainingOptions options, const World& world) {
+  const bool on_gpu = world.device().is_cuda();
+  if (!on_gpu) options.precision = options.precision.value_or(Precision::kFp32);
+  const Footprint footprint = state_footprint(config, options);
+  const int64_t needed = on_gpu ? footprint.on_device() : footprint.total();
+  const int64_t available = available_bytes(world.device(), world.place());
+  if (needed <= available) return;
+  throw InputError(
+      formatted("train.model needs {:.1f} GiB on each rank for its weights, gradients and optimizer, and a "
+                "rank has {:.1f} GiB. Split it over more devices with parallelism or train.zero, or "
+                "choose a smaller model",
+                needed / 0x1p30, available / 0x1p30));
+}
+
+}  // namespace
+
+LLMTrainer::LLMTrainer(std::shared_ptr<const ModelSource> source, TrainingOptions options)
+    : source_(std::move(source)), options_(std::move(options)) {
+  check_layout(config(), options_);
+}
+
+void LLMTrainer::allocate(const std::shared_ptr<World>& world) {
+  const Mesh mesh(world, options_.layout);
+  options_.layout = mesh.layout;
+  check_memory(config(), options_, *world);
+  Decoder decoder = make_decoder(config(), sharding_.emplace(parameter_shapes(config()), mesh));
+  head_ = decoder.head;
+  trainer_.emplace(std::move(decoder.blocks), options_, mesh);
+}
+
+void LLMTrainer::initialize() {
+  ZeroOptimizer& optimizer = trainer_.value().optimizer();
+  for (const StatePiece& piece : optimizer.pieces_to_fill()) {
+    piece.state.weights.copy_(source_->weights().empty()
+                                  ? random_weights(sharding_->shape(piece.name), piece.box, options_.seed)
+                                  : stored_weights(source_->weights().at(piece.name), piece.box));
+  }
+  optimizer.publish();
+}
+
+DistributedTrainer& LLMTrainer::trainer() {
+  if (!trainer_) {
+    allocate(World::join());
+    initialize();
+  }
+  return *trainer_;
+}
+
+std::pair<torch::Tensor, double> LLMTrainer::targets_of(const torch::Tensor& tokens,
+                                                        const torch::Tensor& mask) {
+  if (tokens.dim() != 2 || tokens.size(1) < 2 || tokens.scalar_type() != torch::kLong ||
+      (mask.defined() && mask.sizes() != tokens.sizes())) {
+    throw InputError("tokens must be int64 of the shape [rows, length + 1], and a mask of the same shape");
+  }
+  // A tensor group would otherwise take such a token for another rank's, and say nothing.
+  if (tokens.min().item<int64_t>() < 0 || tokens.max().item<int64_t>() >= config().vocabulary) {
+    throw InputError(formatted("a token is outside the model's vocabulary of {}", config().vocabulary));
+  }
+  const Mesh& mesh = trainer().mesh();
+  const torch::Tensor next = tokens.slice(1, 1);
+  if (!mask.defined()) return {next, static_cast<double>(next.numel()) * mesh.layout.data};
+  const torch::Tensor counts = mask.slice(1, 1) != 0;
+  double total = 0;
+  for (const auto& rank : mesh.data.gather(std::vector{counts.sum().item<double>()})) total += rank[0];
+  return {next.masked_fill(~counts, -1), total};
+}
+
+StepResult LLMTrainer::train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask) {
+  const auto [targets, count] = targets_of(tokens, mask);
+  const double divisor = std::max(count, 1.0);  // a step without targets has a loss of 0
+  return trainer().train_step_on_terms(tokens.slice(1, 0, -1), targets,
+                                       [&](const torch::Tensor& logits, const torch::Tensor& wanted) {
+                                         return head_.summed_cross_entropy(logits, wanted) / divisor;
+                                       });
+}
+
+LLMTrainer::Evaluation LLMTrainer::evaluate(const torch::Tensor& tokens, const torch::Tensor& mask) {
+  const auto [targets, count] = targets_of(tokens, mask);
+  return {trainer().evaluate_terms(tokens.slice(1, 0, -1), targets,
+                                   std::bind_front(&Vocabulary::summed_cross_entropy, head_)),
+          count};
+}
+
+}  // namespace deepscale
