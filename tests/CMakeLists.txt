@@ -5,7 +5,7 @@ target_compile_options(test_support PRIVATE -O0)
 target_precompile_headers(test_support REUSE_FROM test_headers)
 
 deepscale_test(core_test
-  SOURCES core/job_test.cpp core/recovery_test.cpp core/training_test.cpp
+  SOURCES core/job_test.cpp core/layout_test.cpp core/recovery_test.cpp core/training_test.cpp
   USES deepscale_core)
 deepscale_test(formats_test SOURCES formats/input_test.cpp formats/output_test.cpp USES deepscale_formats)
 deepscale_test(yaml_test SOURCES formats/yaml/reader_test.cpp USES deepscale_yaml)
@@ -15,3 +15,16 @@ deepscale_test(cli_test SOURCES cli/cli_test.cpp USES deepscale_cli)
 add_subdirectory(core/cluster)
 add_subdirectory(operator)
 add_subdirectory(kube)
+
+if(DEEPSCALE_TRAINER)
+  # Not for CTest: runtime/test_library.py starts it on several ranks.
+  add_executable(library_test runtime/library_test.cpp)
+  target_link_libraries(library_test PRIVATE deepscale_runtime GTest::gtest_main)
+  target_compile_options(library_test PRIVATE -O0)
+  set_target_properties(library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+  # That test also builds the examples, against the installed package. This target only gives clang-tidy their flags.
+  file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/library/*.cpp)
+  add_library(examples_to_lint OBJECT EXCLUDE_FROM_ALL ${examples})
+  target_link_libraries(examples_to_lint PRIVATE deepscale_runtime)
+endif()

@@ -99,6 +99,7 @@ def test_a_terminal_gets_a_progress_bar(workspace):
         ({"train": {"microBatchSize": 5}}, "job.yaml: spec.train.globalBatchSize: 12 does not divide"),
         ({"nodes": 99996, "train": {"globalBatchSize": 199992}}, "more than this machine's memory holds"),
         ({"outputDir": "text.txt/out"}, "Not a directory"),
+        ({"hostfilePath": "text.txt"}, "text.txt exists and is no hostfile"),
         ({"suspend": True}, "the job is suspended"),
     ],
 )

@@ -63,21 +63,38 @@ TEST(Job, NamesThePlaceCauseAndRemedy) {
       {R"({"nodes": "2"})", R"(spec.nodes: must be a whole number from 1 to 100000, not "2")"},
       {R"({"nodes": 18446744073709551615})", "spec.nodes: must be a whole number"},
       {R"({"nodes": 5})",
-       "24 does not divide into micro-batches of 1 on 5 ranks. Use a multiple of 5, such as 20 or 25"},
+       "24 does not divide into micro-batches of 1 on 5 data-parallel ranks. Use a multiple of 5, such as 20 "
+       "or 25"},
       {R"({"nodes": null, "slots": 6, "slotsPerNode": 4})", "spec.slots: 6 do not fill nodes of 4"},
-      {R"({"train": {"steps": null}})", "spec.train.steps: is required"},
+      {R"({"train": {"steps": null}})", "spec.train.steps: give exactly one of steps and epochs"},
       {R"({"train": {"data": "a.txt"}})", R"(spec.train.data: must be a mapping of fields, not "a.txt")"},
       {R"({"train": {"model": 7}})", "spec.train.model: must be a Hugging Face folder"},
       {R"({"train": {"model": {"hiden_size": 8}}})",
        "spec.train.model.hiden_size: unknown field. Did you mean hidden_size?"},
-      {R"({"train": {"model": {"model_type": "gpt2", "n_embd": 8}}})", "model_type: gpt2 is not built yet"},
+      {R"({"train": {"model": {"model_type": "bert"}}})", "model_type: bert is not built yet"},
       {R"({"train": {"model": {"hidden_size": 100}}})",
-       "num_attention_heads: 32 does not divide hidden_size"},
+       "num_attention_heads: 32 does not divide the hidden size"},
       {R"({"train": {"model": {"num_key_value_heads": 5}}})", "num_key_value_heads: 5 does not divide"},
-      {R"({"train": {"model": {"hidden_size": 96}}})", "head_dim: is 3"},
-      {R"({"train": {"model": {"attention_dropout": 0.1}}})", "attention_dropout: 0.1 is not built yet"},
-      {R"({"train": {"model": {"rope_scaling": {"rope_type": "yarn"}}}})",
-       "rope_scaling.rope_type: yarn is not built"},
+      {R"({"train": {"model": {"hidden_size": 96}}})", "3 rotary channels"},
+      {R"({"train": {"model": {"model_type": "opt", "layerdrop": 0.1}}})", "layerdrop: 0.1 is not built yet"},
+      {R"({"train": {"model": {"rope_scaling": {"rope_type": "longrope"}}}})",
+       "rope_scaling.rope_type: longrope is not built"},
+      {R"({"train": {"model": {"model_type": "mixtral", "router_jitter_noise": 0.1}}})",
+       "router_jitter_noise: 0.1 is not"},
+      {R"({"train": {"model": {"model_type": "mixtral", "num_experts_per_tok": 9}}})",
+       "more than the 8 experts"},
+      {R"({"train": {"model": {"model_type": "gpt2", "activation_function": "mish"}}})",
+       "must be one of silu"},
+      {R"({"train": {"model": {"num_hidden_layers": 9999999}}})", "far beyond any model"},
+      {R"({"nodes": 6, "parallelism": {"tensor": 4}})",
+       "nearest that works is {tensor: 3, pipeline: 1, expert: 1}"},
+      {R"({"nodes": 6, "parallelism": {"tensor": 3}, "train": {"model": {"num_key_value_heads": 8}}})",
+       "spec.parallelism.tensor: 3 does not divide the model's 8 key-value heads. The nearest that works is "
+       "{tensor: 2,"},
+      {R"({"nodes": 4, "parallelism": {"pipeline": 4}, "train": {"model": {"num_hidden_layers": 3}}})",
+       "4 is more than the model's 3 layers. The nearest that works is {tensor: 1, pipeline: 2,"},
+      {R"({"parallelism": {"expert": 2}, "train": {"model": {"vocab_size": 8}}})",
+       "expert: the model has no experts"},
       {R"({"template": {"spec": {"containers": []}}})",
        "spec.template.spec.containers: must list at least one"},
       {R"({"template": {"spec": {"containers": [{"command": ["x"]}]}}})",
@@ -102,13 +119,31 @@ TEST(Presets, HaveThePublishedParameterCounts) {
   EXPECT_FALSE(find_preset(""));
 }
 
+Json structure_of(const ModelConfig& config) { return config.structure; }
+
 TEST(ModelConfig, MeansTheSameAsTransformers4And5WriteIt) {
   const std::string llama3 =
       R"("rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4)";
-  EXPECT_EQ(canonical_fields(
+  EXPECT_EQ(structure_of(
                 parse_inline_model(Json::parse(R"({"rope_theta": 5e5, "rope_scaling": {)" + llama3 + "}}"))),
-            canonical_fields(parse_inline_model(
+            structure_of(parse_inline_model(
                 Json::parse(R"({"rope_parameters": {"rope_theta": 5e5, )" + llama3 + "}}"))));
+}
+
+TEST(ModelConfig, HasTheSizesOfTransformersDefaults) {
+  const std::pair<const char*, int64_t> cases[] = {
+      {"gpt2", 124'439'808}, {"opt", 125'239'296}, {"gpt_neox", 20'554'567'680}, {"mixtral", 46'702'792'704}};
+  for (const auto& [family, count] : cases) {
+    EXPECT_EQ(parameter_count(parse_model_config({{"model_type", family}})), count) << family;
+  }
+}
+
+TEST(ModelConfig, ScalesDeepSeeksAttentionForYarn) {
+  const ModelConfig config =
+      parse_inline_model(Json::parse(R"({"model_type": "deepseek_v2", "num_experts_per_tok": 2,
+    "rope_scaling": {"type": "yarn", "factor": 10, "mscale": 0.5, "mscale_all_dim": 0.5}})"));
+  EXPECT_NEAR(config.attention.scale * std::sqrt(192), std::pow(1 + 0.05 * std::log(10), 2), 1e-12);
+  EXPECT_EQ(config.rope.amplitude, 1);
 }
 
 TEST(Clock, ReadsAndWritesTimesAndDurations) {

@@ -19,6 +19,7 @@ struct Sketch {
   Sketch silent(double seconds) { return member.contact.silent_for = Seconds(seconds), asked(seconds + 1); }
   Sketch stepped(double ago) { return member.contact.since_step = Seconds(ago), *this; }
   Sketch is(Presence presence) { return member.presence = presence, *this; }
+  Sketch hears_next() { return member.contact.status->hears_next = true, *this; }
   Sketch not_ready() { return member.node_ready = false, *this; }
   Sketch terminating() { return member.contact.status->terminating = true, *this; }
 };
@@ -72,6 +73,12 @@ TEST(Policy, JudgesAnAttempt) {
       {"and is then put down to it", {failed(1, 6), running().silent(5)}, "NodeLost b[1]"},
       {"two nodes at once", {running().silent(6), running(), running().silent(5)}, "NodeLost a[0,2]"},
       {"silence while steps advance", {running().stepped(1), running().silent(9)}, "continue, and say so"},
+      {"a long step, and the neighbour hears it",
+       {running().silent(9), running().hears_next()},
+       "continue, and say so"},
+      {"that neighbour is lost too",
+       {running().silent(9), running(), running().hears_next().silent(9)},
+       "NodeLost a[0,2]"},
       {"nobody answers on ready nodes", {running().silent(9), running().silent(9)}, "continue, and say so"},
       {"the only node is not ready", {running().silent(9).not_ready()}, "NodeLost a[0]"},
       {"only the kubelet is down", {running(), running().not_ready()}, "continue"},
@@ -89,9 +96,9 @@ TEST(Policy, ChargesOnlyFailedRanksAgainstTheLimit) {
   EXPECT_TRUE(judge({failed(137)}, 1).counts_against_limit());
   const Verdict last = judge({failed(137)}, 2);
   EXPECT_EQ(last.kind, Kind::kFail);
-  EXPECT_EQ(
-      last.message,
-      "gave up after 2 restarts (recovery.maxRestarts): rank 7 on a was killed by signal 9: last words");
+  EXPECT_EQ(last.message,
+            "gave up after 2 restarts (recovery.maxRestarts): rank 7 on a was killed by signal 9, perhaps "
+            "for lack of memory");
   const Verdict lost = judge({running(), running().silent(5)}, 2);
   EXPECT_EQ(lost.kind, Kind::kRestart);
   EXPECT_FALSE(lost.counts_against_limit());

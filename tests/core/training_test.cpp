@@ -85,7 +85,9 @@ TEST(Random, IsSplitMix64) { EXPECT_EQ(random_bits(0, 0), 0xE220A8397B1DCDAF); }
 
 TEST(Identity, DecidesWhatMayResume) {
   const auto identity = [](const char* patch, const char* model, const char* weights, const char* data) {
-    return run_identity(train_spec(patch), *find_preset(model), weights, data);
+    TrainSpec spec = train_spec(patch);
+    spec.data.sequence_length = 16;
+    return run_identity(spec, *find_preset(model), weights, data);
   };
   const Json stored = Json::parse(to_text(identity("{}", "125M", "w", "d")));
   const struct {

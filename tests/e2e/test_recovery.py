@@ -26,6 +26,23 @@ def test_a_killed_rank_restarts_in_place_until_the_limit(volume, apply):
     volume.assert_undisturbed("ranks", nodes=2)
 
 
+def test_tensor_pipeline_and_zero_resume_bit_for_bit_on_a_new_node(cluster, volume, apply):
+    spec = {"nodes": 2, "slotsPerNode": 4, "parallelism": {"tensor": 2, "pipeline": 2}}
+    train = {"zero": {"stage": 3}, "model": {"attention_dropout": 0.1}, "globalBatchSize": 8}
+    job = apply("grid", **spec, train=train | {"steps": ENDLESS, "checkpoint": {"everySteps": 4}})
+    volume.await_steps("grid", count=10)
+    lost = job.pods()[1]["spec"]["nodeName"]
+    cluster.kill(lost)
+    try:
+        volume.await_steps("grid", attempt=2)
+    finally:
+        cluster.revive(lost)
+    assert [each["cause"] for each in job.status()["recoveries"]] == ["NodeLost"]
+    job.delete()
+    assert min(line["step"] for line in volume.metrics("grid") if line["attempt"] == 2) > 4
+    volume.assert_undisturbed("grid", **spec, train=train)
+
+
 def test_a_new_operator_replaces_the_lost_node_of_rank_0_and_keeps_the_survivors(cluster, volume, apply):
     job = apply("nodes", nodes=3, recovery={"maxRestarts": 0}, train=LONG)
     job.await_status(phase="Running")

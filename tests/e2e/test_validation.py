@@ -21,7 +21,7 @@ REFUSED_AT_APPLY = [
     ({"nodes": "2"}, "spec.nodes", '"'),
     ({"slots": 2}, "nodes and slots", "exactly one"),
     ({"train": None}, "train", "is required"),
-    ({"train": {"steps": None}}, "spec.train.steps", "equired"),
+    ({"train": {"steps": None}}, "spec.train.steps", "exactly one of steps and epochs"),
     ({"train": {"optimizer": {"betas": [0.9, 1]}}}, "spec.train.optimizer.betas", "1"),
     ({"train": {"optimizer": {"schedule": "cosin"}}}, "spec.train.optimizer.schedule", "cosine"),
     ({"recovery": {"nodeTimeout": "500ms"}}, "spec.recovery.nodeTimeout", "1s or more"),
@@ -29,13 +29,15 @@ REFUSED_AT_APPLY = [
     ({"name": "a" * 51}, "metadata.name", "at most 50"),
     ({"nodes": 2, "minNodes": 1}, "minNodes", "not built yet"),
     ({"spareNodes": 1}, "spec.spareNodes", "not built yet"),
-    ({"parallelism": {"tensor": 2}}, "spec.parallelism.tensor", "not built yet"),
+    ({"parallelism": {"tensor": 2}}, "spec.parallelism", "does not divide"),
+    ({"parallelism": {"auto": True}}, "spec.parallelism.auto", "not built yet"),
     ({"placement": {"mode": "Order"}}, "spec.placement.mode", "not built yet"),
     ({"launcher": "mpi"}, "spec.launcher", "not built yet"),
     ({"inputs": {"a": {"value": 1}}}, "spec.inputs", "not built yet"),
     ({"recovery": {"hangTimeout": "1m"}}, "spec.recovery.hangTimeout", "not built yet"),
-    ({"train": {"zero": {"stage": 2}}}, "spec.train.zero.stage", "not built yet"),
-    ({"train": {"precision": "fp16"}}, "spec.train.precision", "not built yet"),
+    ({"train": {"zero": {"offloadParameters": True}}}, "spec.train.zero.offloadParameters", "needs stage 3"),
+    ({"train": {"lossScale": {"initial": 8}}}, "spec.train.lossScale", "unless precision is fp16"),
+    ({"train": {"data": {"validateEverySteps": 5}}}, "spec.train.data.validationPath", "is required"),
 ]
 
 

@@ -63,7 +63,7 @@ TEST(TokenFile, SaysWhatIsWrong) {
        "token -1 at position 1 is outside the model's vocabulary of 1000"},
       {"a.npy", npy(">u2", "1,", "\x03\xE8"), "token 1000 at position 0"},
       {"a.npy", "1,2,3", "is no .npy file"},
-      {"a.bin", "abc", ".bin and .idx are not built yet"},
+      {"a.bin", "abc", "has no a.idx beside it"},
       {"a.txt", "\xFF\xFEx\0"s, "is UTF-16"},
       {"a.gz", "\x1F\x8B\x08\0"s, "is neither text nor a .npy file"},
   };
@@ -133,7 +133,7 @@ TEST(ModelSource, NeverMistakesUnreadableWeightsForNone) {
       {"model.safetensors", safetensors(other_shape, "abcd"),
        "model.embed_tokens.weight is [2,1], not [1,2]"},
       {"config.json", "{\n,", "config.json: is not JSON: parse error at line 2"},
-      {"config.json", R"({"model_type": "llama", "hidden_act": "gelu"})", "config.json: hidden_act"},
+      {"config.json", R"({"model_type": "llama", "hidden_act": "mish"})", "config.json: hidden_act"},
   };
   for (const auto& each : cases) {
     const Folder folder;

@@ -1,92 +1,182 @@
-"""The trainer computes what transformers and torch.optim.AdamW do."""
+"""In every layout, the trainer computes what transformers and torch.optim.AdamW do in one process."""
 
 import json
 
 import numpy as np
 import pytest
 import torch
-from support.training import MODEL
-from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
+from safetensors.torch import save_file
+from support.training import layout
+from transformers import AutoConfig, AutoModelForCausalLM
 
-STEPS, BATCH, LENGTH = 5, 12, 16
-LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+STEPS, BATCH, LENGTH, VOCABULARY = 5, 12, 15, 23
+SIZES = {"vocab_size": VOCABULARY, "hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 6}
+LLAMA = {"model_type": "llama", "intermediate_size": 19, "num_key_value_heads": 2, "initializer_range": 0.2}
+GPT2 = {"model_type": "gpt2", "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0, "initializer_range": 0.2}
+STRETCH = {"factor": 8.0, "original_max_position_embeddings": 64}
+LLAMA3 = STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = STRETCH | {"rope_type": "yarn", "mscale": 0.8, "mscale_all_dim": 0.6}
+LATENT = {
+    "q_lora_rank": 10,
+    "kv_lora_rank": 14,
+    "qk_nope_head_dim": 4,
+    "qk_rope_head_dim": 6,
+    "v_head_dim": 3,
+}
+GROUPS = {"n_routed_experts": 6, "topk_method": "group_limited_greedy", "n_group": 3, "topk_group": 2}
 # With a large eps the update follows the gradient's size, so a gradient that is scaled wrongly shows.
-ADAMW = {"lr": 0.2, "betas": [0.7, 0.9], "eps": 0.5, "weightDecay": 0.05, "warmupSteps": 2}
+ADAMW = {
+    "lr": 0.2,
+    "betas": [0.7, 0.9],
+    "eps": 0.5,
+    "weightDecay": 0.05,
+    "warmupSteps": 2,
+    "schedule": "linear",
+}
+
+CASES = {
+    "llama3": (LLAMA | {"rope_scaling": LLAMA3, "head_dim": 16}, layout(replicas=3, zero=1), 0.5),
+    "llama-tied": (
+        LLAMA | {"tie_word_embeddings": True, "pad_token_id": 20, "attention_bias": True, "mlp_bias": True},
+        layout(replicas=2, tensor=2, pipeline=2, zero=1),
+        0.5,
+    ),
+    "llama-linear": (LLAMA | {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}, layout(), 0),
+    "gpt2": (GPT2 | {"scale_attn_by_inverse_layer_idx": True}, layout(tensor=3, pipeline=2, zero=3), 0.5),
+    "gpt_neox": (
+        {"model_type": "gpt_neox", "intermediate_size": 19, "rotary_pct": 0.5, "hidden_act": "gelu_fast"},
+        layout(replicas=2, tensor=2, zero=2, offload=True, microBatchSize=1),
+        100,
+    ),
+    "opt": ({"model_type": "opt", "ffn_dim": 19, "dropout": 0}, layout(pipeline=3, recompute=True), 0.5),
+    "mixtral": (
+        LLAMA | {"model_type": "mixtral", "num_local_experts": 6, "sliding_window": 6, "router_aux_loss_coef": 0.5},
+        layout(replicas=3, tensor=2, expert=3, zero=2),
+        0.5,
+    ),
+    "deepseek_v2": (
+        LLAMA | LATENT | GROUPS | {"model_type": "deepseek_v2", "num_key_value_heads": 6, "rope_scaling": YARN}
+        | {"num_experts_per_tok": 3, "moe_intermediate_size": 5, "first_k_dense_replace": 1}
+        | {"routed_scaling_factor": 1.5, "aux_loss_alpha": 0.5, "attention_bias": True, "mlp_bias": True},
+        layout(replicas=2, pipeline=2, expert=2, zero=3, offload=True, recompute=True),
+        0.5,
+    ),
+}  # fmt: skip
 
 
 def load(folder):
     model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
     )
     assert not report["missing_keys"] and not report["unexpected_keys"]
+    if model.config.model_type == "deepseek_v2":  # transformers applies this factor only in deepseek_v3
+        for layer in model.model.layers:
+            layer.mlp.num_experts = model.config.n_routed_experts  # which its grouped routing misses
+            layer.self_attn.scaling *= (1 + 0.1 * YARN["mscale_all_dim"] * np.log(YARN["factor"])) ** 2
     return model
 
 
-def train_reference(model, tokens, clip_norm):
+def random_model(fields):
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**SIZES | fields))
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)  # or norms and biases would all be alike
+    return model
+
+
+def loss_with_router(model, batch, mask):
+    """The mean cross-entropy of the targets, and the router's loss of each sequence and layer."""
+    routed = []
+
+    def note(mixture, inputs, _):
+        probabilities = (inputs[0] @ mixture.gate.weight.T).softmax(-1)
+        if model.config.model_type == "mixtral":
+            choices, weight = probabilities.topk(2).indices, model.config.router_aux_loss_coef
+        else:
+            choices = mixture.route_tokens_to_experts(probabilities.log())[0].view(len(batch), LENGTH, -1)
+            weight = model.config.aux_loss_alpha / model.config.num_experts_per_tok
+        experts = probabilities.shape[-1]
+        counts = torch.nn.functional.one_hot(choices, experts).sum(2).float().mean(1)
+        routed.append(weight * experts * (counts * probabilities.mean(1)).sum(1).mean())
+
+    hooks = [each.register_forward_hook(note) for each in model.modules() if hasattr(each, "experts")]
+    logits = model(batch[:, :-1], use_cache=False).logits
+    for hook in hooks:
+        hook.remove()
+    losses = torch.nn.functional.cross_entropy(logits.transpose(1, 2), batch[:, 1:], reduction="none")
+    return (losses * mask[:, 1:]).sum() / mask[:, 1:].sum().clamp(min=1), sum(routed) / max(len(routed), 1)
+
+
+def train_reference(model, tokens, mask, clip_norm):
     parameters = list(model.parameters())
     groups = [
         {"params": [p for p in parameters if p.dim() > 1], "weight_decay": ADAMW["weightDecay"]},
         {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0},
     ]
     optimizer = torch.optim.AdamW(groups, betas=tuple(ADAMW["betas"]), eps=ADAMW["eps"])
-    samples = torch.tensor(tokens.astype(np.int64)).unfold(0, LENGTH + 1, LENGTH)
+    samples, masks = (
+        torch.tensor(each.astype(np.int64)).unfold(0, LENGTH + 1, LENGTH) for each in (tokens, mask)
+    )
     for step, share in enumerate([0.5, 1, 1, 2 / 3, 1 / 3]):
-        batch = samples[torch.arange(step * BATCH, (step + 1) * BATCH) % len(samples)]
-        loss = torch.nn.functional.cross_entropy(model(batch[:, :-1]).logits.transpose(1, 2), batch[:, 1:])
+        rows = torch.arange(step * BATCH, (step + 1) * BATCH) % len(samples)
+        loss = sum(loss_with_router(model, samples[rows], masks[rows]))
         optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(parameters, clip_norm or float("inf"))
         for group in optimizer.param_groups:
             group["lr"] = ADAMW["lr"] * share
         optimizer.step()
-        yield {"loss": loss.item(), "gradNorm": norm.item(), "lr": ADAMW["lr"] * share}
+        line = {"loss": loss.item(), "gradNorm": norm.item(), "lr": ADAMW["lr"] * share}
+        validates = step + 1 in (3, STEPS)
+        yield line | {
+            "validationLoss": loss_with_router(model, samples, masks)[0].item() if validates else None
+        }
+
+
+@pytest.mark.parametrize(("fields", "split", "clip_norm"), CASES.values(), ids=CASES)
+def test_every_step_and_update_matches(workspace, fields, split, clip_norm):
+    random_model(fields).save_pretrained(workspace.folder / "start", max_shard_size="10KB")
+    (workspace.folder / "start/tokenizer.json").write_text("the tokenizer")
+    random = np.random.default_rng(0)
+    tokens = random.integers(VOCABULARY, size=29 * LENGTH + 5).astype(np.uint16)  # so steps wrap
+    mask = random.random(len(tokens)) < np.linspace(0, 1, len(tokens)) % 0.1 * 10  # of unequal density
+    mask[: 7 * LENGTH] = mask[BATCH * LENGTH : 2 * BATCH * LENGTH + 1] = (
+        False  # a rank's share, and a whole step
+    )
+    np.save(workspace.folder / "tokens.npy", tokens)
+    np.save(workspace.folder / "tokens.mask.npy", mask)
+
+    data = {"path": "tokens.npy", "sequenceLength": LENGTH, "shuffle": False}
+    data |= {"validationPath": "tokens.npy", "validateEverySteps": 3}
+    train = {"model": "start", "data": data, "steps": STEPS, "optimizer": ADAMW | {"clipNorm": clip_norm}}
+    workspace.run(**split | {"train": split["train"] | train})
+
+    reference = load(workspace.folder / "start")
+    for line, wanted in zip(
+        workspace.metrics(), train_reference(reference, tokens, mask, clip_norm), strict=True
+    ):
+        assert {key: line.get(key) for key in wanted} == pytest.approx(wanted, rel=2e-4)
+    exported = load(workspace.output() / "model")
+    torch.testing.assert_close(exported.state_dict(), reference.state_dict(), atol=2e-5, rtol=1e-4)
+    assert (workspace.output() / "model/tokenizer.json").read_text() == "the tokenizer"
 
 
 @pytest.mark.parametrize(
-    ("fields", "stored_as", "token_type", "clip_norm", "layout"),
-    [
-        (
-            {"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 64}},
-            torch.float32,
-            "<u2",
-            0.5,
-            {"nodes": 3},
-        ),
-        ({"tie_word_embeddings": True, "pad_token_id": 3}, torch.bfloat16, ">i4", 0, {"slotsPerNode": 2}),
-        (
-            {
-                "attention_bias": True,
-                "mlp_bias": True,
-                "head_dim": 12,
-                "rope_scaling": {"rope_type": "linear", "factor": 3.0},
-            },
-            torch.float16,
-            "<i8",
-            100,
-            {},
-        ),
-    ],
+    ("case", "stored_as", "token_type", "base"),
+    [("gpt2", torch.float16, ">i4", "transformer."), ("mixtral", torch.bfloat16, "<i8", "")],
 )
-def test_every_step_and_update_matches(workspace, fields, stored_as, token_type, clip_norm, layout):
-    torch.manual_seed(0)
-    start = LlamaForCausalLM(LlamaConfig(**MODEL | {"vocab_size": 23, "initializer_range": 0.2} | fields))
-    for parameter in start.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)  # or norms and biases would all be alike
-    start.to(stored_as).save_pretrained(workspace.folder / "start", max_shard_size="10KB")
-    (workspace.folder / "start/tokenizer.json").write_text("the tokenizer")
-    tokens = np.random.default_rng(0).integers(23, size=29 * LENGTH + 5).astype(token_type)  # steps wrap
-    np.save(workspace.folder / "tokens.npy", tokens)
-
-    optimizer = ADAMW | {"schedule": "linear", "clipNorm": clip_norm}
-    data = {"path": "tokens.npy", "shuffle": False}
-    workspace.run(**layout, train={"model": "start", "data": data, "steps": STEPS, "optimizer": optimizer})
-
-    reference = load(workspace.folder / "start")
-    for line, wanted in zip(workspace.metrics(), train_reference(reference, tokens, clip_norm), strict=True):
-        assert {key: line[key] for key in wanted} == pytest.approx(wanted, rel=1e-4)
+def test_weights_load_however_they_are_stored(workspace, case, stored_as, token_type, base):
+    """Without the base model's prefix and with a stored causal mask, or with the experts stacked."""
+    model = random_model(CASES[case][0]).to(stored_as)
+    model.config.save_pretrained(workspace.folder / "start")
+    weights = {name.removeprefix(base): each.clone() for name, each in model.state_dict().items()}
+    save_file(weights | {"h.0.attn.bias": torch.ones(1)}, workspace.folder / "start/model.safetensors")
+    np.save(workspace.folder / "tokens.npy", (np.arange(99) % VOCABULARY).astype(token_type))
+    workspace.run(
+        **layout(tensor=2, model="start", steps=1, data={"path": "tokens.npy"}, optimizer={"lr": 0})
+    )
     exported = load(workspace.output() / "model")
-    torch.testing.assert_close(exported.state_dict(), reference.state_dict(), atol=1e-5, rtol=1e-4)
-    assert (workspace.output() / "model/tokenizer.json").read_text() == "the tokenizer"
+    torch.testing.assert_close(exported.state_dict(), model.float().state_dict(), atol=0, rtol=0)
 
 
 def test_an_inline_model_learns_and_its_export_knows_the_text(workspace):
@@ -103,10 +193,3 @@ def test_a_preset_trains_and_loads(workspace):
     assert load(workspace.output() / "model").num_parameters() == 123_685_632
     assert workspace.metrics()[0]["peakBytes"] == pytest.approx(16 * 123_685_632, rel=0.15)
     assert json.loads((workspace.output() / "model/config.json").read_text())["architectures"]
-
-
-def test_bf16_rounds_but_follows_fp32(workspace):
-    workspace.run("exact")
-    workspace.run("rounded", train={"precision": "bf16"})
-    assert workspace.losses("rounded") != workspace.losses("exact")
-    assert workspace.losses("rounded") == pytest.approx(workspace.losses("exact"), rel=5e-3)

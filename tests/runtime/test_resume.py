@@ -1,12 +1,16 @@
 """What becomes of a checkpoint that is found in the output folder."""
 
 import json
+import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.training import snapshot
+from bench.saves import kill_while_saving
+from support.training import job, layout, snapshot
 
 STORED = Path(__file__).parent / "checkpoint-v1"
 
@@ -27,11 +31,66 @@ def test_the_same_ranks_go_on_bit_for_bit(workspace, nodes, threads):
     assert workspace.checkpoints() == [6, 8, 9]
 
 
-def test_other_ranks_go_on_within_rounding(workspace):
-    workspace.run("whole", train={"steps": 9})
-    for nodes, micro_batch, steps in [(3, 1, 3), (2, 6, 6), (1, 4, 9)]:
-        workspace.run(nodes=nodes, train={"steps": steps, "microBatchSize": micro_batch})
+def test_any_layout_goes_on_from_any_other_within_rounding(workspace):
+    model = {
+        "model_type": "mixtral",
+        "num_local_experts": 4,
+        "intermediate_size": 7,
+        "tie_word_embeddings": True,
+    }
+    optimizer = {"schedule": "constant", "lr": 0.1, "eps": 0.1}
+    workspace.run("whole", train={"steps": 10, "model": model, "optimizer": optimizer})
+    layouts = [
+        {"replicas": 3, "zero": 1},
+        {"replicas": 2, "tensor": 2, "expert": 2, "zero": 3},
+        {"tensor": 2, "pipeline": 2, "microBatchSize": 4},
+        {"replicas": 2, "pipeline": 2, "zero": 2, "offload": True},
+        {},
+    ]
+    for index, fields in enumerate(layouts, 1):
+        workspace.run(**layout(**fields, steps=2 * index, model=model, optimizer=optimizer))
     assert workspace.losses() == pytest.approx(workspace.losses("whole"), rel=1e-5)
+
+
+def test_a_decaying_rate_and_the_loss_scale_go_on_where_they_were(workspace):
+    scaling = {"precision": "fp16", "lossScale": {"initial": 2**22, "interval": 3}}
+    spec = layout(
+        replicas=2,
+        zero=2,
+        steps=14,
+        optimizer={"schedule": "cosine"},
+        checkpoint={"everySteps": 5},
+        **scaling,
+    )
+    workspace.run(**spec)
+    shutil.rmtree(workspace.output() / "checkpoints/step-14")
+    shutil.rmtree(workspace.output() / "checkpoints/step-10")
+    workspace.run(**spec)
+    lines = [
+        [line[key] for key in ("step", "lr", "loss", "gradNorm", "lossScale")] for line in workspace.metrics()
+    ]
+    assert lines[14:] == lines[5:14]
+
+
+def test_a_kill_in_the_middle_of_a_save_never_stops_a_resume(tmp_path):
+    kill_while_saving(tmp_path, kills=5)
+    assert (tmp_path / "killed/model/model.safetensors").read_bytes() == (
+        tmp_path / "undisturbed/model/model.safetensors"
+    ).read_bytes()
+
+
+def test_a_full_disk_is_named_and_the_last_checkpoint_stays_good(can_host, workspace):
+    (workspace.folder / "job.yaml").write_text(json.dumps(job(nodes=2, recovery={"maxRestarts": 1})))
+    script = """mkdir runs; mount -t tmpfs -o size=1000k small runs
+        deepscale run job.yaml && exit 1
+        mount -o remount,size=9m runs; deepscale run job.yaml; cp -r runs kept"""
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-ec", script], cwd=workspace.folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"gave up .*safetensors: No space left on device. Free some space", done.stderr)
+    assert done.stderr.count("from checkpoint runs/job/checkpoints/step-4") == 2
+    assert (workspace.folder / "kept/job/model/model.safetensors").exists()
 
 
 def test_a_checkpoint_of_format_1_resumes(workspace):
@@ -68,9 +127,10 @@ def test_damaged_checkpoints_are_set_aside_for_the_last_good_one(workspace):
     workspace.run(nodes=2)
     checkpoints = workspace.output() / "checkpoints"
     flip_last_byte(checkpoints / "step-6/shard-00001.safetensors")
-    (checkpoints / "step-4/manifest.json").unlink()
+    os.truncate(checkpoints / "step-4/shard-00000.safetensors", 30_000)
     printed = workspace.run(nodes=2)
-    assert "checkpoint 6 is damaged" in printed and "checkpoint 4 is damaged" in printed
+    assert re.search("checkpoint 6 is damaged .*shard-00001.* does not match its checksum", printed)
+    assert re.search("checkpoint 4 is damaged .*shard-00000.* is cut short", printed)
     assert len(list(checkpoints.glob("damaged-step-*"))) == 2
     assert [line["step"] for line in workspace.metrics()[6:]] == [3, 4, 5, 6]
     workspace.assert_undisturbed(nodes=2)

@@ -20,6 +20,16 @@ MODEL = {
 }
 
 
+def layout(replicas=1, tensor=1, pipeline=1, expert=1, zero=0, offload=False, **train):
+    """The fields of a job that say how it is split, and any others of `train`."""
+    sharding = {"stage": zero, "offloadOptimizer": offload, "offloadParameters": offload and zero == 3}
+    return {
+        "slotsPerNode": replicas * tensor * pipeline,
+        "parallelism": {"tensor": tensor, "pipeline": pipeline, "expert": expert},
+        "train": {"zero": sharding} | train,
+    }
+
+
 def merged(base, patch):
     """A JSON merge patch: mappings merge, and None removes."""
     if not isinstance(base, dict) or not isinstance(patch, dict):

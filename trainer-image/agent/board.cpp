@@ -44,6 +44,11 @@ void Board::set_terminating() {
   announce();
 }
 
+void Board::set_hears_next(bool hears) {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(view_.status.hears_next, hears) && !hears) announce();
+}
+
 void Board::set_progress(int attempt, const Progress& progress) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(attempt)) return;

@@ -33,6 +33,7 @@ class Board {
   View await_news(int64_t seen, std::chrono::milliseconds timeout, const std::stop_token& stop);
 
   void set_terminating();
+  void set_hears_next(bool hears);
 
   // These are dropped if `attempt` has been halted or replaced meanwhile.
   void set_progress(int attempt, const Progress& progress);

@@ -41,6 +41,7 @@ void Lookout::watch_neighbour(const std::stop_token& stop) {
       const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
       const Endpoint& neighbour = hosts[(own + 1) % hosts.size()];
       is_silent = !link::call(neighbour, options_.job, link::Inquiry{});
+      board_.set_hears_next(!is_silent);
       if (is_silent) report(view, neighbour.pod_uid);
     }
     const auto now = std::chrono::steady_clock::now();

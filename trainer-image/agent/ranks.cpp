@@ -6,6 +6,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "core/error.h"
 #include "core/format.h"
 #include "core/text.h"
 
@@ -36,6 +37,21 @@ std::map<std::string, std::string> rank_variables(const Options& options, const 
   return variables;
 }
 
+/// Refuses to replace a file that a slip in `hostfilePath` has named.
+void write_hostfile(const fs::path& path, const std::string& text) {
+  if (fs::exists(path)) {
+    const MappedFile existing(path);
+    const std::string_view first_line =
+        text_of(existing.bytes()).substr(0, text_of(existing.bytes()).find('\n'));
+    if (!existing.bytes().empty() && first_line.find(" slots=") == std::string_view::npos) {
+      throw InputError(
+          formatted("spec.hostfilePath: {} exists and is no hostfile. Choose another path", path.string()));
+    }
+  }
+  fs::create_directories(fs::absolute(path).parent_path());
+  replace_file(path, text);
+}
+
 }  // namespace
 
 Ranks::Ranks(const Options& options, const Directive& assignment, Board& board)
@@ -46,6 +62,8 @@ Ranks::Ranks(const Options& options, const Directive& assignment, Board& board)
     board_.set_failed(attempt_,
                       {.code = is_permanent(error) ? kExitFatal : 1,
                        .message = "cannot write the hostfile (spec.hostfilePath): " + describe(error)});
+  } catch (const InputError& error) {
+    board_.set_failed(attempt_, {.code = kExitFatal, .message = error.what()});
   } catch (const std::exception& error) {
     board_.set_failed(attempt_, {.code = 1, .message = error.what()});
     kill();
@@ -56,8 +74,7 @@ void Ranks::start(const Options& options, const Directive& assignment) {
   const int node_rank =
       static_cast<int>(std::ranges::find(assignment.hosts, options.self.pod_uid, &Endpoint::pod_uid) -
                        assignment.hosts.begin());
-  fs::create_directories(fs::absolute(options.hostfile).parent_path());
-  replace_file(options.hostfile, hostfile_text(assignment.hosts, options.slots));
+  write_hostfile(options.hostfile, hostfile_text(assignment.hosts, options.slots));
   for (int local_rank = 0; local_rank < options.slots; ++local_rank) {
     LinePipe output;
     LinePipe events;

@@ -73,7 +73,8 @@ void to_json(Json& json, const AgentStatus& value) {
   json = {{"state", value.state},
           {"attempt", value.attempt},
           {"terminating", value.terminating},
-          {"progress", value.progress}};
+          {"progress", value.progress},
+          {"hearsNext", value.hears_next}};
   if (const auto& exit = value.failure) {
     json["failure"] = {
         {"rank", exit->rank}, {"code", exit->code}, {"signal", exit->signal}, {"message", exit->message}};
@@ -81,7 +82,8 @@ void to_json(Json& json, const AgentStatus& value) {
 }
 
 void from_json(const Json& json, AgentStatus& value) {
-  value = {json.at("state"), json.at("attempt"), json.at("terminating"), std::nullopt, json.at("progress")};
+  value = {json.at("state"), json.at("attempt"),  json.at("terminating"),
+           std::nullopt,     json.at("progress"), json.at("hearsNext")};
   if (const Json& exit = at_path(json, "failure"); !exit.is_null()) {
     value.failure = RankExit{exit.at("rank"), exit.at("code"), exit.at("signal"), exit.at("message")};
   }

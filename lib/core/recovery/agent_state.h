@@ -55,6 +55,7 @@ struct AgentStatus {
   bool terminating = false;         ///< The agent got SIGTERM.
   std::optional<RankExit> failure;  ///< Of this node's ranks, the one most to blame.
   Progress progress;
+  bool hears_next = false;  ///< Its last probe of the next agent in rank order was answered.
 
   bool operator==(const AgentStatus&) const = default;
 };

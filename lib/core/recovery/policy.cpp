@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 #include "core/format.h"
 #include "core/text.h"
@@ -43,12 +44,18 @@ class Attempt {
 
   bool is_silent(const Member& member) const { return member.contact.silent_for >= spec_.node_timeout; }
 
-  /// Silence alone proves nothing while steps advance, or while no agent at all can be reached and
-  /// Kubernetes still hears from the node: then the fault is on the caller's side.
+  /// Whether its neighbour, which is still training, says that it is there.
+  bool is_vouched_for(const Member& member) const {
+    const Member& before = &member == &members_.front() ? members_.back() : *(&member - 1);
+    return in_state(before, State::kRunning) && before.contact.status->hears_next && !is_silent(before);
+  }
+
+  /// Silence alone proves nothing while steps advance, while its neighbour hears it, or while no agent at all
+  /// can be reached and Kubernetes still hears from the node: then the fault is on the caller's side.
   bool is_lost(const Member& member) const {
     if (member.presence == Presence::kGone) return true;
     return member.presence == Presence::kAlive && !is_leaving(member) && is_silent(member) &&
-           since_step_ >= spec_.node_timeout && (reachable_ || !member.node_ready);
+           since_step_ >= spec_.node_timeout && !is_vouched_for(member) && (reachable_ || !member.node_ready);
   }
 
   static bool is_leaving(const Member& member) {
@@ -124,7 +131,11 @@ std::string describe(const RankExit& exit, const std::string& node) {
   if (exit.code == kExitStopped && exit.signal == 0) return "a rank got SIGTERM, so all saved and stopped";
   if (exit.signal == 0)
     return formatted("rank {} on {} exited with code {}{}", exit.rank, node, exit.code, detail);
-  return formatted("rank {} on {} was killed by signal {}{}", exit.rank, node, exit.signal, detail);
+  // What it last printed may be old, and says nothing of a SIGKILL.
+  const std::string hint = exit.signal == SIGKILL ? ", perhaps for lack of memory"
+                           : detail.empty()       ? ""
+                                                  : ". Its last lines" + detail;
+  return formatted("rank {} on {} was killed by signal {}{}", exit.rank, node, exit.signal, hint);
 }
 
 }  // namespace

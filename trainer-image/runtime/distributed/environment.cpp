@@ -36,7 +36,9 @@ RankEnvironment RankEnvironment::from_variables() {
   place.local_rank = number_variable("LOCAL_RANK", place.local_rank, 0, place.local_world_size - 1);
   place.master_address = variable("MASTER_ADDR", place.master_address);
   place.master_port = number_variable("MASTER_PORT", place.master_port, 1, 65535);
-  place.attempt = number_variable("DEEPSCALE_ATTEMPT", place.attempt, 1, INT32_MAX);
+  place.launcher_has_store = variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
+  const int restarts = number_variable("TORCHELASTIC_RESTART_COUNT", 0, 0, INT32_MAX - 1);
+  place.attempt = number_variable("DEEPSCALE_ATTEMPT", restarts + 1, 1, INT32_MAX);
   place.run = variable(kRunVariable);
   return place;
 }

@@ -12,6 +12,7 @@ struct RankEnvironment {
   int local_world_size = 1;
   std::string master_address = "127.0.0.1";
   int master_port = 29500;
+  bool launcher_has_store = false;  ///< torchrun listens on that port itself.
   int attempt = 1;
   std::string run;
 

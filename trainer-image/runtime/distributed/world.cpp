@@ -24,10 +24,10 @@ World::World(const RankEnvironment& place, torch::Device device) : place_(place)
   if (size() == 1) return;
   c10d::TCPStoreOptions options;
   options.port = place.master_port;
-  options.isServer = rank() == 0;
+  options.isServer = rank() == 0 && !place.launcher_has_store;
   options.waitWorkers = false;
   options.timeout = kMeetingTimeout;
-  if (rank() == 0) options.masterListenFd = listen_on(place.master_address, place.master_port);
+  if (options.isServer) options.masterListenFd = listen_on(place.master_address, place.master_port);
   own_address_ = await_listener(place.master_address, place.master_port, kMeetingTimeout);
   blaming_peers([&] { store_ = c10::make_intrusive<c10d::TCPStore>(place.master_address, options); });
 }
