@@ -70,11 +70,12 @@ spec:
                     (has(self.train) ? has(oldSelf.train) && self.train == oldSelf.train : !has(oldSelf.train)) &&
                     (has(self.parallelism) ? has(oldSelf.parallelism) && self.parallelism == oldSelf.parallelism : !has(oldSelf.parallelism)) &&
                     (has(self.volume) ? has(oldSelf.volume) && self.volume == oldSelf.volume : !has(oldSelf.volume)) &&
+                    (has(self.placement) ? has(oldSelf.placement) && self.placement == oldSelf.placement : !has(oldSelf.placement)) &&
                     (has(self.outputDir) ? has(oldSelf.outputDir) && self.outputDir == oldSelf.outputDir : !has(oldSelf.outputDir)) &&
                     (has(self.hostfilePath) ? has(oldSelf.hostfilePath) && self.hostfilePath == oldSelf.hostfilePath : !has(oldSelf.hostfilePath)) &&
                     (has(self.slotsPerNode) ? has(oldSelf.slotsPerNode) && self.slotsPerNode == oldSelf.slotsPerNode : !has(oldSelf.slotsPerNode))
                   message: >-
-                    train, parallelism, volume, outputDir, hostfilePath and slotsPerNode cannot be edited. Delete the job and
+                    train, parallelism, placement, volume, outputDir, hostfilePath and slotsPerNode cannot be edited. Delete the job and
                     apply it again; it resumes from its checkpoint
                 - rule: >-
                     self.?suspend.orValue(false) || oldSelf.?suspend.orValue(false) ||
@@ -137,17 +138,17 @@ spec:
                     mode:
                       type: string
                       enum: [Pin, Order]
-                      description: With Pin, the default, the operator chooses the nodes. Order is not built yet.
-                      x-kubernetes-validations: [{rule: self == 'Pin', message: Order is not built yet. Use Pin}]
+                      description: >-
+                        With Pin, the default, the operator chooses the nodes. With Order another system does, and
+                        the operator gives out the ranks. Kueue's queue label implies Order.
                     within:
                       type: string
-                      description: Not built yet, so it must be empty.
-                      x-kubernetes-validations: [{rule: self == '', message: not built yet. Remove it}]
+                      maxLength: 317
+                      description: A topology label. The job stays inside one domain of that level, or waits.
                     pipelineWeight:
                       type: number
-                      <<: &unbuilt
-                        description: Not built yet.
-                        x-kubernetes-validations: [{rule: 'false', message: not built yet. Remove it}]
+                      minimum: 0
+                      description: Bytes on a pipeline edge over bytes on a data-parallel edge. Default is 0.25.
                 volume:
                   type: object
                   description: Storage that all ranks share. Relative paths in the job start there.
@@ -195,7 +196,11 @@ spec:
                       description: How long a node may be silent before it is replaced. Default is 5s.
                       x-kubernetes-validations:
                         - {rule: duration(self) >= duration('1s'), message: must be 1s or more}
-                    hangTimeout: {type: string, <<: *unbuilt}
+                    hangTimeout:
+                      type: string
+                      <<: &unbuilt
+                        description: Not built yet.
+                        x-kubernetes-validations: [{rule: 'false', message: not built yet. Remove it}]
                     fatalExitCodes:
                       type: array
                       items: {type: integer, minimum: 1, maximum: 255}
@@ -426,6 +431,12 @@ spec:
                     tokensPerSecond: {type: integer, description: The step's speed over all ranks.}
                     checkpointStep: {type: integer, description: The step of the newest checkpoint.}
                     time: {type: string, format: date-time, description: When this was written.}
+                placement:
+                  type: object
+                  description: How well the attempt's nodes suit its layout.
+                  properties:
+                    cost: {type: string, description: 'Switch tiers that its edges climb, weighted by their bytes.'}
+                    worstTier: {type: integer, description: The most tiers above the leaf that any edge climbs.}
                 recoveries:
                   type: array
                   description: The latest ten faults, oldest first.

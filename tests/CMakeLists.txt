@@ -15,6 +15,7 @@ deepscale_test(cli_test SOURCES cli/cli_test.cpp USES deepscale_cli)
 add_subdirectory(core/cluster)
 add_subdirectory(operator)
 add_subdirectory(kube)
+add_subdirectory(topo)
 
 if(DEEPSCALE_TRAINER)
   # Not for CTest: runtime/test_library.py starts it on several ranks.

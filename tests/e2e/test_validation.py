@@ -31,7 +31,6 @@ REFUSED_AT_APPLY = [
     ({"spareNodes": 1}, "spec.spareNodes", "not built yet"),
     ({"parallelism": {"tensor": 2}}, "spec.parallelism", "does not divide"),
     ({"parallelism": {"auto": True}}, "spec.parallelism.auto", "not built yet"),
-    ({"placement": {"mode": "Order"}}, "spec.placement.mode", "not built yet"),
     ({"launcher": "mpi"}, "spec.launcher", "not built yet"),
     ({"inputs": {"a": {"value": 1}}}, "spec.inputs", "not built yet"),
     ({"recovery": {"hangTimeout": "1m"}}, "spec.recovery.hangTimeout", "not built yet"),

@@ -111,11 +111,24 @@ void refuse_unbuilt(const Fields& spec, int nodes) {
   spec.refuse_unbuilt("minNodes", nodes);
   spec.refuse_unbuilt("spareNodes", 0);
   for (const char* key : {"launcher", "inputs", "deepspeedConfig", "resumeFrom"}) spec.refuse_unbuilt(key);
-  const Fields placement = spec.object("placement", {"mode", "within", "pipelineWeight"});
-  placement.choice("mode", {"Pin", "Order"}, "Pin");
-  placement.refuse_unbuilt("mode", "Pin");
-  placement.refuse_unbuilt("within", "");
-  placement.refuse_unbuilt("pipelineWeight");
+}
+
+PlacementSpec parse_placement(const Json& job, const Fields& spec) {
+  PlacementSpec placement;
+  for (const char* path : {"spec.template.metadata.labels", "metadata.labels"}) {
+    constexpr const char* kQueueLabel = "kueue.x-k8s.io/queue-name";
+    const Json& labels = at_path(job, path);
+    if (labels.contains(kQueueLabel)) placement.queue = text_at(labels[kQueueLabel], "");
+  }
+  const Fields fields = spec.object("placement", {"mode", "within", "pipelineWeight"});
+  const std::string mode = fields.choice("mode", {"Pin", "Order"}, placement.queue.empty() ? "Pin" : "Order");
+  if (mode == "Pin" && !placement.queue.empty()) {
+    fields.fail("mode", "Kueue chooses the nodes of a job with its queue label. Use Order, or remove the label");
+  }
+  if (mode == "Order") placement.mode = PlacementSpec::Mode::kOrder;
+  if (fields.has("within") && fields.raw("within") != "") placement.within = fields.text("within");
+  placement.pipeline_weight = fields.non_negative("pipelineWeight", placement.pipeline_weight);
+  return placement;
 }
 
 }  // namespace
@@ -139,6 +152,7 @@ JobSpec parse_job(const Json& job) {
   refuse_unbuilt(spec, result.nodes);
   result.parallelism_json = spec.raw("parallelism");
   result.layout = parse_layout(result.parallelism_json, result.ranks());
+  result.placement = parse_placement(job, spec);
   result.volume = parse_volume(spec);
   result.output_dir = spec.text("outputDir", "runs/" + result.name);
   result.hostfile_path = spec.text("hostfilePath", "/etc/deepscale/hostfile");

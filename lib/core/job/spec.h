@@ -18,6 +18,14 @@ struct VolumeSpec {
   std::string mount_path;
 };
 
+struct PlacementSpec {
+  enum class Mode { kPin, kOrder };
+  Mode mode = Mode::kPin;
+  std::string within;  ///< A topology label, or empty.
+  double pipeline_weight = 0.25;
+  std::string queue;  ///< The value of Kueue's queue label on the job or its template, if any.
+};
+
 struct RecoverySpec {
   int64_t max_restarts = 10;
   Seconds node_timeout{5};
@@ -31,6 +39,7 @@ struct JobSpec {
   int slots_per_node = 1;
   int gpus_per_node = 0;  ///< The training container's GPU limit.
   Layout layout;
+  PlacementSpec placement;
   std::optional<VolumeSpec> volume;
   std::string output_dir;
   std::string hostfile_path;
