@@ -1,6 +1,7 @@
 deepscale_library(operator
   SOURCES
-    decide/assemble.cpp decide/moves.cpp decide/place.cpp decide/reconcile.cpp decide/supervise.cpp
+    decide/assemble.cpp decide/moves.cpp decide/place.cpp decide/pod_group.cpp decide/reconcile.cpp
+    decide/supervise.cpp
     loop/cluster_state.cpp loop/job_driver.cpp loop/master_key.cpp loop/operator.cpp loop/watches.cpp
     objects/blueprint.cpp objects/children.cpp objects/job.cpp objects/pod.cpp objects/status.cpp
   USES deepscale_core

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "operator/decide/moves.h"
 #include "operator/decide/place.h"
+#include "operator/decide/pod_group.h"
 
 namespace deepscale::op {
 namespace {
@@ -16,6 +17,8 @@ constexpr Seconds kRetryRefusedAfter{10};
 constexpr Seconds kFirstAnswerPatience{15};
 constexpr Seconds kExplainSlowStartAfter{20};
 constexpr Seconds kStartErrorPatience{900};
+// Long enough for an autoscaler to bring up nodes.
+constexpr Seconds kPartialSetPatience{900};
 
 using Kind = Verdict::Kind;
 
@@ -28,6 +31,8 @@ bool has_start_error(const Pod& pod) {
   return pod.state == Pod::State::kWaiting && !pod.reason.empty() && pod.reason != "ContainerCreating" &&
          pod.reason != "PodInitializing";
 }
+
+bool lacks_node(const Pod* pod) { return pod->node.empty(); }
 
 class Assembly {
  public:
@@ -44,10 +49,11 @@ class Assembly {
     if (plan_.status.is_finished() || waits_for_predecessors() || backs_off()) return;
     if (std::ranges::count(ranks_, nullptr) > 0) {
       create_missing_pods();
-    } else if (const Pod* slow = first_not_ready()) {
-      wait_for(*slow);
-    } else {
-      start_attempt();
+    } else if (std::ranges::any_of(ranks_, lacks_node)) {
+      wait_for_nodes();
+    } else if (give_out_ranks()) {
+      const Pod* slow = first_not_ready();
+      slow == nullptr ? start_attempt() : wait_for(*slow);
     }
   }
 
@@ -70,6 +76,7 @@ class Assembly {
       return charge_restart(spec_.recovery, plan_.status.restarts, pod.node,
                             formatted("pod {} on {} ended: {}", pod.name, pod.node, pod.detail));
     }
+    if (lacks_node(&pod) && !pod.is_over) return {};
     if (pod.state == Pod::State::kRejected ||
         (pod.unschedulable_since && seen_.now - *pod.unschedulable_since > kSchedulerPatience)) {
       plan_.shun[pod.node] = {pod.detail, seen_.now + kShunFor};
@@ -94,9 +101,10 @@ class Assembly {
     for (const Pod& pod : seen_.pods) {
       if (pod.job_uid != seen_.job.uid) continue;
       const Verdict verdict = diagnose(pod);
-      const bool has_place = pod.rank >= 0 && pod.rank < spec_.nodes && ranks_[pod.rank] == nullptr;
+      const int place = pod.planned_rank;
+      const bool has_place = place >= 0 && place < spec_.nodes && ranks_[place] == nullptr;
       if (verdict.kind == Kind::kContinue && has_place) {
-        ranks_[pod.rank] = &pod;
+        ranks_[place] = &pod;
         if (pod.state == Pod::State::kRunning) plan_.agents.push_back(agent_of(pod));
         continue;
       }
@@ -146,8 +154,11 @@ class Assembly {
                 "waiting until the API server allows the job's pods: " + seen_.refusal->message);
       return;
     }
+    plan_.pod_group = group_for_new_pods(seen_);
+    if (waits_for_vacancy()) return;
     Placement placement = place(ranks_, seen_);
     if (placement.pods.empty()) {
+      plan_.awaited = std::move(placement.awaited);
       give_back("TooFewNodes", placement.shortage);
       return;
     }
@@ -159,6 +170,44 @@ class Assembly {
   void give_back(const std::string& reason, const std::string& message) {
     if (!is_recovering()) release_pods(plan_, seen_, false);
     wait(reason, message);
+  }
+
+  bool waits_for_vacancy() {
+    const Vacancy vacancy = vacancy_in(plan_.pod_group, seen_);
+    if (vacancy == Vacancy::kBlocked) {
+      release_pods(plan_, seen_, false);
+      wait("Requeued", "Kueue still counts a pod that was given up, so the whole job queues again");
+    }
+    return vacancy != Vacancy::kOpen;
+  }
+
+  /// While another system chooses the nodes.
+  void wait_for_nodes() {
+    const Pod& pod = **std::ranges::find_if(ranks_, lacks_node);
+    const int64_t lacking = std::ranges::count_if(ranks_, lacks_node);
+    const bool holds_some_in_vain = lacking < spec_.nodes && pod.unschedulable_since &&
+                                    seen_.now - *pod.unschedulable_since > kPartialSetPatience;
+    if (pod.reason == "SchedulingGated" && !pod.group.empty()) {
+      wait("Queued", formatted("waiting in Kueue's queue {}; kubectl describe workload {} says why",
+                               spec_.placement.queue, pod.group));
+    } else if (holds_some_in_vain && !is_recovering()) {
+      give_back("TooFewNodes", "only some of the pods got nodes, so all are given back for another try");
+    } else if (pod.unschedulable_since) {
+      wait("TooFewNodes", formatted("the scheduler has no node for {} of {}. {}", lacking,
+                                    count_of(spec_.nodes, "pod"), pod.detail));
+    } else {
+      wait("Waiting", "waiting for the pods to be given nodes");
+    }
+  }
+
+  /// Returns whether every pod's label shows its rank, without which no attempt starts.
+  bool give_out_ranks() {
+    ranks_ = in_rank_order(ranks_, seen_);
+    for (int rank = 0; rank < spec_.nodes; ++rank) {
+      const Pod& pod = *ranks_[rank];
+      if (pod.rank != rank) plan_.label.push_back({pod.name, pod.uid, rank});
+    }
+    return plan_.label.empty();
   }
 
   /// One with an error, if there is one.
@@ -173,7 +222,7 @@ class Assembly {
   }
 
   void wait_for(const Pod& pod) {
-    const Seconds age = seen_.now - pod.created;
+    const Seconds age = seen_.now - pod.starting_since;
     const std::string subject = formatted("pod {} on {}", pod.name, pod.node);
     if (has_start_error(pod)) {
       const std::string problem = formatted("{} cannot start: {}", subject, pod.detail);
@@ -201,6 +250,8 @@ class Assembly {
     ++status.attempt;
     status.members = members_hash(ranks_);
     status.nodes = spec_.nodes;
+    const PlacementCost total = cost_of(ranks_, seen_);
+    status.placement = {formatted("{}", total.cost), total.worst_tier};
     wait("Starting", formatted("starting attempt {} on {}", status.attempt, count_of(spec_.nodes, "node")),
          Phase::kStarting);
     assign(plan_, ranks_);
@@ -209,7 +260,7 @@ class Assembly {
   Plan& plan_;
   const Observation& seen_;
   const JobSpec& spec_;
-  std::vector<const Pod*> ranks_;
+  std::vector<const Pod*> ranks_;  ///< By planned rank, until the ranks are given out.
   bool any_answers_ = false;
 };
 

@@ -1,8 +1,9 @@
 #include "operator/decide/place.h"
 
-#include "core/cluster/packing.h"
+#include <algorithm>
+
+#include "core/cluster/census.h"
 #include "core/format.h"
-#include "core/text.h"
 
 namespace deepscale::op {
 namespace {
@@ -22,54 +23,117 @@ std::map<std::string, std::string> closed_nodes(const Observation& seen) {
   return closed;
 }
 
-std::string describe_shortage(const JobSpec& spec, size_t wanted, size_t free,
-                              const std::map<std::string, int>& reasons) {
-  std::string text = "needs " + count_of(static_cast<int64_t>(wanted),
-                                         std::cmp_less(wanted, spec.nodes) ? "more node" : "node");
-  if (spec.gpus_per_node > 0) text += " with " + count_of(spec.gpus_per_node, "GPU");
-  text += formatted(", {} {} free", free, free == 1 ? "is" : "are");
-  std::vector<std::string> others;
-  others.reserve(reasons.size());
-  for (const auto& [reason, count] : reasons) others.push_back(formatted("{} {}", count, reason));
-  if (!others.empty()) text += ". Of the others: " + join(others, "; ");
-  return text + ". It goes on when nodes are added or freed";
+Network network_of(const NodeTable& nodes) {
+  std::vector<Location> locations;
+  locations.reserve(nodes.size());
+  for (const auto& [name, state] : nodes) locations.push_back(state.location);
+  return Network(std::move(locations));
+}
+
+Traffic traffic_of(const JobSpec& spec) {
+  return traffic_of(spec.layout, spec.slots_per_node, spec.placement.pipeline_weight);
+}
+
+std::vector<std::string> nodes_of(const std::vector<const Pod*>& pods) {
+  std::vector<std::string> nodes;
+  nodes.reserve(pods.size());
+  for (const Pod* pod : pods) nodes.push_back(pod == nullptr ? "" : pod->node);
+  return nodes;
+}
+
+enum class When { kNow, kOnceOtherJobsEnd };
+
+Census take_census(const std::vector<const Pod*>& ranks, const Observation& seen, When when) {
+  const Job& job = seen.job;
+  const std::string& within = job.spec.placement.within;
+  std::string home;
+  for (const Pod* pod : ranks) {
+    if (pod == nullptr || !home.empty()) continue;
+    const NodeState& state = seen.nodes.at(pod->node);
+    home = domain_at(state.node, state.location, within);
+  }
+  // A recovering job holds nodes already. If it had to wait its turn, it and the job ahead could block each
+  // other.
+  const bool waits_its_turn = when == When::kNow && job.status.phase != Phase::kRecovering;
+  const std::map<std::string, std::string> closed = closed_nodes(seen);
+  Census census(within, home);
+  for (const auto& [name, state] : seen.nodes) {
+    const auto own = closed.find(name);
+    if (own != closed.end() && own->second.empty()) continue;
+    const Resources& used = when == When::kNow ? state.used : state.used_by_others;
+    std::string objection =
+        own != closed.end() ? own->second
+                            : why_ineligible(state.node, used, job.blueprint.spec, job.blueprint.requests);
+    if (objection.empty() && waits_its_turn && seen.awaited.contains(name))
+      objection = "kept for a job that is ahead";
+    census.count(state.node, state.location, objection);
+  }
+  return census;
+}
+
+/// The free nodes of the pool that is closest to holding the job. A job that no other job's end would make
+/// room for awaits none, and so holds up nobody.
+std::vector<std::string> awaited_nodes(const Census& now, const Census& later, size_t wanted) {
+  std::vector<std::string> awaited;
+  for (const auto& [name, pool] : now.pools()) {
+    if (later.pools().at(name).size() >= wanted && pool.size() > awaited.size()) awaited = pool;
+  }
+  return awaited;
 }
 
 }  // namespace
 
 Placement place(const std::vector<const Pod*>& ranks, const Observation& seen) {
   const Job& job = seen.job;
-  const std::map<std::string, std::string> closed = closed_nodes(seen);
-  std::vector<Location> free;
-  std::map<std::string, int> reasons;
-  for (const auto& [name, state] : seen.nodes) {
-    const auto own = closed.find(name);
-    const std::string reason =
-        own != closed.end()
-            ? own->second
-            : why_ineligible(state.node, state.used, job.blueprint.spec, job.blueprint.requests);
-    if (!reason.empty()) ++reasons[reason];
-    if (reason.empty() && own == closed.end()) free.push_back(state.location);
+  const size_t wanted = std::ranges::count(ranks, nullptr);
+  std::vector<std::string> nodes(ranks.size());
+  if (job.spec.placement.mode == PlacementSpec::Mode::kPin) {
+    const Census census = take_census(ranks, seen, When::kNow);
+    if (!census.has_room_for(wanted)) {
+      return {
+          .shortage =
+              census.shortage(wanted, wanted < ranks.size() ? "more node" : "node", job.spec.gpus_per_node) +
+              ". It goes on when nodes are added or freed. To wake an autoscaler, use placement.mode: Order",
+          .awaited = awaited_nodes(census, take_census(ranks, seen, When::kOnceOtherJobsEnd), wanted)};
+    }
+    // Where only the container died, its node is as good as before and has the image.
+    const auto& recoveries = job.status.recoveries;
+    const bool node_is_sound =
+        !recoveries.empty() && recoveries.back().cause == cause_name(Cause::kRankFailed);
+    nodes = choose_nodes(network_of(seen.nodes), traffic_of(job.spec),
+                         {census.pools(), nodes_of(ranks), node_is_sound ? recoveries.back().node : ""});
   }
-
-  std::vector<std::optional<Location>> placed(ranks.size());
-  for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (ranks[rank] != nullptr) placed[rank] = seen.nodes.at(ranks[rank]->node).location;
-  }
-  // Where only the container died, its node is as good as before and has the image.
-  const auto& recoveries = job.status.recoveries;
-  const bool node_is_sound = !recoveries.empty() && recoveries.back().cause == cause_name(Cause::kRankFailed);
-  const std::vector<std::string> nodes = fill_gaps(placed, free, node_is_sound ? recoveries.back().node : "");
-
   Placement placement;
-  if (nodes.empty()) {
-    placement.shortage =
-        describe_shortage(job.spec, std::ranges::count(ranks, nullptr), free.size(), reasons);
-  }
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     if (ranks[rank] == nullptr) placement.pods.push_back({static_cast<int>(rank), nodes[rank]});
   }
   return placement;
+}
+
+std::vector<const Pod*> in_rank_order(const std::vector<const Pod*>& pods, const Observation& seen) {
+  std::vector<const Pod*> ranks(pods.size());
+  std::multimap<std::string, const Pod*> unranked;
+  Vacancies vacancies;
+  for (const Pod* pod : pods) {
+    if (pod->rank >= 0 && pod->rank < std::ssize(ranks) && ranks[pod->rank] == nullptr) {
+      ranks[pod->rank] = pod;
+    } else {
+      unranked.emplace(pod->node, pod);
+      vacancies.pools[""].push_back(pod->node);
+    }
+  }
+  if (unranked.empty()) return ranks;
+  vacancies.kept = nodes_of(ranks);
+  const std::vector<std::string> nodes =
+      choose_nodes(network_of(seen.nodes), traffic_of(seen.job.spec), vacancies);
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ranks[rank] == nullptr) ranks[rank] = unranked.extract(nodes[rank]).mapped();
+  }
+  return ranks;
+}
+
+PlacementCost cost_of(const std::vector<const Pod*>& ranks, const Observation& seen) {
+  return cost_of(network_of(seen.nodes), traffic_of(seen.job.spec).edges, nodes_of(ranks));
 }
 
 }  // namespace deepscale::op

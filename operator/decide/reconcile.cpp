@@ -5,6 +5,7 @@
 #include "core/format.h"
 #include "operator/decide/assemble.h"
 #include "operator/decide/moves.h"
+#include "operator/decide/pod_group.h"
 #include "operator/decide/supervise.h"
 
 namespace deepscale::op {
@@ -111,6 +112,7 @@ Plan reconcile(const Observation& seen) {
     announce(plan, seen.job.status);
   }
   if (plan.status.is_finished()) wind_down(plan, seen);
+  plan.end_groups = stuck_groups(seen);
   return plan;
 }
 

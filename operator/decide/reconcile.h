@@ -8,6 +8,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct NodeState {
   Node node;
   Location location;
   Resources used;
+  Resources used_by_others;  ///< The part of that which no DeepScaleJob's end will free.
 };
 
 using NodeTable = std::map<std::string, NodeState>;
@@ -54,13 +56,20 @@ struct Observation {
   // Losing these with the operator only costs a repeated try.
   std::optional<Refusal> refusal;
   std::map<std::string, Shun> shunned;
+  std::set<std::string> awaited;  ///< Free nodes that are kept for the waiting jobs ahead of this one.
 };
 
 struct NewPod {
   int rank;
-  std::string node;
+  std::string node;  ///< Empty if another system chooses. The rank is then only part of the pod's name.
 
   bool operator==(const NewPod&) const = default;
+};
+
+struct Ranking {
+  std::string name;
+  std::string uid;
+  int rank;
 };
 
 struct Removal {
@@ -74,6 +83,10 @@ struct Plan {
   std::string reason;  ///< One word for why the phase or the message changes, if either does.
   std::vector<Event> events;
   std::vector<NewPod> create;
+  std::string pod_group;  ///< The group of Kueue's that those join, if any.
+  std::vector<Ranking> label;
+  std::set<std::string> end_groups;
+  std::vector<std::string> awaited;  ///< Free nodes that the jobs behind this one are to leave alone.
   std::vector<Removal> remove;
   std::vector<Endpoint> agents;  ///< Those to watch, and to tell `directive`.
   Directive directive;

@@ -18,13 +18,15 @@ void ClusterState::set_node(Node node) {
   state.node = std::move(node);
   if (!is_new) return;
   for (const auto& [uid, occupant] : occupants_) {
-    if (occupant.node == state.node.name) add(state.used, occupant.requests);
+    if (occupant.node == state.node.name) book(occupant, 1);
   }
 }
 
 void ClusterState::book(const Occupant& occupant, double times) {
-  if (const auto node = nodes_.find(occupant.node); node != nodes_.end())
-    add(node->second.used, occupant.requests, times);
+  const auto node = nodes_.find(occupant.node);
+  if (node == nodes_.end()) return;
+  add(node->second.used, occupant.requests, times);
+  if (!occupant.is_of_a_job) add(node->second.used_by_others, occupant.requests, times);
 }
 
 void ClusterState::set_occupant(const std::string& uid, const Occupant& occupant) {
@@ -55,10 +57,11 @@ void ClusterState::set_pod(Pod pod, Time now) {
   if (pod.is_gone || pod.is_over) {
     remove_occupant(pod.uid);
   } else {
-    set_occupant(pod.uid, {pod.node, pod.requests});
+    set_occupant(pod.uid, {pod.node, pod.requests, true});
   }
   KnownPod& known = pods_[{pod.ns, pod.job_name}][pod.uid];
   if (!pod.deadline) pod.deadline = known.pod.deadline;  // no deletion is ever undone
+  if (pod.rank < 0) pod.rank = known.pod.rank;           // nor any ranking
   known.expires = pod.is_gone ? now + kRememberFor : Time::max();
   known.pod = std::move(pod);
 }
@@ -69,6 +72,10 @@ void ClusterState::assume_created(Pod pod, Time now) {
   if (pods.contains(uid)) return;
   set_pod(std::move(pod), now);
   pods.at(uid).expires = now + kRememberFor;
+}
+
+void ClusterState::assume_ranked(const Job& job, const std::string& pod_uid, int rank) {
+  pods_.at({job.ns, job.name}).at(pod_uid).pod.rank = rank;
 }
 
 void ClusterState::assume_deleted(const Job& job, const std::string& pod_uid, Time deadline) {
@@ -91,13 +98,21 @@ const Job* ClusterState::find_job(const std::string& uid) const {
   return known == jobs_.end() ? nullptr : &known->second.job;
 }
 
-std::vector<std::string> ClusterState::jobs_oldest_first() const {
+int64_t ClusterState::priority_of(const Job& job) const {
+  const std::string wanted = text_at(job.blueprint.spec, "priorityClassName");
+  for (const auto& [name, priority] : priorities_) {
+    if (wanted.empty() ? priority.is_default : name == wanted) return priority.value;
+  }
+  return 0;
+}
+
+std::vector<std::string> ClusterState::jobs_in_turn() const {
   std::vector<std::string> uids;
   uids.reserve(jobs_.size());
   for (const auto& [uid, known] : jobs_) uids.push_back(uid);
   std::ranges::sort(uids, {}, [&](const std::string& uid) {
     const Job& job = jobs_.at(uid).job;
-    return std::tie(job.created, job.ns, job.name);
+    return std::pair(-priority_of(job), std::tie(job.created, job.ns, job.name));
   });
   return uids;
 }

@@ -13,6 +13,12 @@ namespace deepscale::op {
 struct Occupant {
   std::string node;
   Resources requests;
+  bool is_of_a_job = false;
+};
+
+struct PriorityClass {
+  int64_t value = 0;
+  bool is_default = false;
 };
 
 /// The operator's picture of the cluster: what the watches have shown, and its own writes until they do.
@@ -23,6 +29,9 @@ class ClusterState {
 
   void set_node(Node node);
   void remove_node(const std::string& name) { nodes_.erase(name); }
+
+  void set_priority_class(const std::string& name, PriorityClass priority) { priorities_[name] = priority; }
+  void remove_priority_class(const std::string& name) { priorities_.erase(name); }
 
   /// For pods that belong to no job.
   void set_occupant(const std::string& uid, const Occupant& occupant);
@@ -35,14 +44,17 @@ class ClusterState {
 
   /// One that is gone is remembered for a while, so that its end can be explained.
   void set_pod(Pod pod, Time now);
-  /// Holds the place of a pod that we created, or marks one that we deleted, until the watch shows it.
+  /// Holds the place of a pod that we created, or marks one that we ranked or deleted, until the watch shows
+  /// it.
   void assume_created(Pod pod, Time now);
+  void assume_ranked(const Job& job, const std::string& pod_uid, int rank);
   void assume_deleted(const Job& job, const std::string& pod_uid, Time deadline);
   void expire(Time now);
 
   const NodeTable& nodes() const { return nodes_; }
   const Job* find_job(const std::string& uid) const;
-  std::vector<std::string> jobs_oldest_first() const;
+  /// By the priority of their pods, then by age.
+  std::vector<std::string> jobs_in_turn() const;
   std::vector<Pod> pods_of(const Job& job) const;
 
   /// An admitted, unfinished job that writes to the same folder, or "".
@@ -60,9 +72,11 @@ class ClusterState {
   using JobName = std::pair<std::string, std::string>;
 
   void book(const Occupant& occupant, double times);
+  int64_t priority_of(const Job& job) const;
 
   std::vector<std::string> levels_;
   NodeTable nodes_;
+  std::map<std::string, PriorityClass> priorities_;
   std::map<std::string, Occupant> occupants_;
   std::map<std::string, KnownJob> jobs_;
   std::map<JobName, std::map<std::string, KnownPod>> pods_;

@@ -37,10 +37,10 @@ JobDriver::JobDriver(link::JobIdentity identity, kube::Client& client, link::Fle
 
 JobDriver::~JobDriver() { fleet_.forget(identity_.uid); }
 
-void JobDriver::run(Time now) {
+void JobDriver::run(Time now, const std::set<std::string>& awaited) {
   if (now < paused_until_) return;
   try {
-    carry_out(reconcile(observe(now)), now);
+    carry_out(reconcile(observe(now, awaited)), now);
   } catch (const std::exception& error) {
     // After a conflict the watch brings the newer job, and the decision is made afresh.
     const auto* refused = dynamic_cast<const kube::ApiError*>(&error);
@@ -50,7 +50,7 @@ void JobDriver::run(Time now) {
   }
 }
 
-Observation JobDriver::observe(Time now) {
+Observation JobDriver::observe(Time now, const std::set<std::string>& awaited) {
   const Phase phase = job().status.phase;
   if (phase == Phase::kNew || phase == Phase::kPending) look_up_claim(now);
   return {.now = now,
@@ -61,7 +61,8 @@ Observation JobDriver::observe(Time now) {
           .output_claim = claim_,
           .output_rival = phase == Phase::kNew ? state_.output_rival(job()) : "",
           .refusal = refusal_,
-          .shunned = shunned_};
+          .shunned = shunned_,
+          .awaited = awaited};
 }
 
 void JobDriver::look_up_claim(Time now) {
@@ -76,6 +77,7 @@ void JobDriver::look_up_claim(Time now) {
 }
 
 void JobDriver::carry_out(const Plan& plan, Time now) {
+  awaited_ = plan.awaited;
   write_status(plan.status);
   if (plan.agents.empty()) {
     fleet_.forget(identity_.uid);
@@ -91,9 +93,11 @@ void JobDriver::carry_out(const Plan& plan, Time now) {
     state_.assume_deleted(job(), removal.uid, removal.may_save ? Time::max() : now);
   }
   if (!plan.create.empty()) create_pods(plan, now);
+  for (const Ranking& ranking : plan.label) label_pod(ranking);
   if (plan.directive.kind == Directive::Kind::kRun) {
     publish_hostfile(hostfile_text(plan.directive.hosts, job().spec.slots_per_node));
   }
+  for (const std::string& group : plan.end_groups) end_group(group);
   if (plan.delete_job) client_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
 }
 
@@ -121,8 +125,8 @@ void JobDriver::create_pods(const Plan& plan, Time now) {
   try {
     create_once(client_, kSecrets, job().ns, key_secret_object(job(), identity_.key));
     for (const auto& [rank, node] : plan.create) {
-      const auto pod =
-          create_once(client_, kPods, job().ns, pod_object(job(), rank, node, plan.status.pod_generation));
+      const auto pod = create_once(client_, kPods, job().ns,
+                                   pod_object(job(), rank, node, plan.status.pod_generation, plan.pod_group));
       if (pod) state_.assume_created(parse_pod(*pod), now);
       if (!pod) paused_until_ = now + kPauseAfterError;  // the watch has yet to show it
     }
@@ -130,6 +134,25 @@ void JobDriver::create_pods(const Plan& plan, Time now) {
     if (error.code() == 0) throw;
     refusal_ = {error.invalid() || error.code() == 400, without_name(error.what()), now};
   }
+}
+
+void JobDriver::label_pod(const Ranking& ranking) {
+  // The UID makes the patch fail on any other pod of that name.
+  const Json metadata = {{"uid", ranking.uid}, {"labels", {{kRankLabel, std::to_string(ranking.rank)}}}};
+  client_.merge_patch(kPods, job().ns, ranking.name, {{"metadata", metadata}});
+  state_.assume_ranked(job(), ranking.uid, ranking.rank);
+}
+
+void JobDriver::end_group(const std::string& group) {
+  if (ended_groups_.contains(group)) return;
+  for (const kube::Resource& version : kWorkloads) {
+    try {
+      client_.remove(version, job().ns, group);
+    } catch (const kube::ApiError& error) {
+      if (error.code() != 404) throw;
+    }
+  }
+  ended_groups_.insert(group);
 }
 
 void JobDriver::publish_hostfile(const std::string& text) {

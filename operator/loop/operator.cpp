@@ -61,12 +61,15 @@ void run_operator(const OperatorOptions& options) {
     if (health.set_ready()) spdlog::info("watching jobs on {} nodes", state.nodes().size());
     state.expire(std::chrono::system_clock::now());
     std::erase_if(drivers, [&](const auto& driver) { return state.find_job(driver.first) == nullptr; });
-    for (const std::string& uid : state.jobs_oldest_first()) {
+    std::set<std::string> awaited;
+    for (const std::string& uid : state.jobs_in_turn()) {
       if (!drivers.contains(uid)) {
         drivers.try_emplace(uid, link::JobIdentity{uid, link::job_key(master_key, uid)}, client, fleet,
                             state);
       }
-      drivers.at(uid).run(std::chrono::system_clock::now());
+      JobDriver& driver = drivers.at(uid);
+      driver.run(std::chrono::system_clock::now(), awaited);
+      awaited.insert(driver.awaited().begin(), driver.awaited().end());
       health.beat();
     }
   }

@@ -63,6 +63,15 @@ Watches::Watches(kube::Client& client, PodDefaults defaults, std::function<void(
            queue([pod](ClusterState& state) { state.set_pod(pod, std::chrono::system_clock::now()); });
            on_change_();
          }});
+  watch(client, {.resource = kPriorityClasses, .on_change = [this](const Json* before, const Json* after) {
+                   const Json& object = after == nullptr ? *before : *after;
+                   const PriorityClass priority{integer_at(object, "value"),
+                                                flag_at(object, "globalDefault")};
+                   queue([name = text_at(object, "metadata.name"), priority,
+                          is_gone = after == nullptr](ClusterState& state) {
+                     is_gone ? state.remove_priority_class(name) : state.set_priority_class(name, priority);
+                   });
+                 }});
   // Of all other pods only the room that they take matters.
   watch(client, {.resource = kPods,
                  .label_selector = std::string("!") + kJobLabel,

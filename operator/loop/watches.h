@@ -10,7 +10,8 @@
 
 namespace deepscale::op {
 
-/// Watches jobs, nodes and pods, and queues what changes for the one thread that owns the ClusterState.
+/// Watches jobs, nodes, pods and priority classes, and queues what changes for the one thread that owns the
+/// ClusterState.
 class Watches {
  public:
   /// `on_change` is called, from other threads, for changes that should not wait for the next tick.

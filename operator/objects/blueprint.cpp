@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/cluster/marks.h"
 #include "core/error.h"
 #include "core/format.h"
 #include "core/recovery/agent_state.h"
@@ -141,6 +142,40 @@ Json pod_metadata(Json metadata) {
   return metadata;
 }
 
+/// Every term ends in a requirement that any node meets, and that each pod narrows to its own node.
+void prepare_pinning(Json& pod) {
+  Json& terms =
+      pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+  if (terms.empty()) terms = Json::array({Json::object()});
+  for (Json& term : terms.get_ref<Json::array_t&>()) {
+    term["matchFields"].push_back({{"key", "metadata.name"}, {"operator", "Exists"}});
+  }
+}
+
+/// What another system must respect when it chooses the nodes: one pod on each, and `within`.
+void guide_scheduler(Json& pod, const JobSpec& job) {
+  const auto require = [&](const char* kind, const std::string& level) {
+    pod["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"].push_back(
+        {{"labelSelector", {{"matchLabels", {{kJobLabel, job.name}}}}}, {"topologyKey", level}});
+  };
+  require("podAntiAffinity", "kubernetes.io/hostname");
+  if (!job.placement.within.empty()) require("podAffinity", job.placement.within);
+}
+
+void join_queue(Json& metadata, const JobSpec& job) {
+  metadata["labels"]["kueue.x-k8s.io/queue-name"] = job.placement.queue;
+  metadata["annotations"]["kueue.x-k8s.io/pod-group-total-count"] = std::to_string(job.nodes);
+  metadata["annotations"]["kueue.x-k8s.io/retriable-in-group"] = "false";
+}
+
+void describe_layout(Json& metadata, const JobSpec& job) {
+  metadata["annotations"][kLayoutAnnotation] = to_text({{"tensor", job.layout.tensor},
+                                                        {"pipeline", job.layout.pipeline},
+                                                        {"data", job.layout.data},
+                                                        {"slotsPerNode", job.slots_per_node},
+                                                        {"pipelineWeight", job.placement.pipeline_weight}});
+}
+
 void locate_output(Blueprint& blueprint, const JobSpec& job) {
   const Json& container = blueprint.spec["containers"][0];
   const fs::path output = path_in(container, job.output_dir);
@@ -167,7 +202,8 @@ void locate_output(Blueprint& blueprint, const JobSpec& job) {
 
 Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults) {
   Blueprint blueprint;
-  blueprint.hash = short_hash(to_text({job.pod_template, job.nodes, job.slots_per_node}), 10);
+  blueprint.hash =
+      short_hash(to_text({job.pod_template, job.nodes, job.slots_per_node}) + job.placement.queue, 10);
   blueprint.key_secret = formatted("{}-key-{}", job.name, short_hash(job_uid, 8));
   blueprint.metadata = pod_metadata(at_path(job.pod_template, "metadata"));
 
@@ -182,13 +218,9 @@ Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const P
   if (pod["containers"][0]["image"].is_null()) use_our_image(pod, job, defaults);
   add_mounts(pod, job, blueprint.key_secret);
   add_agent(pod["containers"][0], job, job_uid);
-  // Every term ends in a requirement that any node meets, and that each pod narrows to its own node.
-  Json& terms =
-      pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-  if (terms.empty()) terms = Json::array({Json::object()});
-  for (Json& term : terms.get_ref<Json::array_t&>()) {
-    term["matchFields"].push_back({{"key", "metadata.name"}, {"operator", "Exists"}});
-  }
+  job.placement.mode == PlacementSpec::Mode::kPin ? prepare_pinning(pod) : guide_scheduler(pod, job);
+  if (!job.placement.queue.empty()) join_queue(blueprint.metadata, job);
+  describe_layout(blueprint.metadata, job);
   blueprint.requests = pod_requests(pod);
   locate_output(blueprint, job);
   return blueprint;

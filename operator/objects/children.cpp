@@ -19,16 +19,19 @@ Json child(const Job& job, const char* kind, const std::string& name, Json metad
 
 }  // namespace
 
-Json pod_object(const Job& job, int rank, const std::string& node, int generation) {
+Json pod_object(const Job& job, int rank, const std::string& node, int generation, const std::string& group) {
   const size_t digits = std::max<size_t>(2, std::to_string(job.spec.nodes - 1).size());
   const std::string suffix = short_hash(formatted("{} {}", job.uid, generation), 6);
   Json pod =
       child(job, "Pod", formatted("{}-{:0{}}-{}", job.name, rank, digits, suffix), job.blueprint.metadata);
-  pod["metadata"]["labels"][kRankLabel] = std::to_string(rank);
-  pod["metadata"]["annotations"].update({{kNodeAnnotation, node},
+  pod["metadata"]["annotations"].update({{kPlannedRankAnnotation, std::to_string(rank)},
                                          {kGenerationAnnotation, std::to_string(generation)},
                                          {kBlueprintAnnotation, job.blueprint.hash}});
   pod["spec"] = job.blueprint.spec;
+  if (!group.empty()) pod["metadata"]["labels"][kPodGroupLabel] = group;
+  if (node.empty()) return pod;
+  pod["metadata"]["labels"][kRankLabel] = std::to_string(rank);
+  pod["metadata"]["annotations"][kNodeAnnotation] = node;
   for (Json& term : pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
                        ["nodeSelectorTerms"]) {
     term["matchFields"].back().update({{"operator", "In"}, {"values", Json::array({node})}});

@@ -4,18 +4,20 @@
 
 #include <string>
 
+#include "core/cluster/marks.h"
 #include "operator/objects/job.h"
 
 namespace deepscale::op {
 
-inline constexpr const char* kJobLabel = "deepscale.io/job";
-inline constexpr const char* kRankLabel = "deepscale.io/node-rank";
-inline constexpr const char* kNodeAnnotation = "deepscale.io/node";
+inline constexpr const char* kPodGroupLabel = "kueue.x-k8s.io/pod-group-name";
+inline constexpr const char* kPlannedRankAnnotation = "deepscale.io/planned-rank";
 inline constexpr const char* kGenerationAnnotation = "deepscale.io/pod-generation";
 inline constexpr const char* kBlueprintAnnotation = "deepscale.io/blueprint";
 
-/// Its name follows from the job, the rank and the generation, so creating it twice is harmless.
-Json pod_object(const Job& job, int rank, const std::string& node, int generation);
+/// Its name follows from the job, the rank and the generation, so creating it twice is harmless. Without a
+/// node it may go anywhere, and has no rank yet. `group` is its pod group in Kueue, if any.
+Json pod_object(const Job& job, int rank, const std::string& node, int generation,
+                const std::string& group = "");
 
 Json key_secret_object(const Job& job, const std::string& key);
 

@@ -48,7 +48,8 @@ void read_container(Pod& pod, const Json& status, bool is_training) {
 
 void read_state(Pod& pod, const Json& object) {
   const Json& status = at_path(object, "status");
-  pod.is_over = text_at(status, "phase") == "Failed" || text_at(status, "phase") == "Succeeded";
+  pod.has_failed = text_at(status, "phase") == "Failed";
+  pod.is_over = pod.has_failed || text_at(status, "phase") == "Succeeded";
   const Json& containers = at_path(object, "spec.containers");
   // Our port marks the training container, since a webhook may put its own first.
   std::string training_name;
@@ -68,6 +69,9 @@ void read_state(Pod& pod, const Json& object) {
   for (const Json& condition : at_path(status, "conditions")) {
     const std::string type = text_at(condition, "type");
     if (type == "DisruptionTarget") pod.is_disrupted = text_at(condition, "status") == "True";
+    if (type == "PodScheduled" && text_at(condition, "status") == "True") {
+      pod.starting_since = parse_time(text_at(condition, "lastTransitionTime")).value_or(pod.starting_since);
+    }
     if (type == "PodScheduled" && text_at(condition, "status") == "False") {
       explain(pod, condition, "");
       if (pod.reason == "Unschedulable")
@@ -88,12 +92,14 @@ Pod parse_pod(const Json& object) {
   }
   pod.job_name = entry(object, "metadata.labels", kJobLabel);
   pod.rank = to_int(entry(object, "metadata.labels", kRankLabel), -1);
+  pod.planned_rank = to_int(entry(object, "metadata.annotations", kPlannedRankAnnotation), pod.rank);
+  pod.group = entry(object, "metadata.labels", kPodGroupLabel);
   pod.generation = to_int(entry(object, "metadata.annotations", kGenerationAnnotation), 0);
   pod.blueprint = entry(object, "metadata.annotations", kBlueprintAnnotation);
   pod.node = text_at(object, "spec.nodeName", entry(object, "metadata.annotations", kNodeAnnotation));
   pod.address = text_at(object, "status.podIP");
   pod.requests = pod_requests(at_path(object, "spec"));
-  pod.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(Time());
+  pod.starting_since = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(Time());
   pod.deadline = parse_time(text_at(object, "metadata.deletionTimestamp"));
   read_state(pod, object);
   return pod;

@@ -19,19 +19,22 @@ struct Pod {
   std::string job_name;
   std::string job_uid;
   int rank = -1;
+  int planned_rank = -1;  ///< The one in its name. Where another system chooses the nodes it may get another.
+  std::string group;      ///< Its pod group in Kueue.
   int generation = 0;
   std::string blueprint;
-  std::string node;  ///< Where it is, or is meant to go.
+  std::string node;  ///< Where it is, or is meant to go; empty until another system chooses.
   std::string address;
   Resources requests;
-  Time created;
+  Time starting_since;  ///< When it was bound, or else created.
 
   State state = State::kWaiting;
   std::string reason;  ///< Kubernetes' word for why it waits or ended.
   std::string detail;  ///< The same for a person.
   std::optional<Time> unschedulable_since;
-  bool is_disrupted = false;     ///< Kubernetes ended it, for a drain, a preemption or a shutdown.
-  bool is_over = false;          ///< No container runs, and it holds nothing on its node.
+  bool is_disrupted = false;  ///< Kubernetes ended it, for a drain, a preemption or a shutdown.
+  bool is_over = false;       ///< No container runs, and it holds nothing on its node.
+  bool has_failed = false;
   std::optional<Time> deadline;  ///< Set once it is being deleted: the end of its grace period.
   bool is_gone = false;          ///< It no longer exists; this is how it was last seen.
 };

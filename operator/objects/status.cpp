@@ -47,6 +47,9 @@ JobStatus parse_status(const Json& status) {
                        integer_at(progress, "checkpointStep"),
                        time_at(progress, "time")};
   }
+  if (const Json& placement = at_path(status, "placement"); placement.is_object()) {
+    result.placement = {text_at(placement, "cost"), integer_at(placement, "worstTier")};
+  }
   for (const Json& each : at_path(status, "recoveries")) {
     result.recoveries.push_back({text_at(each, "cause"), text_at(each, "node"), time_at(each, "time"),
                                  integer_at(each, "step"), text_at(each, "seconds"),
@@ -75,6 +78,9 @@ Json to_json(const JobStatus& status) {
                                            {"tokensPerSecond", progress->tokens_per_second},
                                            {"checkpointStep", progress->checkpoint_step},
                                            {"time", format_time(progress->time)}});
+  }
+  if (const auto& placement = status.placement) {
+    json["placement"] = {{"cost", placement->cost}, {"worstTier", placement->worst_tier}};
   }
   for (const Recovery& each : status.recoveries) {
     Json recovery = without_empty_text({{"cause", each.cause},

@@ -23,6 +23,11 @@ struct ShownProgress {
   Time time;
 };
 
+struct ShownPlacement {
+  std::string cost;
+  int64_t worst_tier = 0;
+};
+
 struct Recovery {
   std::string cause;
   std::string node;
@@ -50,6 +55,7 @@ struct JobStatus {
   std::string members;  ///< Empty between attempts.
   int pod_generation = 0;
   std::optional<ShownProgress> progress;
+  std::optional<ShownPlacement> placement;  ///< Of the latest attempt.
   std::vector<Recovery> recoveries;
   std::vector<Condition> conditions;
 

@@ -67,7 +67,9 @@ def test_the_operator_may_do_this_and_no_more():
     assert granted == {
         ("ClusterRole", "deepscale.io", "deepscalejobs"): {"list", "watch", "delete"},
         ("ClusterRole", "deepscale.io", "deepscalejobs/status"): {"update"},
-        ("ClusterRole", "", "pods"): {"list", "watch", "create", "delete"},
+        ("ClusterRole", "", "pods"): {"list", "watch", "create", "patch", "delete"},
+        ("ClusterRole", "scheduling.k8s.io", "priorityclasses"): {"list", "watch"},
+        ("ClusterRole", "kueue.x-k8s.io", "workloads"): {"delete"},
         ("ClusterRole", "", "nodes"): {"list", "watch"},
         ("ClusterRole", "", "configmaps"): {"get", "create", "patch"},
         ("ClusterRole", "", "secrets"): {"create"},

@@ -48,7 +48,7 @@ TEST(Start, TakesAllItsNodesOrNone) {
 
   world.state.remove_occupant("other");
   world.settle();
-  EXPECT_THAT(world.placement(), ElementsAre("n1", "n2", "n3"));
+  EXPECT_THAT(world.placement(), ElementsAre("n2", "n3", "n1"));
   EXPECT_EQ(world.state.nodes().at("n1").used.at("cpu"), 3000);
 }
 

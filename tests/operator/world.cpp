@@ -21,6 +21,12 @@ void World::edit(const std::string& spec_patch) {
   store(object);
 }
 
+void World::join_queue(const std::string& queue) {
+  Json object = job().object;
+  object["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = queue;
+  store(object);
+}
+
 void World::set_node(int index, bool ready) {
   state.set_node({.name = "n" + std::to_string(index),
                   .labels = {{"rack", std::to_string(index / 2)}},
@@ -29,7 +35,8 @@ void World::set_node(int index, bool ready) {
 }
 
 void World::decide(bool crash) {
-  plan = reconcile({now, job(), state.nodes(), state.pods_of(job()), contacts, claim, "", refusal, shunned});
+  plan = reconcile(
+      {now, job(), state.nodes(), state.pods_of(job()), contacts, claim, "", refusal, shunned, awaited});
   Json object = job().object;
   object["status"] = to_json(plan.status);
   store(object);
@@ -40,8 +47,9 @@ void World::decide(bool crash) {
     removals.push_back(removal);
     state.assume_deleted(job(), removal.uid, now + Seconds(removal.may_save ? 600 : 1));
   }
+  for (const Ranking& ranking : plan.label) state.assume_ranked(job(), ranking.uid, ranking.rank);
   for (const auto& [rank, node] : plan.create) {
-    Json created = pod_object(job(), rank, node, plan.status.pod_generation);
+    Json created = pod_object(job(), rank, node, plan.status.pod_generation, plan.pod_group);
     created["metadata"].update({{"namespace", "ns"},
                                 {"uid", "pod-" + std::to_string(pods_created++)},
                                 {"creationTimestamp", format_time(now)}});
@@ -58,9 +66,21 @@ void World::settle() {
   for (int round = 0; round < 10; ++round) {
     const Json before = to_json(status());
     decide();
-    if (before == to_json(status()) && plan.create.empty() && plan.remove.empty()) return;
+    if (before == to_json(status()) && plan.create.empty() && plan.remove.empty() && plan.label.empty())
+      return;
   }
   ADD_FAILURE() << "it never settles: " << to_json(status());
+}
+
+void World::bind(const std::vector<std::string>& nodes) {
+  auto next = nodes.begin();
+  for (Pod each : state.pods_of(job())) {
+    if (!each.node.empty() || each.deadline || next == nodes.end()) continue;
+    each.node = *next++;
+    each.reason.clear();
+    each.unschedulable_since.reset();
+    state.set_pod(each, now);
+  }
 }
 
 void World::start_pods() {

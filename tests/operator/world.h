@@ -17,8 +17,11 @@ class World {
   void decide(bool crash = false);
   void pass(double seconds) { now += Seconds(seconds); }
   void edit(const std::string& spec_patch);
+  void join_queue(const std::string& queue);
   void set_node(int index, bool ready);
 
+  /// Plays the scheduler: the pods that have no node get these.
+  void bind(const std::vector<std::string>& nodes);
   /// Runs the pods that wait, with idle agents.
   void start_pods();
   /// Every agent that answers takes its assignment, and shows this step.
@@ -44,6 +47,7 @@ class World {
   Claim claim = Claim::kShared;
   std::optional<Refusal> refusal;
   std::map<std::string, Shun> shunned;
+  std::set<std::string> awaited;
   Plan plan;  ///< The latest.
   std::vector<Event> events;
   std::vector<Removal> removals;

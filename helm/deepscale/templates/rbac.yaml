@@ -14,12 +14,14 @@ metadata:
 rules:
   - {apiGroups: [deepscale.io], resources: [deepscalejobs], verbs: [list, watch, delete]}
   - {apiGroups: [deepscale.io], resources: [deepscalejobs/status], verbs: [update]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -5,45 +5,85 @@
 namespace deepscale {
 namespace {
 
-using Scheme = std::vector<std::string>;
+using Levels = std::vector<std::string>;
 
-const std::vector<Scheme>& known_schemes() {
-  static const std::vector<Scheme> schemes = {
-      {"topology.k8s.aws/network-node-layer-1", "topology.k8s.aws/network-node-layer-2",
-       "topology.k8s.aws/network-node-layer-3", "topology.k8s.aws/network-node-layer-4"},
-      {"cloud.google.com/gce-topology-block", "cloud.google.com/gce-topology-subblock",
-       "cloud.google.com/gce-topology-host"},
-      {"backend.coreweave.cloud/fabric", "backend.coreweave.cloud/superpod",
-       "backend.coreweave.cloud/leafgroup"},
-      {"oci.oraclecloud.com/rdma.hpc_island_id", "oci.oraclecloud.com/rdma.network_block_id",
-       "oci.oraclecloud.com/rdma.local_block_id"},
-      {"topology.kubernetes.io/zone"},
-  };
-  return schemes;
+std::string known_value(const Node& node, const std::string& label) {
+  const auto found = node.labels.find(label);
+  return found == node.labels.end() || found->second == "no-imds-data" ? "" : found->second;
 }
 
-std::vector<std::string> domains_by(const Node& node, const Scheme& scheme) {
-  std::vector<std::string> domains;
-  for (const std::string& key : scheme) {
-    const auto label = node.labels.find(key);
-    if (label == node.labels.end() || label->second.empty() || label->second == "no-imds-data") break;
-    domains.push_back(label->second);
+Levels prefixed(const std::string& prefix, Levels names) {
+  for (std::string& name : names) name.insert(0, prefix);
+  return names;
+}
+
+Levels aws_levels(const Node& node) {
+  Levels levels = prefixed("topology.k8s.aws/network-node-layer-", {"1", "2", "3", "4"});
+  if (!node.labels.contains(levels.back())) levels.pop_back();
+  return levels;
+}
+
+/// Numbered from the leaf up, as far as the fabric goes.
+Levels topograph_levels(const Node& node) {
+  constexpr int kHighestTier = 9;
+  Levels levels;
+  for (int tier = kHighestTier; tier >= 0; --tier) {
+    std::string label = "fabric.topograph.run/tier-" + std::to_string(tier);
+    if (!levels.empty() || node.labels.contains(label)) levels.push_back(std::move(label));
   }
-  return domains;
+  return levels;
+}
+
+/// Two levels have had two names, and a small fabric lacks the upper ones.
+Levels older_topograph_levels(const Node& node) {
+  Levels levels;
+  for (const Levels& names : {Levels{"core", "datacenter"}, Levels{"spine"}, Levels{"leaf", "block"}}) {
+    const Levels labels = prefixed("network.topology.nvidia.com/", names);
+    const std::string& label = node.labels.contains(labels.front()) ? labels.front() : labels.back();
+    if (!levels.empty() || node.labels.contains(label)) levels.push_back(label);
+  }
+  return levels;
+}
+
+std::vector<Levels> known_schemes(const Node& node) {
+  return {aws_levels(node),
+          prefixed("cloud.google.com/gce-topology-", {"block", "subblock", "host"}),
+          prefixed("backend.coreweave.cloud/", {"fabric", "superpod", "leafgroup"}),
+          prefixed("ib.coreweave.cloud/", {"fabric", "superpod", "leafgroup"}),
+          prefixed("oci.oraclecloud.com/rdma.", {"hpc_island_id", "network_block_id", "local_block_id"}),
+          topograph_levels(node),
+          older_topograph_levels(node)};
+}
+
+Location follow(const Node& node, const Levels& levels) {
+  Location location{node.name};
+  for (const std::string& label : levels) {
+    std::string name = known_value(node, label);
+    if (name.empty()) return location;
+    location.path.push_back({label, std::move(name)});
+  }
+  location.reaches_leaf = true;
+  return location;
 }
 
 }  // namespace
 
 Location locate(const Node& node, const std::vector<std::string>& levels) {
-  if (!levels.empty()) return {node.name, domains_by(node, levels)};
-  for (const Scheme& scheme : known_schemes()) {
-    if (auto domains = domains_by(node, scheme); !domains.empty()) return {node.name, std::move(domains)};
+  if (!levels.empty()) return follow(node, levels);
+  for (const Levels& scheme : known_schemes(node)) {
+    if (Location location = follow(node, scheme); !location.path.empty()) return location;
   }
-  return {node.name, {}};
+  return {node.name, follow(node, {"topology.kubernetes.io/zone"}).path};
 }
 
-size_t shared_domains(const Location& a, const Location& b) {
-  return std::ranges::mismatch(a.domains, b.domains).in1 - a.domains.begin();
+std::string domain_at(const Node& node, const Location& location, const std::string& label) {
+  std::string path;
+  for (const Switch& step : location.path) {
+    path += step.name;
+    if (step.label == label) return path;
+    path += '/';
+  }
+  return known_value(node, label);
 }
 
 }  // namespace deepscale

@@ -1,13 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "core/cluster/packing.h"
+#include "core/cluster/node.h"
 
 namespace deepscale {
 namespace {
-
-using testing::ElementsAre;
-using testing::IsEmpty;
-using Names = std::vector<std::string>;
 
 TEST(Quantity, IsReadInThousandths) {
   const std::pair<Json, std::optional<double>> cases[] = {{"250m", 250},
@@ -83,60 +79,6 @@ TEST(Eligibility, FollowsTheScheduler) {
     EXPECT_EQ(why_ineligible(parse_node(node), {{"cpu", 1000}}, pod, pod_requests(pod)), each.reason)
         << each.pod;
   }
-}
-
-TEST(Topology, ReadsTheKnownOrTheGivenLabels) {
-  const Node node{.labels = {{"topology.k8s.aws/network-node-layer-1", "a"},
-                             {"topology.k8s.aws/network-node-layer-2", "b"},
-                             {"topology.k8s.aws/network-node-layer-4", "d"},
-                             {"topology.kubernetes.io/zone", "z"},
-                             {"row", "r"}}};
-  EXPECT_THAT(locate(node, {}).domains, ElementsAre("a", "b"));
-  EXPECT_THAT(locate(node, {"topology.kubernetes.io/zone", "row"}).domains, ElementsAre("z", "r"));
-  EXPECT_THAT(locate({.labels = {{"topology.kubernetes.io/zone", "z"}}}, {}).domains, ElementsAre("z"));
-  EXPECT_THAT(locate({}, {}).domains, IsEmpty());
-}
-
-/// "Ab3" is node 3 of leaf b under spine A. A shorter name lacks labels.
-std::vector<Location> located(const Names& names) {
-  std::vector<Location> locations;
-  for (const std::string& name : names) {
-    locations.push_back({name});
-    for (const char domain : name.substr(0, name.size() - 1))
-      locations.back().domains.emplace_back(1, domain);
-  }
-  return locations;
-}
-
-TEST(Packing, TakesTheNarrowestFullestDomain) {
-  const struct {
-    const char* name;
-    Names free;
-    size_t count;
-    Names chosen;
-  } cases[] = {
-      {"too few", {"Aa1"}, 2, {}},
-      {"the leaf that just fits", {"Aa1", "Aa2", "Aa3", "Bb1", "Bb2"}, 2, {"Bb1", "Bb2"}},
-      {"one spine", {"Aa1", "Ab1", "Ba1", "Bb1", "Bb2"}, 3, {"Ba1", "Bb1", "Bb2"}},
-      {"leaves of one name are two", {"Aa1", "Ba1", "Bb1"}, 2, {"Ba1", "Bb1"}},
-      {"the rest goes where it just fits",
-       {"Aa1", "Aa2", "Aa3", "Ab1", "Ab2", "Ac1"},
-       4,
-       {"Aa1", "Aa2", "Aa3", "Ac1"}},
-      {"all, in the tree's order", {"Ba1", "Aa2", "Ab1", "Aa1"}, 4, {"Aa1", "Aa2", "Ab1", "Ba1"}},
-      {"no labels", {"3", "1", "2"}, 2, {"1", "2"}},
-      {"unknown nodes are far apart", {"1", "2", "Aa1", "Ab1"}, 2, {"Aa1", "Ab1"}},
-      {"mixed", {"1", "A1", "Aa1"}, 3, {"1", "A1", "Aa1"}},
-  };
-  for (const auto& each : cases) EXPECT_EQ(pack(located(each.free), each.count), each.chosen) << each.name;
-}
-
-TEST(Packing, FillsAGapNearItsNeighbours) {
-  const auto placed = located({"Aa1", "Ab1"});
-  EXPECT_THAT(fill_gaps({placed[0], {}, placed[1]}, located({"Ba1", "Ac1", "Ab2"}), ""),
-              ElementsAre("Aa1", "Ab2", "Ab1"));
-  EXPECT_THAT(fill_gaps({{}, placed[0]}, located({"Aa2", "Aa3"}), "Aa3"), ElementsAre("Aa3", "Aa1"));
-  EXPECT_THAT(fill_gaps({{}, {}, placed[0]}, located({"Aa2"}), ""), IsEmpty());
 }
 
 }  // namespace

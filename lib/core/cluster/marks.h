@@ -1,0 +1,14 @@
+#pragma once
+
+// What the operator writes on a job's pods, and the topology tools read.
+
+namespace deepscale {
+
+inline constexpr const char* kJobLabel = "deepscale.io/job";
+inline constexpr const char* kRankLabel = "deepscale.io/node-rank";
+/// The node that the operator chose, which the pod takes even before it is bound.
+inline constexpr const char* kNodeAnnotation = "deepscale.io/node";
+/// JSON with `tensor`, `pipeline`, `data`, `slotsPerNode` and `pipelineWeight`.
+inline constexpr const char* kLayoutAnnotation = "deepscale.io/layout";
+
+}  // namespace deepscale

@@ -1,0 +1,53 @@
+#include "operator/decide/pod_group.h"
+
+#include <algorithm>
+
+#include "core/format.h"
+#include "core/text.h"
+#include "operator/decide/moves.h"
+
+namespace deepscale::op {
+namespace {
+
+// After a pod's grace period, for its kubelet to report its end.
+constexpr Seconds kReportPatience{20};
+
+bool is_leaving_a_node(const Pod& pod) { return pod.deadline && !pod.is_gone && !pod.node.empty(); }
+
+bool is_overdue(const Pod& pod, Time now) { return now - kReportPatience > *pod.deadline; }
+
+}  // namespace
+
+std::string group_for_new_pods(const Observation& seen) {
+  const Job& job = seen.job;
+  if (job.spec.placement.queue.empty()) return "";
+  for (const Pod& pod : seen.pods) {
+    if (is_kept(pod, job)) return pod.group;
+  }
+  return formatted("{}-{}", job.name, short_hash(formatted("{} {}", job.uid, job.status.pod_generation), 6));
+}
+
+Vacancy vacancy_in(const std::string& group, const Observation& seen) {
+  Vacancy vacancy = Vacancy::kOpen;
+  for (const Pod& pod : seen.pods) {
+    if (group.empty() || pod.group != group || !is_leaving_a_node(pod) || pod.has_failed) continue;
+    if (pod.is_over || is_overdue(pod, seen.now)) return Vacancy::kBlocked;
+    vacancy = Vacancy::kOpening;
+  }
+  return vacancy;
+}
+
+std::set<std::string> stuck_groups(const Observation& seen) {
+  std::set<std::string> groups;
+  for (const Pod& pod : seen.pods) {
+    if (!pod.group.empty() && is_leaving_a_node(pod) && !pod.is_over && is_overdue(pod, seen.now)) {
+      groups.insert(pod.group);
+    }
+  }
+  for (const Pod& pod : seen.pods) {
+    if (is_kept(pod, seen.job) && !pod.is_over) groups.erase(pod.group);
+  }
+  return groups;
+}
+
+}  // namespace deepscale::op

@@ -1,0 +1,71 @@
+"""Who gets which nodes, with the real scheduler; and the tools on a live cluster."""
+
+import json
+import subprocess
+
+from cluster import wait_until
+from support.training import ENDLESS
+
+LONG = {"steps": ENDLESS, "checkpoint": {"everySteps": 10**6}}
+RACK = "topology.k8s.aws/network-node-layer-3"
+
+
+def tool(cluster, *words):
+    return json.loads(subprocess.check_output(cluster.command(*words, "-o", "json")))
+
+
+def by_rank(job):
+    pods = sorted(job.pods(), key=lambda pod: pod["metadata"]["labels"]["deepscale.io/node-rank"])
+    return [pod["spec"]["nodeName"] for pod in pods]
+
+
+def test_order_ranks_the_pods_where_the_scheduler_put_them(cluster, apply):
+    assert tool(cluster, "topoassign", "-t1", "-p2", "-d2", "-n1")["cost"] == 0.5
+    job = apply("ordered", nodes=4, placement={"mode": "Order"}, train=LONG)
+    assert job.await_status(phase="Running")["placement"] == {"cost": "2", "worstTier": 1}
+    nodes = by_rank(job)
+    assert nodes == ["node-0", "node-1", "node-2", "node-3"]
+    report = tool(cluster, "topoeval", "ordered")
+    assert (report["nodes"], report["cost"], report["bestCost"]) == (nodes, 2, 2)
+
+    evicted = next(pod for pod in job.pods() if pod["spec"]["nodeName"] == "node-1")
+    cluster.kubectl("delete", "pod", evicted["metadata"]["name"])
+    job.await_status(phase="Running", attempt=2, restarts=0)
+    assert by_rank(job) == nodes
+
+
+def test_a_queued_job_waits_as_a_pod_group_until_its_gates_open(cluster, apply):
+    """The test sets and lifts the scheduling gates, as Kueue does."""
+    template = {
+        "metadata": {"labels": {"kueue.x-k8s.io/queue-name": "team"}},
+        "spec": {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]},
+    }
+    job = apply("queued", nodes=2, placement={"within": RACK}, template=template)
+    job.await_event("waiting in Kueue's queue team")
+    pods = job.pods()
+    assert len({pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"] for pod in pods}) == 1
+    assert pods[0]["spec"]["affinity"] == pods[1]["spec"]["affinity"]  # or Kueue would see two roles
+    for pod in pods:
+        assert pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"] == "2"
+        assert pod["metadata"]["annotations"]["kueue.x-k8s.io/retriable-in-group"] == "false"
+        cluster.kubectl("patch", "pod", pod["metadata"]["name"], "-p", '{"spec": {"schedulingGates": null}}')
+    assert job.await_status(phase="Succeeded")["placement"] == {"cost": "0", "worstTier": 0}
+
+
+def test_an_urgent_job_is_served_first_and_free_nodes_are_kept_for_it(cluster, apply):
+    def whole_nodes(**spec):
+        cores = json.loads(cluster.kubectl("get", "node", "node-0", "-o", "json"))["status"]["allocatable"][
+            "cpu"
+        ]
+        return {"spec": {"containers": [{"resources": {"requests": {"cpu": cores}}}]} | spec}
+
+    cluster.kubectl("create", "priorityclass", "urgent", "--value=10")
+    running = apply("running", nodes=1, template=whole_nodes(), train=LONG)
+    wait_until(running.pods, "its pod")
+    older = apply("older", nodes=4, template=whole_nodes())
+    older.await_event("needs 4 nodes, 3 are free")
+    urgent = apply("urgent", nodes=4, template=whole_nodes(priorityClassName="urgent"), train=LONG)
+    older.await_event("3 kept for a job that is ahead")
+    running.delete()
+    wait_until(lambda: len(urgent.pods()) == 4, "the urgent job's pods")
+    assert not older.all_pods()
