@@ -1,0 +1,42 @@
+#include "topo/printable.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/format.h"
+
+namespace deepscale::topo {
+namespace {
+
+/// C0 and C1, the marks that reverse the direction of text, and the two characters that XML forbids.
+bool is_control(uint32_t code) {
+  return code < 0x20 || (code >= 0x7F && code < 0xA0) || (code >= 0x2028 && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069) || code == 0xFFFE || code == 0xFFFF;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const int ones = std::countl_one(lead);
+    const std::string_view bytes = text.substr(0, std::clamp(ones, 1, 4));
+    uint32_t code = lead & (0x7F >> ones);
+    for (const char byte : bytes.substr(1)) code = code << 6 | (byte & 0x3F);
+    result += is_control(code) ? formatted("\\u{:04x}", code) : bytes;
+    text.remove_prefix(bytes.size());
+  }
+  return result;
+}
+
+std::string xml_text(std::string_view text) {
+  std::string result;
+  for (const char letter : printable(text)) {
+    const bool is_markup = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    result += is_markup ? formatted("&#{};", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return result;
+}
+
+}  // namespace deepscale::topo

@@ -1,0 +1,66 @@
+#include "topo/source.h"
+
+#include "core/error.h"
+#include "core/format.h"
+#include "formats/files/file.h"
+#include "kube/client.h"
+#include "yaml/reader.h"
+
+namespace deepscale::topo {
+namespace {
+
+/// JSON is tried first, since the YAML reader is too slow for the hundreds of megabytes of a large cluster.
+std::vector<Json> parse_documents(const std::string& text, const std::string& name) {
+  try {
+    std::vector<Json> documents;
+    documents.push_back(Json::parse(text));
+    return documents;
+  } catch (const Json::parse_error& error) {
+    const size_t first = text.find_first_not_of(" \t\r\n");
+    if (first == std::string::npos) return {};
+    if (text[first] == '{' && error.byte >= text.find_last_not_of("\r\n") + 2) {
+      throw InputError(
+          formatted("{}: the JSON is cut short after {} bytes. Save it again", name, text.size()));
+    }
+  } catch (const Json::out_of_range&) {
+    throw InputError(name + ": holds a number that is too large, so it is not a list of nodes");
+  }
+  return parse_yaml_documents(text, name);
+}
+
+Json without_bulk(Json object) {
+  object["metadata"].erase("managedFields");
+  if (object["status"].is_object()) {
+    for (const char* key : {"images", "containerStatuses", "initContainerStatuses"})
+      object["status"].erase(key);
+  }
+  return object;
+}
+
+std::vector<Json> list_cluster(const Source& source) {
+  try {
+    kube::ConfigSource where = kube::ConfigSource::from_environment();
+    where.kubeconfig = source.kubeconfig;
+    where.context = source.context;
+    kube::Client client(kube::load_config(where), {.connect_timeout = std::chrono::seconds(5),
+                                                   .max_retry_wait = std::chrono::seconds(2)});
+    std::vector<Json> objects = client.list({"v1", "nodes"}, {}, {.trim = without_bulk}).items;
+    std::vector<Json> pods = client.list({"v1", "pods"}, {}, {.trim = without_bulk}).items;
+    std::ranges::move(pods, std::back_inserter(objects));
+    return objects;
+  } catch (const std::runtime_error& error) {
+    throw InputError(
+        formatted("cannot read the cluster: {}. A saved one can be given with --from FILE", error.what()));
+  }
+}
+
+}  // namespace
+
+Snapshot load_snapshot(const Source& source) {
+  if (!source.file) return read_snapshot(list_cluster(source), source.levels, "the cluster");
+  const bool is_piped = *source.file == "-";
+  const std::string name = is_piped ? "standard input" : *source.file;
+  return read_snapshot(parse_documents(read_file(is_piped ? "/dev/stdin" : name), name), source.levels, name);
+}
+
+}  // namespace deepscale::topo
