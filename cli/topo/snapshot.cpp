@@ -82,6 +82,9 @@ class Reader {
   void add_object(const Json& object, const std::string& kind) {
     ++objects_;
     if (kind.empty()) fail(formatted("item {} has no kind", objects_));
+    if (kind != "Node" && !at_path(object, "status.allocatable").is_null()) {
+      fail(formatted("item {} looks like a Node, but its kind is \"{}\"", objects_, kind));
+    }
     if (kind != "Node" && kind != "Pod") return;
     const std::string name = text_at(object, "metadata.name");
     if (name.empty()) fail(formatted("item {} is a {} without a name", objects_, kind));

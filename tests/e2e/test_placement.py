@@ -6,7 +6,7 @@ import subprocess
 from cluster import wait_until
 from support.training import ENDLESS
 
-LONG = {"steps": ENDLESS, "checkpoint": {"everySteps": 10**6}}
+LONG = {"steps": ENDLESS, "globalBatchSize": 8, "checkpoint": {"everySteps": 10**6}}
 RACK = "topology.k8s.aws/network-node-layer-3"
 
 
@@ -62,7 +62,7 @@ def test_an_urgent_job_is_served_first_and_free_nodes_are_kept_for_it(cluster, a
     cluster.kubectl("create", "priorityclass", "urgent", "--value=10")
     running = apply("running", nodes=1, template=whole_nodes(), train=LONG)
     wait_until(running.pods, "its pod")
-    older = apply("older", nodes=4, template=whole_nodes())
+    older = apply("older", nodes=4, template=whole_nodes(), train=LONG)
     older.await_event("needs 4 nodes, 3 are free")
     urgent = apply("urgent", nodes=4, template=whole_nodes(priorityClassName="urgent"), train=LONG)
     older.await_event("3 kept for a job that is ahead")

@@ -37,7 +37,7 @@ class Browser:
     def __init__(self, profile):
         theirs_in, self._commands = os.pipe()
         self._answers, theirs_out = os.pipe()
-        # Chromium wants the pipes at 3 and 4. They travel at higher numbers, so that neither replaces the other.
+        # Chromium wants the pipes at 3 and 4. They travel higher, so that neither replaces the other.
         pipes = [fcntl.fcntl(end, fcntl.F_DUPFD, 10) for end in (theirs_in, theirs_out)]
         script = f'exec chromium "$@" 3<&{pipes[0]} 4>&{pipes[1]}'
         self._process = subprocess.Popen(

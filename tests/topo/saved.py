@@ -58,7 +58,7 @@ def large_cluster():
     """5,000 nodes, a third of them busy, and the job `llama` on 256 of the others."""
     chance = random.Random(1)
     items, free = [], []
-    for number, (core, spine, leaf) in enumerate(itertools.product(range(5), range(5), range(10))):
+    for number, (core, spine, _) in enumerate(itertools.product(range(5), range(5), range(10))):
         share = chance.betavariate(0.7, 1.4)
         for name in (f"gpu-{number * 20 + n}" for n in range(20)):
             path = [f"core-{core}", f"spine-{core}-{spine}", f"leaf-{number}"]

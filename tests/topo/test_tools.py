@@ -140,6 +140,7 @@ def test_names_stay_text():
         ('{"kind": "Deployment"}', "has no nodes"),
         ('{"kind": "List", "items": [3]}', "item 1 has no kind"),
         (listing([{"kind": "Node"}]), "without a name"),
+        (listing([node("n", []) | {"kind": "node"}]), 'its kind is "node"'),
         (listing(eight_nodes() * 2), "lists the node gpu-0 twice"),
         (listing([node("n", [7])]), f"the label {LEVELS[0]} of node n is not text"),
     ],

@@ -133,15 +133,15 @@ class Canvas {
   }
 
   void draw_switch(const Branch& branch, int x, int middle) {
-    const int rings = std::min<int>(branch.rings_turning.size(), 4);
+    const int rings = std::min<int>(branch.rings_turning.size(), 12);
     shapes_ +=
         formatted("<g><title>{}</title>", xml_text(formatted("{} {}: {} of {} free", branch.id.label,
                                                              branch.id.name, branch.free, branch.nodes)));
     shapes_ += box(x, middle - 12, kSwitchWidth, 24,
                    rings > 0 ? alarmed(branch.tier) : R"(fill="#f8fafc" stroke="#cbd5e1")");
-    shapes_ += label(x + 8, middle + 4, "bold", shorten(branch.id.name, 15 - 2 * rings));
+    shapes_ += label(x + 8, middle + 4, "bold", shorten(branch.id.name, 15));
     for (int index = 0; index < rings; ++index) {
-      shapes_ += dot(x + kSwitchWidth - 12 * (rings - index), middle, branch.rings_turning[index]);
+      shapes_ += dot(x + kSwitchWidth - 12 * (rings - index), middle - 11, branch.rings_turning[index]);
     }
     shapes_ += "</g>\n";
   }

@@ -48,7 +48,7 @@ void take_preferred(const Network& network, const Traffic& traffic, const Names&
 Names choose_nodes(const Network& network, const Traffic& traffic, const Vacancies& vacancies) {
   const Names kept = vacancies.kept.empty() ? Names(traffic.nodes.size()) : vacancies.kept;
   const size_t wanted = std::ranges::count(kept, "");
-  if (wanted == 0) return kept;
+  if (wanted == 0) return vacancies.kept;
   std::vector<const Names*> pools;
   for (const auto& [name, pool] : vacancies.pools) {
     if (pool.size() >= wanted) pools.push_back(&pool);

@@ -14,6 +14,7 @@ constexpr int64_t kMostBranches = 4'000'000;
 
 class Annealer {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the same input must give the same answer.
   Annealer(const Hall& hall, Seating start)
       : hall_(hall),
         seating_(std::move(start)),
