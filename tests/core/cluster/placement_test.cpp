@@ -2,11 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include <random>
 #include <set>
 
 #include "core/cluster/census.h"
 #include "core/text.h"
+#include "core/training/random.h"
 
 namespace deepscale {
 namespace {
@@ -160,19 +160,19 @@ TEST(Placement, ReplacesANodeAtTheLeastCost) {
   EXPECT_EQ(choose_nodes(network, grid(2, 2), {gap.pools, gap.kept, "Ba1"})[2], "Ab3");
 }
 
-Names random_nodes(std::mt19937& random, size_t count, const std::string& leaves) {
+Names random_nodes(uint64_t stream, size_t count, const std::string& leaves) {
   Names names;
   while (names.size() < count) {
-    names.push_back({"AB"[random() % 2], leaves[random() % leaves.size()]});
+    const uint64_t bits = random_bits(stream, names.size());
+    names.push_back({"AB"[bits % 2], leaves[bits / 2 % leaves.size()]});
     names.back() += std::to_string(names.size());
   }
   return names;
 }
 
 TEST(Placement, IsTheBestOfAllOrdersOnSmallClusters) {
-  std::mt19937 random(1);
   for (int round = 0; round < 12; ++round) {
-    Names free = random_nodes(random, 7, "abc");
+    Names free = random_nodes(round, 7, "abc");
     const Network network = network_of(free);
     const Traffic traffic = grid(2 + round % 2, 3 - round % 2, 0.1 + round % 3);
     const double cost = cost_of(network, traffic.edges, choose_nodes(network, traffic, {{{"", free}}})).cost;
@@ -184,11 +184,10 @@ TEST(Placement, IsTheBestOfAllOrdersOnSmallClusters) {
 }
 
 TEST(Placement, IsTheSameInAnyOrderAndAfterAnInterruption) {
-  std::mt19937 random(2);
-  Names free = random_nodes(random, 100, "abcdefg");
+  Names free = random_nodes(1, 100, "abcdefg");
   const Names chosen = choose_nodes(network_of(free), grid(4, 12), {{{"", free}}});
   EXPECT_EQ(std::set(chosen.begin(), chosen.end()).size(), 48);
-  std::ranges::shuffle(free, random);
+  std::ranges::reverse(free);
   const Network network = network_of(free);
   EXPECT_EQ(choose_nodes(network, grid(4, 12), {{{"", free}}}), chosen);
 
