@@ -4,3 +4,4 @@ deepscale_library(kube
     kubeconfig.cpp list_watch.cpp retry.cpp subprocess.cpp tls.cpp transport.cpp url.cpp watch_cache.cpp
   USES deepscale_core Threads::Threads
   PRIVATE deepscale_process deepscale_yaml httplib_header OpenSSL::SSL)
+set_source_files_properties(connection.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # it renames httplib

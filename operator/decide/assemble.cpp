@@ -17,6 +17,9 @@ constexpr Seconds kRetryRefusedAfter{10};
 constexpr Seconds kFirstAnswerPatience{15};
 constexpr Seconds kExplainSlowStartAfter{20};
 constexpr Seconds kStartErrorPatience{900};
+constexpr Seconds kContainerCreationPatience{1800};
+// A kubelet reports the training container's end only once the sidecars have ended too.
+constexpr Seconds kUnseenSavePatience{60};
 // Long enough for an autoscaler to bring up nodes.
 constexpr Seconds kPartialSetPatience{900};
 
@@ -30,6 +33,12 @@ bool is_answering(const Contact& contact) {
 bool has_start_error(const Pod& pod) {
   return pod.state == Pod::State::kWaiting && !pod.reason.empty() && pod.reason != "ContainerCreating" &&
          pod.reason != "PodInitializing";
+}
+
+/// The scheduler has no other way to say that a claim, and not the node, is at fault.
+bool awaits_claim(const Pod& pod) {
+  return pod.detail.find("unbound immediate PersistentVolumeClaims") != std::string::npos ||
+         pod.detail.find("persistentvolumeclaim \"") != std::string::npos;
 }
 
 bool lacks_node(const Pod* pod) { return pod->node.empty(); }
@@ -72,13 +81,20 @@ class Assembly {
     };
     if (pod.is_gone || pod.deadline || (pod.is_over && pod.is_disrupted))
       return uncounted(Cause::kEvicted, "was removed");
+    if (pod.reason == "StartError" && pod.detail.find("deepscale-agent") != std::string::npos) {
+      return {Kind::kFail,
+              "spec.template: the image cannot run /opt/deepscale/bin/deepscale-agent. Build it on the "
+              "trainer's image, or leave the image out. " +
+                  pod.detail};
+    }
     if (pod.state == Pod::State::kEnded) {
       return charge_restart(spec_.recovery, plan_.status.restarts, pod.node,
                             formatted("pod {} on {} ended: {}", pod.name, pod.node, pod.detail));
     }
     if (lacks_node(&pod) && !pod.is_over) return {};
     if (pod.state == Pod::State::kRejected ||
-        (pod.unschedulable_since && seen_.now - *pod.unschedulable_since > kSchedulerPatience)) {
+        (pod.unschedulable_since && seen_.now - *pod.unschedulable_since > kSchedulerPatience &&
+         !awaits_claim(pod))) {
       plan_.shun[pod.node] = {pod.detail, seen_.now + kShunFor};
       return uncounted(Cause::kNodeLost, "could not run there: " + pod.detail);
     }
@@ -128,7 +144,9 @@ class Assembly {
     if (is_recovering() || std::ranges::count(ranks_, nullptr) == 0) return false;
     const auto saving = std::ranges::find_if(seen_.pods, [&](const Pod& pod) {
       return !is_kept(pod, seen_.job) && !pod.is_gone && pod.state == Pod::State::kRunning &&
-             is_node_ready(pod, seen_) && pod.deadline.value_or(Time::max()) > seen_.now;
+             is_node_ready(pod, seen_) && pod.deadline.value_or(Time::max()) > seen_.now &&
+             !(pod.has_sidecars && pod.deadline &&
+               seen_.now > *pod.deadline - pod.grace + kUnseenSavePatience);
     });
     if (saving == seen_.pods.end()) return false;
     wait("Waiting", "waiting for the earlier pods of this name to save and stop");
@@ -225,7 +243,10 @@ class Assembly {
     const Seconds age = seen_.now - pod.starting_since;
     const std::string subject = formatted("pod {} on {}", pod.name, pod.node);
     if (has_start_error(pod)) {
-      const std::string problem = formatted("{} cannot start: {}", subject, pod.detail);
+      const std::string problem =
+          formatted("{} cannot start{}: {}", subject,
+                    awaits_claim(pod) ? " until its claims exist and are bound (kubectl describe pvc)" : "",
+                    pod.detail);
       if (pod.reason == "InvalidImageName" || pod.reason == "ErrImageNeverPull" ||
           age > kStartErrorPatience) {
         end_attempt(plan_, Phase::kFailed, "PodCannotStart", problem);
@@ -238,8 +259,14 @@ class Assembly {
                      kAgentPort),
            Phase::kStarting);
     } else if (pod.state == Pod::State::kWaiting && age > kExplainSlowStartAfter) {
-      wait("Waiting", formatted("{} is still starting; kubectl describe pod shows why", subject),
-           Phase::kStarting);
+      const std::string problem = subject +
+                                  " is slow to start: it is pulling an image, running an init container, or "
+                                  "cannot mount a volume. kubectl describe pod shows which";
+      if (pod.reason == "ContainerCreating" && age > kContainerCreationPatience) {
+        end_attempt(plan_, Phase::kFailed, "PodCannotStart", "gave up after 30 minutes: " + problem);
+      } else {
+        wait("SlowStart", problem, Phase::kStarting);
+      }
     } else if (!is_recovering()) {
       wait("Placed", "waiting for the pods to start", Phase::kStarting);
     }

@@ -17,7 +17,8 @@ std::map<std::string, std::string> closed_nodes(const Observation& seen) {
   // A lost node still looks Ready for most of a minute, but the pod that it cannot confirm as deleted marks
   // it.
   for (const Pod& pod : seen.pods) {
-    if (pod.job_uid != seen.job.uid || pod.is_gone || pod.is_over) continue;
+    const bool is_overdue = pod.deadline && *pod.deadline < seen.now;  // perhaps a deleted job's
+    if ((pod.job_uid != seen.job.uid && !is_overdue) || pod.is_gone || pod.is_over) continue;
     closed[pod.node] = pod.deadline ? "with a pod that was given up" : "";
   }
   return closed;

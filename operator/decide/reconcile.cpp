@@ -62,18 +62,38 @@ bool has_outdated_pods(const Observation& seen) {
   });
 }
 
+void suspend(Plan& plan, const Observation& seen, const std::string& reason, const std::string& message) {
+  end_attempt(plan, Phase::kSuspended, reason, message);
+  if (seen.job.status.phase != Phase::kSuspended) ++plan.status.pod_generation;
+  release_pods(plan, seen, true);
+}
+
+/// The room that a job's own pod has just freed is its own until it has replaced that pod. Otherwise a
+/// waiting job would take it between two decisions, and leave this one holding the rest of its nodes in vain.
+void keep_own_nodes(Plan& plan, const Observation& seen) {
+  for (const Pod& pod : seen.pods) {
+    if (pod.job_uid != seen.job.uid || !(pod.is_gone || pod.is_over)) continue;
+    if (plan.status.phase == Phase::kRecovering ||
+        std::ranges::count(plan.agents, pod.uid, &Endpoint::pod_uid) > 0) {
+      plan.awaited.push_back(pod.node);
+    }
+  }
+}
+
 void advance(Plan& plan, const Observation& seen) {
   const Job& job = seen.job;
-  if (!job.problem.empty()) {
+  const bool is_edit_amiss = !job.problem.empty() && job.status.phase != Phase::kNew &&
+                             (job.status.phase == Phase::kSuspended || flag_at(job.object, "spec.suspend"));
+  if (is_edit_amiss) {  // it saves, and waits for the edit to be mended
+    suspend(plan, seen, "InvalidEdit", "suspended until this is mended: " + job.problem);
+  } else if (!job.problem.empty()) {
     end_attempt(plan, Phase::kFailed, "InvalidJob", job.problem);
   } else if (job.status.phase == Phase::kNew && !seen.output_rival.empty()) {
     end_attempt(plan, Phase::kFailed, "OutputInUse",
                 formatted("spec.outputDir: the unfinished job {} also writes to {}. Choose another outputDir",
                           seen.output_rival, job.spec.output_dir));
   } else if (job.spec.suspend) {
-    end_attempt(plan, Phase::kSuspended, "Suspended", "suspended; set spec.suspend to false to go on");
-    if (job.status.phase != Phase::kSuspended) ++plan.status.pod_generation;
-    release_pods(plan, seen, true);
+    suspend(plan, seen, "Suspended", "suspended; set spec.suspend to false to go on");
   } else if (job.status.phase == Phase::kSuspended || has_outdated_pods(seen)) {
     // Pods are outdated if the job was suspended, edited and resumed before the operator looked.
     end_attempt(plan, Phase::kPending, "Resumed", "resuming");
@@ -86,7 +106,8 @@ void advance(Plan& plan, const Observation& seen) {
 }
 
 bool is_trouble(const Plan& plan) {
-  for (const char* reason : {"TooFewNodes", "PodRefused", "PodCannotStart", "Unreachable", "Disturbed"}) {
+  for (const char* reason : {"TooFewNodes", "PodRefused", "PodCannotStart", "Unreachable", "Disturbed",
+                             "SlowStart", "InvalidEdit"}) {
     if (plan.reason == reason) return true;
   }
   return plan.status.phase == Phase::kFailed;
@@ -111,7 +132,7 @@ Plan reconcile(const Observation& seen) {
     update_conditions(plan.status, plan.reason, seen.now);
     announce(plan, seen.job.status);
   }
-  if (plan.status.is_finished()) wind_down(plan, seen);
+  plan.status.is_finished() ? wind_down(plan, seen) : keep_own_nodes(plan, seen);
   plan.end_groups = stuck_groups(seen);
   return plan;
 }

@@ -108,7 +108,7 @@ void supervise(Plan& plan, const Observation& seen) {
     assign(plan, pods);
   } else if (verdict.kind == Verdict::Kind::kSucceed) {
     end_attempt(plan, Phase::kSucceeded, "Succeeded",
-                formatted("trained for {}; the output is in {}", count_of(seen.job.spec.train.steps, "step"),
+                formatted("trained for {}; the output is in {}", count_of(progress.steps, "step"),
                           seen.job.spec.output_dir));
   } else {
     Seconds silence{};

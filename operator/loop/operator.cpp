@@ -62,7 +62,13 @@ void run_operator(const OperatorOptions& options) {
     state.expire(std::chrono::system_clock::now());
     std::erase_if(drivers, [&](const auto& driver) { return state.find_job(driver.first) == nullptr; });
     std::set<std::string> awaited;
-    for (const std::string& uid : state.jobs_in_turn()) {
+    std::vector<std::string> uids = state.jobs_in_turn();
+    // Those that hold nodes go first: while they wait, their nodes stand idle.
+    std::ranges::stable_partition(uids, [&](const std::string& uid) {
+      const Phase phase = state.find_job(uid)->status.phase;
+      return phase == Phase::kRunning || phase == Phase::kRecovering;
+    });
+    for (const std::string& uid : uids) {
       if (!drivers.contains(uid)) {
         drivers.try_emplace(uid, link::JobIdentity{uid, link::job_key(master_key, uid)}, client, fleet,
                             state);

@@ -184,7 +184,10 @@ void locate_output(Blueprint& blueprint, const JobSpec& job) {
   const auto volume = std::find_if(volumes.begin(), volumes.end(), [&](const Json& each) {
     return at_path(each, "name") == at_path(mount, "name");
   });
-  if (mount.is_null() || volume == volumes.end() || volume->contains("emptyDir")) {
+  const auto is_of_kind = [&](const char* kind) { return volume->contains(kind); };
+  if (mount.is_null() || volume == volumes.end() ||
+      std::ranges::any_of(std::array{"emptyDir", "ephemeral", "configMap", "secret", "projected"},
+                          is_of_kind)) {
     throw InputError(formatted("spec.outputDir: {} is on no lasting volume, so checkpoints would be lost. {}",
                                output.string(),
                                job.volume ? "Give a path inside spec.volume" : "Set spec.volume.claimName"));

@@ -101,6 +101,11 @@ Pod parse_pod(const Json& object) {
   pod.requests = pod_requests(at_path(object, "spec"));
   pod.starting_since = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(Time());
   pod.deadline = parse_time(text_at(object, "metadata.deletionTimestamp"));
+  pod.grace = Seconds(integer_at(object, "metadata.deletionGracePeriodSeconds"));
+  pod.has_sidecars = at_path(object, "spec.containers").size() > 1 ||
+                     std::ranges::any_of(at_path(object, "spec.initContainers"), [](const Json& each) {
+                       return text_at(each, "restartPolicy") == "Always";
+                     });
   read_state(pod, object);
   return pod;
 }

@@ -36,7 +36,9 @@ struct Pod {
   bool is_over = false;       ///< No container runs, and it holds nothing on its node.
   bool has_failed = false;
   std::optional<Time> deadline;  ///< Set once it is being deleted: the end of its grace period.
-  bool is_gone = false;          ///< It no longer exists; this is how it was last seen.
+  Seconds grace{};               ///< The length of that period.
+  bool has_sidecars = false;
+  bool is_gone = false;  ///< It no longer exists; this is how it was last seen.
 };
 
 Pod parse_pod(const Json& pod);

@@ -70,3 +70,19 @@ def test_a_new_operator_replaces_the_lost_node_of_rank_0_and_keeps_the_survivors
     assert job.status()["attempt"] == 2
     job.delete()
     volume.assert_undisturbed("nodes", nodes=3)
+
+
+def test_a_waiting_job_does_not_take_the_node_of_one_that_is_recovering(cluster, apply):
+    cores = cluster.kubectl("get", "node", "node-0", "-o", "jsonpath={.status.allocatable.cpu}")
+    container = {
+        "resources": {"requests": {"cpu": cores}},
+        "env": [{"name": "OMP_NUM_THREADS", "value": "1"}],
+    }
+    whole_nodes = {"template": {"spec": {"containers": [container]}}}
+    big = apply("big", nodes=4, train=LONG | {"microBatchSize": 3}, **whole_nodes)
+    big.await_status(phase="Running")
+    small = apply("small", **whole_nodes)
+    small.await_event("needs 1 node")
+    cluster.kubectl("delete", "pod", big.pod_names()[1])
+    big.await_status(phase="Running", attempt=2)
+    assert not small.all_pods()

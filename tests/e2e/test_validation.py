@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from cluster import ClusterError, wait_until
+from cluster import BASE_IMAGE, ClusterError, wait_until
 from support.training import ENDLESS, job
 
 CRD = Path(__file__).parents[2] / "crds/deepscalejobs.yaml"
@@ -127,7 +127,7 @@ def test_doomed_jobs_say_why_while_another_trains_on(cluster, volume, apply):
     assert healthy.status()["attempt"] == 1
 
 
-def test_an_image_that_is_nowhere_is_named(apply):
+def test_a_pod_that_cannot_start_is_explained(apply):
     restricted = {
         "allowPrivilegeEscalation": False,
         "capabilities": {"drop": ["ALL"]},
@@ -139,6 +139,11 @@ def test_an_image_that_is_nowhere_is_named(apply):
     missing = apply(
         "missing", template={"spec": {"containers": [container | {"securityContext": restricted}]}}
     )
+    bare = container | {"image": BASE_IMAGE, "securityContext": restricted | {"runAsUser": 65532}}
+    without_agent = apply("without-agent", template={"spec": {"containers": [bare]}})
+    unclaimed = {"volumes": [{"name": "more", "persistentVolumeClaim": {"claimName": "nope"}}]}
+    apply("unclaimed", template={"spec": unclaimed}).await_event("until its claims exist and are bound")
+    assert "the image cannot run" in without_agent.await_status(phase="Failed", restarts=0)["message"]
     forbidden.await_event("violates PodSecurity")
     assert "ErrImageNeverPull" in missing.await_status(phase="Failed")["message"]
     wait_until(lambda: not missing.all_pods(), "its pod to be released")

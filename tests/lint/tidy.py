@@ -60,15 +60,22 @@ def check(source: Path, flags: list[str]) -> bool:
     return done.returncode == 0
 
 
+def is_ours(source: Path) -> bool:
+    """Whether it is a source or a batch of them, and not the empty file behind a precompiled header."""
+    return not source.is_relative_to(BUILD) or (
+        source.parent.name == "Unity" and "_headers" not in str(source)
+    )
+
+
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    ours = [entry for entry in entries if not Path(entry["file"]).is_relative_to(BUILD)]
+    ours = [entry for entry in entries if is_ours(Path(entry["file"]))]
     with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         results = list(
             pool.map(lambda entry: check(Path(entry["file"]), clang_flags(entry["command"])), ours)
         )
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(results)} batches are clean")
     return 0 if all(results) else 1
 
 

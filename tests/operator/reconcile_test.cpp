@@ -264,6 +264,63 @@ TEST(Recovery, NoticesAPodThatVanishedWhileTheOperatorWasAway) {
   EXPECT_EQ(world.status().restarts, 0);
 }
 
+TEST(Start, BlamesNoNodeForAClaimThatIsNotBound) {
+  World world(4);
+  world.settle();
+  world.change_pod(0, [](Pod& pod) {
+    pod.unschedulable_since = Time();
+    pod.reason = "Unschedulable";
+    pod.detail = "0/5 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
+  });
+  world.settle();
+  EXPECT_THAT(world.status().message, HasSubstr("until its claims exist and are bound"));
+  EXPECT_THAT(world.status().recoveries, IsEmpty());
+}
+
+TEST(Start, GivesUpOnAContainerThatIsNeverCreated) {
+  World world(2);
+  world.settle();
+  world.change_pod(0, [](Pod& pod) { pod.reason = "ContainerCreating"; });
+  world.pass(30);
+  world.settle();
+  EXPECT_TRUE(world.events.back().is_warning);
+  EXPECT_THAT(world.events.back().message, HasSubstr("cannot mount a volume"));
+  world.pass(1800);
+  world.settle();
+  EXPECT_EQ(world.status().phase, Phase::kFailed);
+}
+
+TEST(Suspend, WithAFaultyEditSavesAndWaitsForItToBeMended) {
+  World world(2);
+  world.start_training();
+  world.edit(R"({"suspend": true, "template": {"spec": {"nodeName": "n0"}}})");
+  world.settle();
+  EXPECT_THAT(world.removals, testing::Each(Field(&Removal::may_save, true)));
+  world.edit(R"({"suspend": false})");
+  world.finish_deletions();
+  EXPECT_EQ(world.status().phase, Phase::kSuspended);
+  EXPECT_THAT(world.status().message, HasSubstr("nodeName"));
+  world.edit(R"({"template": null})");
+  world.start_training();
+}
+
+TEST(Suspend, DoesNotWaitOutASidecarsGracePeriod) {
+  World world(2, R"({"nodes": 1})");
+  world.start_training();
+  world.edit(R"({"suspend": true})");
+  world.settle();
+  world.change_pod(0, [](Pod& pod) {
+    pod.has_sidecars = true;
+    pod.grace = Seconds(600);
+  });
+  world.edit(R"({"suspend": false})");
+  world.settle();
+  EXPECT_THAT(world.placement(), IsEmpty());
+  world.pass(61);
+  world.settle();
+  EXPECT_THAT(world.placement(), ElementsAre("n1"));
+}
+
 TEST(Progress, IsWrittenEveryTenSeconds) {
   World world(2);
   world.start_training();

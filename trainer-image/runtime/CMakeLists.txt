@@ -16,8 +16,6 @@ deepscale_library(runtime PREFIX deepscale
     training/rank_main.cpp training/training_run.cpp
   USES deepscale_formats torch
   PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
-# LibTorch's headers take seconds to parse and instantiate even when precompiled, so files share that.
-set_target_properties(deepscale_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 set_source_files_properties(distributed/gloo.cpp distributed/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(deepscale_runtime PROPERTIES OUTPUT_NAME deepscale)
 target_compile_definitions(deepscale_runtime PUBLIC USE_DISTRIBUTED USE_C10D_GLOO)

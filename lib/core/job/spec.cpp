@@ -123,7 +123,8 @@ PlacementSpec parse_placement(const Json& job, const Fields& spec) {
   const Fields fields = spec.object("placement", {"mode", "within", "pipelineWeight"});
   const std::string mode = fields.choice("mode", {"Pin", "Order"}, placement.queue.empty() ? "Pin" : "Order");
   if (mode == "Pin" && !placement.queue.empty()) {
-    fields.fail("mode", "Kueue chooses the nodes of a job with its queue label. Use Order, or remove the label");
+    fields.fail("mode",
+                "Kueue chooses the nodes of a job with its queue label. Use Order, or remove the label");
   }
   if (mode == "Order") placement.mode = PlacementSpec::Mode::kOrder;
   if (fields.has("within") && fields.raw("within") != "") placement.within = fields.text("within");
