@@ -18,7 +18,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 const Resource kConfigMaps{"v1", "configmaps"};
-const Resource kPods{"v1", "pods"};
 
 Json named(const std::string& name, const Json& labels = Json::object()) {
   return {{"metadata", {{"name", name}, {"labels", labels}}}};

@@ -21,7 +21,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-const Resource kPods{"v1", "pods"};
 const Json kPod = {{"metadata", {{"name", "a"}}}};
 const Reply kOk = answer(200, "{}");
 const Reply kUnauthorized = status_answer(401, "Unauthorized");

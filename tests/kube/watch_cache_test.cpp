@@ -17,8 +17,6 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-const Resource kPods{"v1", "pods"};
-
 TEST(ListWatch, Decisions) {
   using namespace list_watch;
   const struct {

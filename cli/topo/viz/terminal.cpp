@@ -9,7 +9,7 @@
 namespace deepscale::topo {
 namespace {
 
-constexpr size_t kMostInARow = 24;
+constexpr size_t kMostOnALine = 24;
 
 /// "0-3, 8".
 std::string ranges(std::vector<int> numbers) {
@@ -68,7 +68,7 @@ class Terminal {
       signs.push_back(paint_tile(tile->rank >= 0 ? std::to_string(tile->rank) : sign, *tile));
       if (tile->rank >= 0) ranks.push_back(tile->rank);
     }
-    if (tiles.size() <= kMostInARow) return join(signs, " ");
+    if (tiles.size() <= kMostOnALine) return join(signs, " ");
     return ranks.empty() ? "" : "ranks " + ranges(ranks);
   }
 

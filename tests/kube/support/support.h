@@ -11,6 +11,8 @@
 
 namespace deepscale::kube {
 
+inline const Resource kPods{"v1", "pods"};
+
 /// The ApiError that the call throws, or one with code -1 if it throws none.
 ApiError error_of(const std::function<void()>& call);
 
