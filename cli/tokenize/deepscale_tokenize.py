@@ -10,10 +10,13 @@ Example: deepscale tokenize chats.jsonl --model models/smol --sequence-length 10
 
 import argparse
 import contextlib
+import io
+import itertools
 import json
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -64,6 +67,8 @@ class Encoder:
 
     def fields(self, fields: object) -> Record:
         match fields:
+            case {"tools": [_, *_]}:
+                raise InputError('"tools" is not built yet. Describe them in a system message')
             case {"messages": list(messages)}:
                 return self._conversation(messages, 0)
             case {"prompt": list(prompt), "completion": list(completion)}:
@@ -121,27 +126,26 @@ class Encoder:
         return self._with_targets(text, spans, special_tokens=False)  # the template has them
 
 
-def open_text(path: Path) -> TextIO:
-    with path.open("rb") as file:
-        start = file.read(4096)
+def decode(path: Path, file: io.BufferedReader) -> TextIO:
+    start = file.peek(4096)  # not read, since a pipe cannot be opened twice
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return path.open(encoding="utf-16")
+        return io.TextIOWrapper(file, "utf-16")
     if b"\0" in start:
         raise InputError(f"{path}: is neither text nor JSON Lines. Unpack or convert it")
-    return path.open(encoding="utf-8-sig")
+    return io.TextIOWrapper(file, "utf-8-sig")
 
 
-def read_text(file: TextIO, encoder: Encoder) -> Iterator[Record]:
+def read_text(start: str, file: TextIO, encoder: Encoder) -> Iterator[Record]:
     starts = True
-    part = file.read(TEXT_AT_ONCE) + file.readline()
+    part = start + file.read(TEXT_AT_ONCE) + file.readline()
     while part:
         following = file.read(TEXT_AT_ONCE) + file.readline()
         yield encoder.text(part, starts=starts, ends=not following)
         starts, part = False, following
 
 
-def read_json_lines(path: Path, file: TextIO, encoder: Encoder) -> Iterator[Record]:
-    for number, line in enumerate(file, 1):
+def read_json_lines(path: Path, lines: Iterable[str], encoder: Encoder) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
         try:
             if line.strip():
                 yield encoder.fields(json.loads(line))
@@ -156,9 +160,12 @@ def read_json_lines(path: Path, file: TextIO, encoder: Encoder) -> Iterator[Reco
 
 def read_records(path: Path, encoder: Encoder) -> Iterator[Record]:
     try:
-        with open_text(path) as file:
-            is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-            yield from read_json_lines(path, file, encoder) if is_json else read_text(file, encoder)
+        with path.open("rb") as raw, decode(path, raw) as file:
+            first = file.readline()
+            if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', first):
+                yield from read_json_lines(path, itertools.chain([first], file), encoder)
+            else:
+                yield from read_text(first, file, encoder)
     except UnicodeError:
         raise InputError(f"{path}: is not UTF-8. Save it as that") from None
 
@@ -201,6 +208,8 @@ class Packer:
             if len(tokens) > self.length and not record.may_span:
                 self.cut += 1
                 tokens, is_target = tokens[: self.length], is_target[: self.length]
+                if not any(is_target):
+                    return
             if self._room() < len(tokens) <= self.length:
                 self._pad(self._room())
         self.tokens.extend(tokens)

@@ -50,7 +50,13 @@ Pods matching_pods(const Snapshot& cluster, const std::string& name, const std::
     // An MPI job's launcher holds no rank.
     narrow(pods,
            [&](const Pod* pod) { return pod->name.find("-launcher", name.size()) == std::string::npos; });
-    if (pods.front()->job.empty()) narrow(pods, [](const Pod* pod) { return !pod->is_over; });
+    if (pods.front()->job.empty()) {
+      narrow(pods, [](const Pod* pod) { return !pod->is_over; });
+      // bert-large-worker-0 is another job's than bert-worker-0.
+      const auto dashes = [](const Pod* pod) { return std::ranges::count(pod->name, '-'); };
+      const auto fewest = dashes(std::ranges::min(pods, {}, dashes));
+      narrow(pods, [&](const Pod* pod) { return dashes(pod) == fewest; });
+    }
   }
   require_one(pods, &Pod::ns, name, "namespaces", "Choose one with --namespace");
   require_one(pods, &Pod::job, name, "jobs", "Give the job's whole name");

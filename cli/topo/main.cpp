@@ -135,6 +135,10 @@ std::string topoviz(const Flags& flags) {
                         : format == "svg" ? svg_image(scene)
                                           : to_text(scene_json(scene), 2) + "\n";
   if (format == flags.output) return picture;
+  std::error_code absent;
+  if (flags.source.file && fs::equivalent(*flags.source.file, flags.output, absent)) {
+    throw InputError("-o names the file that --from reads. Choose another");
+  }
   replace_file(fs::absolute(flags.output), picture);
   return "wrote " + printable(flags.output) + "\n";
 }

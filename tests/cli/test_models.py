@@ -4,6 +4,7 @@ import json
 import runpy
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,6 +98,15 @@ def test_a_bad_record_is_named_and_earlier_output_stays(tool, model, tmp_path, c
     with pytest.raises(tool["InputError"], match=message):
         tool["tokenize"]([tmp_path / "a.jsonl"], str(model), 8, tmp_path / "out.npy")
     assert [path.read_text() for path in tmp_path.glob("*out*")] == ["earlier"]
+
+
+def test_a_pipe_gives_what_a_file_does(tool, model, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json_lines(*[{"prompt": "sky", "completion": " blue"}] * 999))
+    with subprocess.Popen(["cat", tmp_path / "a.jsonl"], stdout=subprocess.PIPE) as cat:
+        summary = tool["tokenize"](
+            [Path(f"/dev/fd/{cat.stdout.fileno()}")], str(model), 8, tmp_path / "out.npy"
+        )
+    assert "999 records in 500 samples" in summary
 
 
 def test_a_model_learns_to_answer_and_any_checkpoint_exports(workspace, model):

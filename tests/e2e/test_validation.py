@@ -70,7 +70,7 @@ def test_every_field_of_the_crd_is_described_and_known_to_the_programs():
 
     root = yaml.safe_load(CRD.read_text())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
     skeleton(root["status"])
-    manifest = job(suspend=True)
+    manifest = job(suspend=True, train={"precision": "fp16"})
     manifest["spec"] = fill(skeleton(root["spec"]), manifest["spec"])
     assert "the job is suspended" in complaint_of_run(manifest)
 

@@ -63,6 +63,7 @@ TEST(TokenFile, SaysWhatIsWrong) {
        "token -1 at position 1 is outside the model's vocabulary of 1000"},
       {"a.npy", npy(">u2", "1,", "\x03\xE8"), "token 1000 at position 0"},
       {"a.npy", "1,2,3", "is no .npy file"},
+      {"a.jsonl", "{}", "deepscale tokenize"},
       {"a.bin", "abc", "has no a.idx beside it"},
       {"a.txt", "\xFF\xFEx\0"s, "is UTF-16"},
       {"a.gz", "\x1F\x8B\x08\0"s, "is neither text nor a .npy file"},

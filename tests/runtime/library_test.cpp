@@ -1,6 +1,7 @@
 // The library's classes on a user's modules. It runs on four ranks, each of which also computes the plain
 // result.
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <gtest/gtest.h>
 
 #include "deepscale/deepscale.h"
@@ -67,8 +68,9 @@ TEST(ZeroOptimizer, ShardsAnyModuleEvenIfOnlyOneRankUsesAParameter) {
     MemoryOptimizer memory(mesh.device(), options);
     ZeroOptimizer optimizer({make_block(module)}, mesh, options, memory);
     module->uses_spare = mesh.at.data == 2;
-    for (const int row : {0, 1})
-      optimizer.backward(module->forward(inputs[mesh.at.data][row]).sum(), row == 1);
+    const torch::Tensor own = inputs[mesh.at.data];
+    module->forward(own[0]).sum().backward();
+    optimizer.backward(module->forward(own[1]).sum(), /*is_last=*/stage == 1);
     optimizer.step(kLikeSgd.lr);
 
     for (size_t i = 0; i < 3; ++i) expect_one_step_from(module->parameters()[i], plain->parameters()[i]);
@@ -178,6 +180,16 @@ TEST(LLMTrainer, HoldsWhatItsSizeInfoSays) {
   const double first_loss = model.train_on_batch(tokens).loss;
   EXPECT_LT(model.train_on_batch(tokens).loss, first_loss);
   EXPECT_THROW(model.train_on_batch(tokens + 510), InputError);
+}
+
+TEST(DistributedTrainer, SharesFrozenWeightsAndLeavesTheCallersGeneratorAlone) {
+  const auto module = mixers(1, world()->rank())[0];
+  module->gain.requires_grad_(false);
+  DistributedTrainer trainer({make_block(module)}, {.global_batch_size = 4}, Mesh(world(), {}));
+  EXPECT_TRUE(module->gain.equal(mixers(1)[0]->gain));
+  const torch::Tensor state = at::detail::getDefaultCPUGenerator().get_state();
+  trainer.pipeline().forward(torch::ones({1, 3}));
+  EXPECT_TRUE(at::detail::getDefaultCPUGenerator().get_state().equal(state));
 }
 
 TEST(Arguments, ThatCannotWorkAreRefused) {

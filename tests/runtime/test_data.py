@@ -44,3 +44,8 @@ def test_files_that_do_not_belong_together_are_named(workspace, name, change, me
     (workspace.folder / "a.packing.json").write_text('{"sequenceLength": 16}')
     (workspace.folder / name).write_bytes(change((workspace.folder / name).read_bytes()))
     assert message in workspace.run(code=1, train={"data": {"path": "a.bin"}})
+
+
+def test_packed_data_without_its_mask_is_refused(workspace):
+    (workspace.folder / "text.packing.json").write_text('{"sequenceLength": 16}')
+    assert "text.mask.npy: is missing" in workspace.run(code=1)

@@ -46,7 +46,7 @@ def examples():
 
 
 def test_each_class_computes_what_plain_code_does():
-    assert on_ranks(4, BUILD / "tests/bin/library_test").count("[  PASSED  ] 7 tests") == 4
+    assert on_ranks(4, BUILD / "tests/bin/library_test").count("[  PASSED  ] 8 tests") == 4
 
 
 def test_a_module_of_ones_own_learns(examples):
@@ -61,7 +61,7 @@ def test_a_module_of_ones_own_learns(examples):
 
 
 def test_a_70b_model_is_sized_without_memory(examples):
-    shown = figures(run("prlimit", "--replicas=2000000000", examples / "model_size"))
+    shown = figures(run("prlimit", "--data=2000000000", examples / "model_size"))
     assert shown["parameters"] == 70_553_706_496 and shown["GPUs"] == 2048
     assert shown["pipeline efficiency"] == pytest.approx(64 / 71, abs=1e-5)
     on_last_stage = (10 * 855_638_016 + 128_256 * 8192) / 8

@@ -99,7 +99,12 @@ def test_topoeval_knows_a_deepscale_job_by_its_name():
 
 def test_topoeval_ranks_other_pods_by_their_numbers():
     names = ["bert-master-0", "bert-worker-1", "bert-worker-2", "bert-worker-10"]
-    items = [*eight_nodes(), pod("bert-launcher-x", "gpu-7"), pod("bert2-worker-0", "gpu-6")]
+    items = [
+        *eight_nodes(),
+        pod("bert-launcher-x", "gpu-7"),
+        pod("bert2-worker-0", "gpu-6"),
+        pod("bert-large-worker-0", "gpu-5"),
+    ]
     items += reversed([pod(name, f"gpu-{n}") for n, name in enumerate(names)])
     report = answer("topoeval bert -t 8 -p 2 -d 2", items)
     assert (report["pods"], report["cost"], report["bestCost"]) == (names, 0.5, 0.5)

@@ -128,7 +128,7 @@ void read_deepseek_v2(ConfigReader& in) {
   MixtureConfig& mixture = model.mixture;
   mixture.experts = in.size("n_routed_experts", 64);
   mixture.intermediate = in.size("moe_intermediate_size", 1407);
-  mixture.shared_intermediate = mixture.intermediate * in.size("n_shared_experts", 2);
+  mixture.shared_intermediate = mixture.intermediate * in.size_or_zero("n_shared_experts", 2);
   mixture.dense_layers = in.size_or_zero("first_k_dense_replace", 0);
   mixture.output_scale = in.number("routed_scaling_factor", 1);
   if (in.choice("topk_method", {"greedy", "group_limited_greedy"}) != "greedy") {

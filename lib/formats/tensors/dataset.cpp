@@ -12,8 +12,10 @@ namespace {
 
 constexpr int64_t kLongestDefault = 2048;
 
+fs::path packing_note(const fs::path& path) { return token_path(path).replace_extension(".packing.json"); }
+
 int64_t choose_length(const fs::path& path, const ModelConfig& model, std::optional<int64_t> wanted) {
-  const fs::path note = token_path(path).replace_extension(".packing.json");
+  const fs::path note = packing_note(path);
   const int64_t packed = fs::exists(note) ? integer_at(read_json_file(note), "sequenceLength") : 0;
   if (packed > 0 && wanted.value_or(packed) != packed) {
     throw InputError(
@@ -39,6 +41,11 @@ Dataset::Dataset(const fs::path& path, const ModelConfig& model, std::optional<i
                   path.string(), count_of(tokens_.size(), "token"), length_ + 1));
   }
   const fs::path mask_path = token_path(path).replace_extension(".mask.npy");
+  if (!fs::exists(mask_path) && fs::exists(packing_note(path))) {
+    throw InputError(
+        formatted("{}: is missing, so prompts and padding would be learned. Copy it beside the tokens",
+                  mask_path.string()));
+  }
   if (!fs::exists(mask_path)) return;
   mask_.emplace(mask_path, INT64_MAX);
   if (mask_->size() != tokens_.size()) {

@@ -62,6 +62,8 @@ TokenFile::TokenFile(const fs::path& path, int64_t vocabulary)
     fail("is no .npy file. Write it with numpy.save");
   } else if (fs::path(name_).extension() == ".bin") {
     parse_index(fs::path(name_).replace_extension(".idx"));
+  } else if (path.extension() == ".jsonl") {
+    fail("JSON Lines would be learned as raw text. Give the .npy that deepscale tokenize makes of it");
   } else if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
     fail("is UTF-16. Save it as UTF-8");
   } else if (start.find('\0') != std::string_view::npos) {

@@ -22,6 +22,8 @@ void blaming_peers(const std::function<void()>& call) {
     call();
   } catch (const c10::OutOfMemoryError&) {
     throw;
+  } catch (const c10::AcceleratorError&) {
+    throw;
   } catch (const c10::Error& error) {
     throw PeerLost(error.what_without_backtrace());
   } catch (const std::exception& error) {

@@ -22,10 +22,13 @@ torch::Tensor MemoryOptimizer::zeros(Kind kind, int64_t count, torch::ScalarType
 }
 
 void MemoryOptimizer::run(const Block& block, Trace& trace) const {
+  at::Generator generator = at::globalContext().defaultGenerator(device_);
+  const torch::Tensor callers_state = generator.get_state();
   // So a module that draws from the default generator draws the same when it is run again, or after a resume.
   seed_generator(device_, random_bits(trace.pass.random_stream, ~trace.block), trace.pass.first_sample);
   trace.pass.extra_loss = torch::Tensor();
   trace.output = block.forward(trace.input, trace.pass);
+  generator.set_state(callers_state);
 }
 
 torch::Tensor MemoryOptimizer::forward(const Block& block, int64_t number, const torch::Tensor& input,

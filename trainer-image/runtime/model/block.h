@@ -42,7 +42,7 @@ struct Block {
 
   Forward forward;
   std::vector<Parameter> parameters;   ///< All that it uses, so a tied one is listed by several blocks.
-  std::vector<torch::Tensor> buffers;  ///< Moved to the device, and otherwise left alone.
+  std::vector<torch::Tensor> buffers;  ///< They start like the parameters, and are then left alone.
   bool is_light = false;  ///< It goes with its neighbour, and does not count when stages are balanced.
 };
 

@@ -82,7 +82,9 @@ ZeroOptimizer::ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const 
   }
   for (const Block& block : blocks) {
     for (const torch::Tensor& buffer : block.buffers) {
-      buffer.set_data(buffer.to(mesh_.device(), buffer.is_floating_point() ? type_ : buffer.scalar_type()));
+      buffer.set_data(
+          buffer.to(mesh_.device(), buffer.is_floating_point() ? type_ : buffer.scalar_type()).contiguous());
+      mesh_.stage.copy_from_first(buffer.detach()).wait();
     }
   }
   publish();
@@ -103,12 +105,13 @@ void ZeroOptimizer::add_bucket(std::vector<Parameter> parameters, const std::vec
                                        blocks.front(), is_tied);
   for (const size_t block : blocks) by_block_[block].push_back(&entry);
   for (size_t i = 0; i < entry.bucket.parameters().size(); ++i) {
-    torch::autograd::impl::set_post_acc_grad_hooks(entry.bucket.parameters()[i].tensor,
-                                                   std::make_unique<GradientHook>([this, &entry, i] {
-                                                     entry.bucket.take_gradient(i);
-                                                     ++entry.arrived;
-                                                     reduce_those_ready(false);
-                                                   }));
+    torch::autograd::impl::set_post_acc_grad_hooks(
+        entry.bucket.parameters()[i].tensor, std::make_unique<GradientHook>([this, &entry, i] {
+          if (has_had_last_pass_) throw InputError("a backward pass came after the step's last");
+          entry.bucket.take_gradient(i);
+          ++entry.arrived;
+          reduce_those_ready(false);
+        }));
   }
   const Footprint added = entry.bucket.footprint();
   Footprint& bytes = statistics_.bytes;
@@ -163,6 +166,7 @@ void ZeroOptimizer::with_gradients(size_t block, bool is_last, const std::functi
   }
   backward_pass();
   reduce_those_ready(true);
+  has_had_last_pass_ = is_last && block == 0;
 }
 
 // The order is fixed, so the collectives pair up even where a rank has no gradient for some parameter.
@@ -179,6 +183,10 @@ void ZeroOptimizer::reduce_those_ready(bool is_block_done) {
 }
 
 double ZeroOptimizer::finish_gradients() {
+  if (!std::exchange(has_had_last_pass_, false)) {
+    for (Entry& entry : entries_) to_reduce_.push_back(&entry);
+    reduce_those_ready(true);
+  }
   for (Entry* entry : std::exchange(reducing_, {})) entry->bucket.finish_reducing();
   torch::Tensor squares = torch::zeros({}, torch::dtype(torch::kDouble).device(mesh_.device()));
   for (Entry& entry : entries_) {

@@ -30,8 +30,9 @@ class ZeroOptimizer {
 
   torch::ScalarType compute_type() const { return type_; }
 
-  /// For a model of one block: the backward pass of one micro-batch. The step's last says so.
-  void backward(const torch::Tensor& loss, bool is_last = true);
+  /// For a model of one block: the backward pass of one micro-batch. Saying that it is the step's last lets
+  /// the reduction run beside it. A plain `loss.backward()` serves too.
+  void backward(const torch::Tensor& loss, bool is_last = false);
   /// For the same: clips, updates, and returns the gradient's norm from before. A norm that is not finite
   /// skips the update.
   double step(double learning_rate);
@@ -83,6 +84,7 @@ class ZeroOptimizer {
   int blocks_gathered_ = 0;
   std::vector<Entry*> to_reduce_;  // from the back
   std::deque<Entry*> reducing_;
+  bool has_had_last_pass_ = false;  // of this step
   Statistics statistics_;
 };
 

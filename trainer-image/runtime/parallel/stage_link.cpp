@@ -11,7 +11,14 @@ constexpr int64_t kHeaderSize = 10;
 }  // namespace
 
 StageLink::StageLink(Group pipeline, int direction, torch::Device device)
-    : pipeline_(std::move(pipeline)), direction_(direction), device_(device) {}
+    : pipeline_(std::move(pipeline)), direction_(direction), device_(device) {
+  // NCCL connects a pair at its first message, which must not happen while another send is waiting on the
+  // GPU.
+  const Range stages{0, pipeline_.size()};
+  if (stages.contains(pipeline_.rank() - direction_)) receive();
+  if (stages.contains(pipeline_.rank() + direction_)) send(torch::zeros({1}, device_));
+  flush();
+}
 
 void StageLink::send(const torch::Tensor& tensor) {
   std::vector<int64_t> header = {static_cast<int64_t>(tensor.scalar_type()), tensor.dim()};

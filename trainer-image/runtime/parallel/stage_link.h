@@ -10,7 +10,7 @@ namespace deepscale {
 /// that send to each other cannot block.
 class StageLink {
  public:
-  /// `direction` is 1 or -1.
+  /// `direction` is 1 or -1. All stages make theirs together.
   StageLink(Group pipeline, int direction, torch::Device device);
 
   void send(const torch::Tensor& tensor);

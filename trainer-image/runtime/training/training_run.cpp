@@ -88,6 +88,9 @@ bool TrainingRun::train_and_export(const Events& events) {
     const StepResult result = model_->train_on_batch(batch.tokens, batch.mask);
     const StepMetrics metrics = measure(result);
     record(metrics);
+    if (result.skipped)
+      say(formatted("step {} is skipped: fp16 overflowed at a loss scale of {:g}", result.step,
+                    *result.loss_scale));
     stops = result.stop_requested;
     progress.loss = metrics.loss;
     progress.tokens_per_second = metrics.tokens_per_second;
