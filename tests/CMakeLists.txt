@@ -27,5 +27,6 @@ if(DEEPSCALE_TRAINER)
   # That test also builds the examples, against the installed package. This target only gives clang-tidy their flags.
   file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/library/*.cpp)
   add_library(examples_to_lint OBJECT EXCLUDE_FROM_ALL ${examples})
+  set_target_properties(examples_to_lint PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(examples_to_lint PRIVATE deepscale_runtime)
 endif()

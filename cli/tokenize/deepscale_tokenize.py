@@ -271,7 +271,7 @@ def tokenize(inputs: list[Path], model: str, length: int, output: Path) -> str:
         )
     share = packer.targets / (packer.tokens.length - 1)
     samples = packer.tokens.length // length
-    return f"{output}: {packer.records} records in {samples} samples of {length} tokens, of which {share:.0%} are targets"
+    return f"{output}: {packer.records} records in {samples} samples of {length} tokens, {share:.0%} targets"
 
 
 def main() -> None:

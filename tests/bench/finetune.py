@@ -93,7 +93,8 @@ def _tune(
         wanted = _first_loss_in_transformers(work)
         answer = _generate(work / "runs/tune/model", prompt)
     print(
-        f"{name} with {parallelism}: first loss {losses[0]:.6f} (transformers {wanted:.6f}), last {losses[-1]:.4f}; says {answer!r}"
+        f"{name} with {parallelism}: first loss {losses[0]:.6f} (transformers {wanted:.6f}), "
+        f"last {losses[-1]:.4f}; says {answer!r}"
     )
     return abs(losses[0] - wanted) < 1e-4 * wanted and "violet" in answer
 

@@ -1,4 +1,4 @@
-"""Kills a job at 100 random moments of saving. It must resume each time, with the losses of an undisturbed run."""
+"""Kills a job at 100 random moments of saving. It must resume each time, bit for bit."""
 
 import contextlib
 import json

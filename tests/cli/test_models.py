@@ -13,7 +13,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
 
 WORDS = ["?", "END", "user:", "assistant:", "sky", "grass", "blue", "green", "is"]
-TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }} END {% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}: {{ m.content }} END {% endfor %}"
+    "{% if add_generation_prompt %}assistant: {% endif %}"
+)
 
 
 def chat(*turns):

@@ -50,12 +50,14 @@ CASES = {
     ),
     "opt": ({"model_type": "opt", "ffn_dim": 19, "dropout": 0}, layout(pipeline=3, recompute=True), 0.5),
     "mixtral": (
-        LLAMA | {"model_type": "mixtral", "num_local_experts": 6, "sliding_window": 6, "router_aux_loss_coef": 0.5},
+        LLAMA | {"model_type": "mixtral", "num_local_experts": 6, "sliding_window": 6}
+        | {"router_aux_loss_coef": 0.5},
         layout(replicas=3, tensor=2, expert=3, zero=2),
         0.5,
     ),
     "deepseek_v2": (
-        LLAMA | LATENT | GROUPS | {"model_type": "deepseek_v2", "num_key_value_heads": 6, "rope_scaling": YARN}
+        LLAMA | LATENT | GROUPS | {"model_type": "deepseek_v2", "num_key_value_heads": 6}
+        | {"rope_scaling": YARN}
         | {"num_experts_per_tok": 3, "moe_intermediate_size": 5, "first_k_dense_replace": 1}
         | {"routed_scaling_factor": 1.5, "aux_loss_alpha": 0.5, "attention_bias": True, "mlp_bias": True},
         layout(replicas=2, pipeline=2, expert=2, zero=3, offload=True, recompute=True),

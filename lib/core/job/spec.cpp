@@ -127,7 +127,7 @@ PlacementSpec parse_placement(const Json& job, const Fields& spec) {
                 "Kueue chooses the nodes of a job with its queue label. Use Order, or remove the label");
   }
   if (mode == "Order") placement.mode = PlacementSpec::Mode::kOrder;
-  if (fields.has("within") && fields.raw("within") != "") placement.within = fields.text("within");
+  if (fields.has("within") && fields.raw("within") != Json("")) placement.within = fields.text("within");
   placement.pipeline_weight = fields.non_negative("pipelineWeight", placement.pipeline_weight);
   return placement;
 }

@@ -104,7 +104,7 @@ struct Attend {
 
 Layer make_attention(const Parts& parts, int64_t layer) {
   const AttentionConfig& config = parts.config.attention;
-  const Group group = parts.tensor_group();
+  const Group& group = parts.tensor_group();
   const std::string prefix = layer_name(parts.config, layer) + parts.config.names.attention + ".";
   const Projection project =
       config.key_value_rank > 0 ? latent_projection(parts, prefix) : plain_projection(parts, prefix);

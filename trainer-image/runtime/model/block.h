@@ -52,10 +52,13 @@ Block make_block(torch::nn::Module& module, const std::string& name, Block::Forw
 /// A block from a module holder or a shared pointer to a module, whose `forward` takes and returns a tensor.
 template <typename ModulePointer>
 Block make_block(ModulePointer module, const std::string& name = "") {
-  return make_block(*module, name, [module](const torch::Tensor& input, Pass& pass) mutable -> torch::Tensor {
-    module->train(pass.is_training);
-    return module->forward(input);
-  });
+  torch::nn::Module& plain = *module;
+  return make_block(
+      plain, name,
+      [module = std::move(module)](const torch::Tensor& input, Pass& pass) mutable -> torch::Tensor {
+        module->train(pass.is_training);
+        return module->forward(input);
+      });
 }
 
 /// Makes the device's default generator repeat what it drew after the last call with these arguments.

@@ -34,7 +34,7 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
     return make_mlp(parts, prefix + name, names.expert_gate, names.expert_up, names.expert_down);
   };
   const torch::Tensor router = parts.sharding.parameter(prefix + names.mixture + ".gate.weight");
-  const Group tensor_group = parts.tensor_group();
+  const Group& tensor_group = parts.tensor_group();
   const Group expert_group = parts.sharding.mesh().experts;
   std::vector<Expert> experts;
   const Range own = share_of(config.experts, expert_group.size(), expert_group.rank());
