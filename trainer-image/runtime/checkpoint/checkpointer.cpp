@@ -116,8 +116,10 @@ int64_t Checkpointer::write_and_publish(Manifest manifest) const {
       generation_.publish_checkpoint(manifest.step, run_.keep);
     }
   } catch (const fs::filesystem_error&) {
-    std::error_code ignored;  // on a full disk, the next start needs the room
-    fs::remove_all(staged, ignored);
+    // On a full disk the next start needs the room. The folder stays, or another rank would fail for lack of
+    // it.
+    std::error_code ignored;
+    for (const fs::directory_entry& file : fs::directory_iterator(staged, ignored)) fs::remove(file, ignored);
     throw;
   }
   return group_.broadcast(manifest.step);  // no rank exits, and so ends the attempt, before that
