@@ -111,6 +111,7 @@ class Cluster:
         """Powers the node on with the disk that it had, and returns once it takes pods."""
         control.request(self._state, "power-on", node)
         lease = ["get", "lease", node, "--namespace=kube-node-lease", "--output=jsonpath={.spec.renewTime}"]
+        lease.append("--ignore-not-found")  # a kubelet that died in its first seconds has made none
         before = self.kubectl(*lease)  # the Node may still be Ready from before the power loss
         wait_until(lambda: self.kubectl(*lease) != before, f"the kubelet of {node}")
         self._wait_for_nodes([node])
