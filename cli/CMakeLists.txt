@@ -9,7 +9,7 @@ add_custom_command(TARGET deepscale POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink deepscale $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale)
 install(PROGRAMS $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale TYPE BIN COMPONENT cli)
 
-configure_file(tokenize/deepscale_tokenize.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize COPYONLY)
+configure_file(tokenize/deepscale_tokenize.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize @ONLY)
 install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize TYPE BIN COMPONENT cli)
 
 add_subdirectory(completion)

@@ -33,9 +33,7 @@ int main(int argc, char** argv) {
   app.footer("Example: deepscale submit examples/tiny-llama.yaml --follow");
 
   try {
-    const std::vector<std::string_view> arguments(argv + 1, argv + argc);
-    // tokenize reads its own flags, but does not know the version.
-    if (argc > 1 && arguments.front() == "tokenize" && arguments.back() != "--version") {
+    if (argc > 1 && std::string_view(argv[1]) == "tokenize") {  // it reads its own flags
       const std::string program = cli::find_program("deepscale-tokenize");
       execv(program.c_str(), argv + 1);
       throw std::system_error(errno, std::generic_category(), program);

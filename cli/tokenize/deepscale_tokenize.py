@@ -314,6 +314,7 @@ def main() -> None:
         "--sequence-length", type=int, required=True, metavar="N", help="as the job will have it"
     )
     parser.add_argument("--output", "-o", type=Path, required=True, metavar="OUTPUT.npy")
+    parser.add_argument("--version", action="version", version="@PROJECT_VERSION@")  # filled in by CMake
     arguments = parser.parse_args()
     try:
         print(tokenize(arguments.inputs, arguments.model, arguments.sequence_length, arguments.output))

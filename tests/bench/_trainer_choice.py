@@ -55,7 +55,7 @@ def choice_from_variables() -> Choice:
     """Exits with a message if one is faulty."""
     names = ["all", "ours", "eager", "compiled", *map(str, _ALL)]
     models = [MODELS[name] for name in _some_of("BENCH_MODELS", MODELS, "30M,135M")]
-    return Choice(
+    choice = Choice(
         models=[replace(each, sequence=_count("BENCH_SEQUENCE", each.sequence, 2048)) for each in models],
         ranks=[int(word) for word in _some_of("BENCH_RANKS", "12", "1,2")],
         rows=_some_of("BENCH_ROWS", _ROWS, ",".join(_ROWS)),
@@ -63,3 +63,6 @@ def choice_from_variables() -> Choice:
         steps=_count("BENCH_STEPS", 3),
         resumes=_count("BENCH_RESUMES", 3),
     )
+    if set(choice.rows) == {"link"} and 2 not in choice.ranks:
+        sys.exit("BENCH_ROWS=link measures nothing on one rank. Set BENCH_RANKS=2")
+    return choice

@@ -81,6 +81,7 @@ def test_completion_takes_the_shells_name_as_kubectls_does():
 def test_tokenize_has_help_without_its_libraries_and_names_them(tmp_path):
     bare = ["bash", "-c", 'python -S "$(command -v deepscale-tokenize)" "$@"', "-"]
     assert "Example:" in output(*bare, "--help")
+    assert output(*bare, "--version") == output("deepscale", "--version")
     flags = ["a.txt", "--model=m", "--sequence-length=8", "--output=a.npy"]
     done = subprocess.run([*bare, *flags], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 1 and "pip install transformers" in done.stderr

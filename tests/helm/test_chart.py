@@ -36,7 +36,8 @@ def test_the_version_is_the_projects():
         ("jobDefaults.volumes={a}", "'volumes' not allowed"),
         ("jobDefaults.devices.memory=1", "'memory' not allowed"),
         ("jobDefaults.devices.rdma/ib=-1", "/jobDefaults/devices/rdma"),
-        (r"jobDefaults.devices.nvidia\.com/gpu=8", "/jobDefaults/devices/nvidia.com"),
+        (r"jobDefaults.devices.nvidia\.com/gpu=8", "Give each job its own limit"),
+        (r"jobDefaults.devicesWithGpus.nvidia\.com/gpu=8", "jobDefaults.devicesWithGpus has nvidia.com/gpu"),
         ("jobDefaults.env[0].name=A,jobDefaults.env[0].value=1", "/jobDefaults/env/0/value"),
         ("jobDefaults.tolerations[0].value=a", "/jobDefaults/tolerations/0"),
         (

@@ -1,3 +1,8 @@
+{{- range $name, $devices := pick (.Values.jobDefaults | default dict) "devices" "devicesWithGpus" }}
+{{- if hasKey ($devices | default dict) "nvidia.com/gpu" }}
+{{- fail (printf "jobDefaults.%s has nvidia.com/gpu, which decides a job's ranks and cannot be a default. Give each job its own limit" $name) }}
+{{- end }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
