@@ -9,6 +9,8 @@
 #include "core/paths.h"
 #include "core/recovery/agent_state.h"
 #include "core/text.h"
+#include "operator/objects/children.h"
+#include "operator/objects/mounts.h"
 
 namespace deepscale::op {
 namespace {
@@ -48,16 +50,6 @@ bool needs_no_lasting_output(const JobSpec& job) {
 fs::path output_in(const JobSpec& job, const Json& container) {
   return needs_no_lasting_output(job) ? fs::path(kScratchFolder) / "output"
                                       : path_in(job, container, job.output_dir);
-}
-
-/// The innermost of the container's mounts that holds `path`, or null.
-Json mount_of(const Json& container, const fs::path& path) {
-  Json innermost;
-  for (const Json& mount : at_path(container, "volumeMounts")) {
-    const std::string folder = text_at(mount, "mountPath");
-    if (is_inside(path, folder) && folder.size() > text_at(innermost, "mountPath").size()) innermost = mount;
-  }
-  return innermost;
 }
 
 void add_mount(Json& pod, const std::string& name, const std::string& path, Json source) {
@@ -204,6 +196,12 @@ void use_our_image(Json& pod, const JobSpec& job, const PodDefaults& defaults) {
 }
 
 Json pod_metadata(Json metadata) {
+  // The operator believes its own marks, and does not write each of them on every pod.
+  for (Json& marks : metadata) {
+    for (const char* mark : {kRankLabel, kNodeAnnotation, kRankingsAnnotation}) {
+      if (marks.is_object()) marks.erase(mark);
+    }
+  }
   // A mesh's proxy would slow every collective, and an autoscaler's consolidation would cost a restart.
   set_default(metadata["labels"], "sidecar.istio.io/inject", "false");
   set_default(metadata["annotations"], "linkerd.io/inject", "disabled");

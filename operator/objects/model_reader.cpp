@@ -6,6 +6,7 @@
 #include "core/format.h"
 #include "core/text.h"
 #include "operator/objects/children.h"
+#include "operator/objects/mounts.h"
 #include "operator/objects/only_fields.h"
 
 namespace deepscale::op {
@@ -18,21 +19,10 @@ void erase_named(Json& list, std::string_view name) {
 
 /// The name of the volume that holds a path of `spec.train`, or "".
 std::string volume_holding(const Job& job, std::string_view field) {
-  const auto as_folder = [](const std::filesystem::path& path) {
-    return (path / "").lexically_normal().string();
-  };
   const Json& container = job.blueprint.spec["containers"][0];
   const std::filesystem::path start = text_at(container, "workingDir", "/");
-  const std::string path = as_folder(start / text_at(job.written_spec.train_json, field));
-  std::string volume;
-  size_t deepest = 0;
-  for (const Json& mount : at_path(container, "volumeMounts")) {
-    const std::string folder = as_folder(text_at(mount, "mountPath"));
-    if (!path.starts_with(folder) || folder.size() <= deepest) continue;
-    volume = text_at(mount, "name");
-    deepest = folder.size();
-  }
-  return volume;
+  const std::filesystem::path path = start / text_at(job.written_spec.train_json, field);
+  return text_at(mount_of(container, path.lexically_normal()), "name");
 }
 
 /// A new claim is bound where its first pod runs, and the reader may run where there are no GPUs.

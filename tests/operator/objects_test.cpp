@@ -44,6 +44,16 @@ TEST(PodObject, IsPinnedWithinTheUsersAffinity) {
   EXPECT_NE(why_ineligible({"chosen", {}, {}, true}, {}, spec, {}), "");
 }
 
+TEST(PodObject, TakesNoNodeOrRankFromItsTemplate) {
+  const Job job = job_with(R"({"placement": {"mode": "Order"}, "template": {"metadata": {
+    "labels": {"deepscale.io/node-rank": "1", "team": "a"},
+    "annotations": {"deepscale.io/node": "n7", "deepscale.io/rankings": "9"}}}})");
+  const Json object = pod_object(job, {0, ""});
+  const Pod pod = parse_pod(object);
+  EXPECT_EQ(std::tuple(pod.node, pod.rank, pod.rankings), std::tuple("", -1, 0));
+  EXPECT_EQ(text_at(object, "metadata.labels.team"), "a");
+}
+
 TEST(Blueprint, ChoosesTheImageAndLeavesAUsersAlone) {
   const Json gpu =
       job_with(with_container(R"("resources": {"limits": {"nvidia.com/gpu": 2}})")).blueprint.spec;
