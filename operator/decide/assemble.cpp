@@ -192,8 +192,10 @@ class Assembly {
   /// Returns what to add to the job's message.
   std::string claim(const std::vector<std::string>& nodes) {
     if (nodes.empty()) return "";
-    if (!is_recovering()) plan_.trial = NewPod{0, nodes.front(), plan_.status.pod_generation};
-    if (is_recovering() || seen_.objection.empty()) {
+    const int count =
+        is_recovering() ? static_cast<int>(std::ranges::count(ranks_, nullptr)) : spec_.min_nodes;
+    plan_.trial = Trial{{0, nodes.front(), plan_.status.pod_generation}, count};
+    if (seen_.objection.empty()) {
       plan_.claims.awaited.insert(nodes.begin(), nodes.end());
       return "";
     }

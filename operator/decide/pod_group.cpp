@@ -11,6 +11,12 @@ namespace {
 
 // After a pod's grace period, for its kubelet to report its end.
 constexpr Seconds kReportPatience{20};
+constexpr int kSuffixLength = 6;
+
+/// A pod's label is its author's word, and could name any Workload of the namespace.
+bool is_named_for(const std::string& group, const Job& job) {
+  return group.starts_with(job.name + "-") && group.size() == job.name.size() + 1 + kSuffixLength;
+}
 
 bool is_leaving_a_node(const Pod& pod) { return pod.deadline && !pod.is_gone && !pod.node.empty(); }
 
@@ -24,7 +30,8 @@ std::string group_for_new_pods(const Observation& seen) {
   for (const Pod& pod : seen.pods) {
     if (is_kept(pod, job)) return pod.group;
   }
-  return formatted("{}-{}", job.name, short_hash(formatted("{} {}", job.uid, job.status.pod_generation), 6));
+  return formatted("{}-{}", job.name,
+                   short_hash(formatted("{} {}", job.uid, job.status.pod_generation), kSuffixLength));
 }
 
 Vacancy vacancy_in(const std::string& group, const Observation& seen) {
@@ -40,7 +47,8 @@ Vacancy vacancy_in(const std::string& group, const Observation& seen) {
 std::set<std::string> stuck_groups(const Observation& seen) {
   std::set<std::string> groups;
   for (const Pod& pod : seen.pods) {
-    if (!pod.group.empty() && is_leaving_a_node(pod) && !pod.is_over && is_overdue(pod, seen.now)) {
+    if (is_named_for(pod.group, seen.job) && is_leaving_a_node(pod) && !pod.is_over &&
+        is_overdue(pod, seen.now)) {
       groups.insert(pod.group);
     }
   }

@@ -80,6 +80,12 @@ struct Removal {
   bool may_save = false;  ///< Whether it gets its grace period.
 };
 
+/// A dry run of the pods that a job lacks, while nodes are kept for them.
+struct Trial {
+  NewPod pod;
+  int count = 1;
+};
+
 struct Plan {
   JobStatus status;
   std::string reason;  ///< One word for why the phase or the message changes, if either does.
@@ -96,7 +102,7 @@ struct Plan {
   std::map<std::string, Shun> shun;
   bool delete_job = false;
   bool create_reader = false;
-  std::optional<NewPod> trial;  ///< For a dry run, while nodes are kept for a job that has no pods.
+  std::optional<Trial> trial;
 };
 
 /// Comes first, while `needs_plan`. Once its status has a plan for the job as it is, `reconcile` takes over.

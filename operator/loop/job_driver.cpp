@@ -49,10 +49,10 @@ JobDriver::~JobDriver() {
   if (writer_) release_bookings(writer_->plan());
 }
 
-void JobDriver::run(Time now, Precedence& ahead, bool another_creates) {
+void JobDriver::run(Time now, Precedence& ahead, bool is_admitted) {
   has_begun_creating_ = false;
   try {
-    if (!writer_ && is_due(now, another_creates) && see_to_plan(now, ahead)) {
+    if (!writer_ && is_due(now, is_admitted) && see_to_plan(now, ahead)) {
       carry_out(reconcile(observe(now, ahead)), now);
     } else if (writer_ && writer_->ends_within({})) {
       finish_pod_writes(now);
@@ -70,12 +70,12 @@ void JobDriver::run(Time now, Precedence& ahead, bool another_creates) {
   ahead.is_starved = ahead.is_starved || claims_.is_starved;
 }
 
-bool JobDriver::is_due(Time now, bool another_creates) {
+bool JobDriver::is_due(Time now, bool is_admitted) {
   const Phase phase = job().status.phase;
   // One that has just been refused creates nothing, and has to say why.
   const bool may_begin =
       (phase == Phase::kNew || phase == Phase::kPending) && !(refusal_ && refusal_->is_fresh(now));
-  if (now < paused_until_ || (another_creates && may_begin)) return false;
+  if (now < paused_until_ || (may_begin && !is_admitted)) return false;
   const bool has_changed = state_.take_news(identity_.uid);
   if (fleet_.take_news(identity_.uid) || has_changed) rests_until_ = {};
   return std::chrono::steady_clock::now() >= rests_until_;

@@ -19,16 +19,18 @@ class JobDriver {
 
   /// Never throws: a failure is logged, and holds up only this job, for a second. It adds its own claims to
   /// those of the jobs `ahead`. Writes of pods that take long go on after it returns, and no decision is made
-  /// for this job until they are over. Nor does a job begin while `another_creates`.
-  void run(Time now, Precedence& ahead, bool another_creates);
+  /// for this job until they are over. A waiting job begins only if it `is_admitted`.
+  void run(Time now, Precedence& ahead, bool is_admitted);
 
   bool is_creating() const { return writer_ && !writer_->plan().create.empty(); }
   /// Whether it began to in the last `run`.
   bool has_begun_creating() const { return has_begun_creating_; }
+  /// Whether the API server refused the pods that it last tried to create.
+  bool was_refused() const { return refusal_.has_value(); }
 
  private:
   const Job& job() const { return *state_.find_job(identity_.uid); }
-  bool is_due(Time now, bool another_creates);
+  bool is_due(Time now, bool is_admitted);
   /// Returns whether the job has the plan that it needs, or has failed for it.
   bool see_to_plan(Time now, const Precedence& ahead);
   std::optional<ModelReader> look_up_reader(Time now);

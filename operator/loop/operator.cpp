@@ -13,6 +13,7 @@
 #include "link/signing.h"
 #include "operator/loop/job_driver.h"
 #include "operator/loop/master_key.h"
+#include "operator/loop/start_gate.h"
 #include "operator/loop/watches.h"
 #include "operator/metrics/metrics.h"
 #include "process/waiter.h"
@@ -77,13 +78,10 @@ class Leader {
     state_.expire(std::chrono::system_clock::now());
     std::erase_if(drivers_, [&](const auto& driver) { return state_.find_job(driver.first) == nullptr; });
     Precedence ahead;
-    // Two jobs that create pods under one quota could each be left with a part of them.
-    std::set<std::string> creating_in;
+    StartGate gate;
     for (const auto& [uid, driver] : drivers_) {
-      if (driver.is_creating()) creating_in.insert(state_.find_job(uid)->ns);
+      if (driver.is_creating()) gate.note_creating(state_.find_job(uid)->ns);
     }
-    // At most one job begins in a pass, so that a flood of new ones delays no recovery.
-    bool one_has_begun = false;
     for (const std::string& uid : state_.jobs_in_turn()) {
       if (!is_in_office()) return;
       if (!drivers_.contains(uid)) {
@@ -93,12 +91,14 @@ class Leader {
             [this] { return is_in_office(); }, [this] { waiter_.wake(); });
       }
       JobDriver& driver = drivers_.at(uid);
-      driver.run(std::chrono::system_clock::now(), ahead,
-                 one_has_begun || creating_in.contains(state_.find_job(uid)->ns));
-      one_has_begun = one_has_begun || driver.has_begun_creating();
+      const std::string ns = state_.find_job(uid)->ns;
+      const bool is_retry = driver.was_refused();
+      driver.run(std::chrono::system_clock::now(), ahead, gate.admits(ns, is_retry));
+      if (driver.has_begun_creating()) gate.note_begun(ns, is_retry);
+      if (driver.is_creating()) gate.note_creating(ns);
       health.beat();
     }
-    if (one_has_begun) waiter_.wake();
+    if (gate.has_any_begun()) waiter_.wake();
     std::vector<const Job*> jobs;
     for (const auto& [uid, driver] : drivers_) {
       if (const Job* job = state_.find_job(uid)) jobs.push_back(job);

@@ -29,11 +29,11 @@ std::string objection_to_all(kube::Client& client, const std::string& ns, const 
 
 }  // namespace
 
-void PodTrial::ask(const Job& job, const NewPod& pod, Time now) {
+void PodTrial::ask(const Job& job, const Trial& trial, Time now) {
   if (answer_.valid() || now - asked_ < kBetweenTrials) return;
   asked_ = now;
-  answer_ = std::async(std::launch::async, objection_to_all, std::ref(client_), job.ns, pod_object(job, pod),
-                       job.spec.min_nodes);
+  answer_ = std::async(std::launch::async, objection_to_all, std::ref(client_), job.ns,
+                       pod_object(job, trial.pod), trial.count);
 }
 
 const std::string& PodTrial::objection() {

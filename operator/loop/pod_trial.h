@@ -14,7 +14,7 @@ class PodTrial {
   explicit PodTrial(kube::Client& client) : client_(client) {}
 
   /// Does nothing if it has asked in the last ten seconds, or still awaits the answer.
-  void ask(const Job& job, const NewPod& pod, Time now);
+  void ask(const Job& job, const Trial& trial, Time now);
 
   /// The reason of the latest refusal. Empty if the pods would be admitted, and before the first answer.
   /// Throws ApiError, once, for a trial that got no verdict.

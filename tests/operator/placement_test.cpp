@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "operator/loop/start_gate.h"
 #include "sample_job.h"
 #include "world.h"
 
@@ -91,7 +92,7 @@ TEST(Turns, KeepNodesOnlyFromItsOwnNamespaceForAJobThatWouldBeRefused) {
   EXPECT_THAT(world.status().message, HasSubstr("would be refused now: exceeded quota"));
   EXPECT_THAT(world.plan.claims.awaited, IsEmpty());
   ASSERT_TRUE(world.plan.trial);
-  const Json whole = as_large_as(2, pod_object(world.job(), *world.plan.trial));
+  const Json whole = as_large_as(world.plan.trial->count, pod_object(world.job(), world.plan.trial->pod));
   EXPECT_EQ(pod_requests(whole["spec"]).at("cpu"), 6000);
 
   World neighbour(2);
@@ -102,6 +103,46 @@ TEST(Turns, KeepNodesOnlyFromItsOwnNamespaceForAJobThatWouldBeRefused) {
   stranger.ahead.awaited_in["other"] = {"n1"};
   stranger.settle();
   EXPECT_THAT(stranger.placement(), SizeIs(2));
+}
+
+TEST(Turns, KeepNodesForARecoveryOnlyIfItsMissingPodsWouldBeAdmitted) {
+  World world(5, R"({"nodes": 3, "train": {"globalBatchSize": 6},
+                     "template": {"spec": {"containers": [{"resources": {"limits": {"cpu": 3}}}]}}})");
+  world.state.set_occupant("other", {"n4", {{"cpu", 2000}}, true});
+  world.start_training();
+  world.silence(1, 5);
+  world.silence(2, 5);
+  world.settle();
+  ASSERT_EQ(world.status().phase, Phase::kRecovering);
+  ASSERT_TRUE(world.plan.trial);
+  EXPECT_EQ(world.plan.trial->count, 2);
+  const std::set<std::string> kept = world.plan.claims.awaited;
+  EXPECT_THAT(kept, SizeIs(1));
+
+  world.objection = "exceeded quota";
+  world.settle();
+  EXPECT_THAT(world.plan.claims.awaited, IsEmpty());
+  EXPECT_EQ(world.plan.claims.awaited_in["ns"], kept);
+}
+
+TEST(Turns, LetOneJobBeginInAPassAndOneInEachNamespaceTryAgain) {
+  constexpr bool kRetry = true;
+  constexpr bool kFirstTry = false;
+  StartGate gate;
+  EXPECT_FALSE(gate.has_any_begun());
+  gate.note_begun("sweep", kRetry);
+  EXPECT_TRUE(gate.has_any_begun());
+  EXPECT_FALSE(gate.admits("sweep", kRetry));
+  EXPECT_TRUE(gate.admits("sweep", kFirstTry));
+
+  gate.note_creating("sweep");
+  EXPECT_FALSE(gate.admits("sweep", kFirstTry));
+  EXPECT_TRUE(gate.admits("other", kFirstTry));
+  EXPECT_TRUE(gate.admits("other", kRetry));
+
+  gate.note_begun("other", kFirstTry);
+  EXPECT_FALSE(gate.admits("third", kFirstTry));
+  EXPECT_FALSE(gate.admits("third", kRetry));
 }
 
 TEST(Turns, KeepTheNodeOfAPodThatARecoveryIsDeleting) {
@@ -210,6 +251,15 @@ TEST_F(Kueue, ALostNodeEndsTheGroupAndTheJobQueuesAgain) {
   world.settle();
   EXPECT_THAT(world.plan.end_groups, ElementsAre(group));
   EXPECT_THAT(groups_of_waiting_pods(), ElementsAre(testing::Ne(group), testing::Ne(group)));
+}
+
+TEST_F(Kueue, NoWorkloadIsEndedButTheJobsOwn) {
+  world.change_pod(1, [](Pod& pod) { pod.group = "a-neighbours-group"; });
+  world.silence(1, 5);
+  world.settle();
+  world.pass(30);
+  world.settle();
+  EXPECT_THAT(world.plan.end_groups, IsEmpty());
 }
 
 TEST_F(Kueue, AResumedJobIsANewGroup) {
