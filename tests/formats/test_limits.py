@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import struct
 import subprocess
@@ -39,6 +40,17 @@ def safetensors(header):
     return struct.pack("<Q", len(header)) + header
 
 
+def manifest(fields):
+    checked = b'",' + fields
+    checksum = re.search(rb"[0-9a-f]{16}", subprocess.check_output(["xxhsum", "-H3"], input=checked))[0]
+    return b'{"xxh3":"' + checksum + checked
+
+
+def zip64_end(entries):
+    wide = b"PK\6\6" + bytes(28) + struct.pack("<QQQ", entries, 0, 0)
+    return b"PK\3\4" + wide + b"PK\6\7" + struct.pack("<IQI", 0, 4, 1) + b"PK\5\6" + bytes(18)
+
+
 def repeated_list():
     text = b"\x8c\xc8" + b"x" * 200
     return b"\x80\2(" + text * 16 + b"lq\0](" + b"h\0" * 900_000 + b"e."
@@ -66,6 +78,7 @@ CASES = {
     "deep model": (MODEL, lambda: '{"a":' * 100_000, 0, "f:1: is nested more than 64 deep"),
     "texts on one line": (MODEL, lambda: "{a: [" + "'''a'''," * 500_000, 0, "never closed"),
     "large index": (INDEX, str, 129 * MIB, "is larger than 128 MiB"),
+    "deep index": (INDEX, lambda: "[" * 30 * MIB, 0, "nested more than 64 deep"),
     "wide index": (INDEX, lambda: "[" + "{}," * 20 * MIB, 0, "holds more than 2000000 values"),
     "large config": (DEEPSPEED, str, 2 * MIB, "f: is larger than 1 MiB"),
     "deep config": (DEEPSPEED, lambda: "a: " + "[" * 100_000, 0, "f:1: is nested more than 64 deep"),
@@ -78,7 +91,10 @@ CASES = {
     "large npy header": (NPY, lambda: b"\x93NUMPY\2\0\0\0\0\1", 17 * MIB, "more than 64 KiB"),
     "large header": (CHECKPOINT, lambda: struct.pack("<Q", 100 * MIB) + b"{", 101 * MIB, "more than 100 MB"),
     "wide header": (CHECKPOINT, lambda: safetensors(b'{"a":[' + b"{}," * 20 * MIB), 0, "4000000 values"),
+    "deep header": (CHECKPOINT, lambda: safetensors(b'{"a":' * MIB), 0, "nested more than 64 deep"),
+    "deep manifest": (MANIFEST, lambda: manifest(b'"a":' + b"[" * MIB), 0, "nested more than 64 deep"),
     "large manifest": (MANIFEST, str, 1025 * MIB, "is larger than 1024 MiB"),
+    "wide zip": (CHECKPOINT, lambda: zip64_end(2_000_001), 0, "over 2 million zip entries"),
     "wide pickle": (CHECKPOINT, lambda: b"\x80\2" + b"N" * 20 * MIB, 0, "more than 3 million"),
     "repeating pickle": (CHECKPOINT, repeated_list, 0, "300 MB of them"),
 }
