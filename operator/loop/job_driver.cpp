@@ -143,6 +143,8 @@ void JobDriver::look_up_claim(Time now) {
 
 void JobDriver::carry_out(Plan plan, Time now) {
   claims_ = plan.claims;
+  // It now waits for something else, such as room, and so has its place in the queue again.
+  if (refusal_ && !refusal_->is_fresh(now) && plan.create.empty()) refusal_.reset();
   if (plan.trial) trial_.ask(job(), *plan.trial, now);
   write_status(plan.status);
   if (plan.agents.empty()) {
@@ -176,6 +178,7 @@ void JobDriver::finish_pod_writes(Time now) {
   for (Pod& pod : done.created) state_.assume_created(std::move(pod), now);
   for (const Ranking& ranking : done.ranked) state_.assume_ranked(job(), ranking);
   if (!writer->plan().create.empty()) refusal_ = done.refusal;
+  if (!done.created.empty() && !done.refusal) trial_.forget();
   if (done.met_existing_pod) paused_until_ = now + kPauseAfterError;  // the watch has yet to show it
   if (done.failure) {
     paused_until_ = std::max(paused_until_, now + kPauseAfterConflict);

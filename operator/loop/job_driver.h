@@ -25,7 +25,7 @@ class JobDriver {
   bool is_creating() const { return writer_ && !writer_->plan().create.empty(); }
   /// Whether it began to in the last `run`.
   bool has_begun_creating() const { return has_begun_creating_; }
-  /// Whether the API server refused the pods that it last tried to create.
+  /// Whether it waits only to try again after the API server's refusal.
   bool was_refused() const { return refusal_.has_value(); }
 
  private:

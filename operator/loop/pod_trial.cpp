@@ -1,5 +1,7 @@
 #include "operator/loop/pod_trial.h"
 
+#include <spdlog/spdlog.h>
+
 #include "operator/loop/pod_writer.h"
 #include "operator/loop/resources.h"
 
@@ -29,17 +31,30 @@ std::string objection_to_all(kube::Client& client, const std::string& ns, const 
 
 }  // namespace
 
-void PodTrial::ask(const Job& job, const Trial& trial, Time now) {
-  if (answer_.valid() || now - asked_ < kBetweenTrials) return;
+bool PodTrial::ask(const Job& job, const Trial& trial, Time now) {
+  if (answer_.valid() || now - asked_ < kBetweenTrials) return false;
   asked_ = now;
+  is_answer_wanted_ = true;
   answer_ = std::async(std::launch::async, objection_to_all, std::ref(client_), job.ns,
                        pod_object(job, trial.pod), trial.count);
+  return true;
 }
 
 const std::string& PodTrial::objection() {
-  if (answer_.valid() && answer_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-    objection_ = answer_.get();
+  if (!answer_.valid() || answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    return objection_;
+  try {
+    std::string answer = answer_.get();
+    if (is_answer_wanted_) objection_ = std::move(answer);
+  } catch (const kube::ApiError& error) {
+    spdlog::warn("a dry run got no verdict: {}", error.what());
+  }
   return objection_;
+}
+
+void PodTrial::forget() {
+  objection_.clear();
+  is_answer_wanted_ = false;
 }
 
 }  // namespace deepscale::op

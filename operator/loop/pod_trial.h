@@ -13,17 +13,21 @@ class PodTrial {
  public:
   explicit PodTrial(kube::Client& client) : client_(client) {}
 
-  /// Does nothing if it has asked in the last ten seconds, or still awaits the answer.
-  void ask(const Job& job, const Trial& trial, Time now);
+  /// Does nothing, and returns false, if it has asked in the last ten seconds or still awaits the answer.
+  bool ask(const Job& job, const Trial& trial, Time now);
 
   /// The reason of the latest refusal. Empty if the pods would be admitted, and before the first answer.
-  /// Throws ApiError, once, for a trial that got no verdict.
+  /// A trial that gets no verdict leaves it as it was.
   const std::string& objection();
+
+  /// For when real pods have been admitted: it drops the objection, and any answer that is under way.
+  void forget();
 
  private:
   kube::Client& client_;
   Time asked_;
   std::future<std::string> answer_;
+  bool is_answer_wanted_ = false;
   std::string objection_;
 };
 

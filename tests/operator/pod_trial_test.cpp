@@ -1,0 +1,39 @@
+#include "operator/loop/pod_trial.h"
+
+#include <gmock/gmock.h>
+
+#include "../kube/support/scripted_server.h"
+#include "sample_job.h"
+
+namespace deepscale::op {
+namespace {
+
+TEST(PodTrial, KeepsItsObjectionUntilAnotherVerdictOrUntilRealPodsAreAdmitted) {
+  const kube::Reply refused = kube::answer(403, R"({"kind": "Status", "message": "exceeded quota"})");
+  const kube::Reply admitted = kube::answer(201, "{}");
+  const kube::ScriptedServer server(
+      {refused, kube::status_answer(429, "TooManyRequests"), refused, refused, admitted, admitted});
+  kube::Client client(server.config());
+  const Job job = read_job(sample_job(), {});
+  PodTrial trial(client);
+  Time now;
+  // Returns the objection as it stood once all earlier trials were answered.
+  const auto ask_again = [&] {
+    now += Seconds(11);
+    for (;; std::this_thread::yield()) {
+      std::string objection = trial.objection();
+      if (trial.ask(job, {{0, "node"}}, now)) return objection;
+    }
+  };
+
+  EXPECT_EQ(ask_again(), "");
+  EXPECT_EQ(ask_again(), "exceeded quota");
+  EXPECT_EQ(ask_again(), "exceeded quota");  // the second got no verdict
+  trial.forget();
+  EXPECT_EQ(ask_again(), "");  // the third was under way
+  EXPECT_EQ(ask_again(), "exceeded quota");
+  EXPECT_EQ(ask_again(), "");
+}
+
+}  // namespace
+}  // namespace deepscale::op
