@@ -198,6 +198,7 @@ def test_the_page_the_log_and_the_status_follow_a_job_that_loses_a_node(
             wait_until(lambda: page.curve("loss")[0][-1] > reached + 40, "the curve to go on")
             assert lost in page.text(".recoveries")
             page.photograph(tmp_path, "overview")
+            wait_until(lambda: len(trained.all_pods()) == 2, "the returned node to remove its old pod")
             assert "last words" not in (viewed := deepscale("logs", "observed", "--context=view"))
             assert "only the pods that still exist" in viewed and "[rank 0] step" in viewed
             assert "NodeLost" in deepscale("status", "observed", "--context=view")
