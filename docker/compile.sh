@@ -17,8 +17,8 @@ esac
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 export CONDA_PREFIX=$prefix CXX=$prefix/bin/g++ PATH=$prefix/bin:$PATH
-# Without a GPU to ask, LibTorch's CMake package needs an architecture named.
-export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-8.0;9.0+PTX}
+# Without a GPU to ask, LibTorch's CMake package needs the architectures named: Ampere to Blackwell.
+export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-8.0;9.0;10.0;12.0+PTX}
 
 # Removing a build RPATH on install would leave an empty entry, which loads libraries from the current folder.
 cmake -S "$here/.." -B "$build" --preset default -DBUILD_TESTING=OFF -DDEEPSCALE_TRAINER="$with_trainer" \

@@ -13,11 +13,17 @@ case $libtorch in
   none) mapfile -t specs < <(packages | grep -v ^libtorch) ;;
   cuda)
     mapfile -t specs < <(packages | grep -v ^libtorch)
-    # LibTorch's CMake package wants nvcc and the headers, whether or not there are kernels to compile.
-    specs+=('libtorch=2.10.0=cuda129_mkl*' cuda-version=12.9 cuda-nvcc cuda-libraries-dev cuda-nvtx-dev nccl)
+    specs+=('libtorch=2.10.0=cuda129_mkl*' cuda-version=12.9 cuda-nvcc cuda-libraries-dev cuda-nvtx-dev cudnn nccl pip)
     export CONDA_OVERRIDE_CUDA=12.9 # the machine that builds needs no driver
     ;;
   *) echo "LibTorch comes for 'cpu' or 'cuda', not for '$libtorch'" >&2 && exit 2 ;;
 esac
 
 micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "${specs[@]}"
+
+if [[ $libtorch == cuda ]]; then # NVIDIA publishes these headers in a wheel
+  wheel=$(mktemp -d)
+  trap 'rm -rf "$wheel"' EXIT
+  "$prefix/bin/python" -m pip install --quiet --no-deps --target "$wheel" -r "$(dirname "$0")/cudnn-frontend.txt"
+  cp -r "$wheel/include" "$prefix"
+fi

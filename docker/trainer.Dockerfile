@@ -13,7 +13,7 @@ ARG DEVICE
 USER 0
 WORKDIR /source
 COPY environment.yml ./
-COPY docker/create-environment.sh docker/
+COPY docker/create-environment.sh docker/cudnn-frontend.txt docker/
 RUN docker/create-environment.sh /environment "${DEVICE%-efa}"
 COPY . .
 RUN docker/compile.sh /environment trainer /out

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "deepscale/deepscale.h"
+#include "deepscale/operations/choice.h"
 
 namespace deepscale {
 namespace {
@@ -197,7 +198,7 @@ TEST(Mesh, UsesAPlainOperationOnAllRanksIfOneDoes) {
   if (world()->rank() == 2) own.head_loss = plain_operations().head_loss;
   const Operations common = common_operations(own, Mesh(world(), {}).everyone);
   EXPECT_EQ(common.head_loss, plain_operations().head_loss);
-  EXPECT_EQ(common.rms_norm, fused_operations().rms_norm);
+  EXPECT_EQ(common.norm, fused_operations().norm);
 }
 
 TEST(Arguments, ThatCannotWorkAreRefused) {

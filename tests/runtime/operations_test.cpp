@@ -1,7 +1,5 @@
 // The fused operations against their plain forms, and what they rest on.
 
-#include "deepscale/operations/operations.h"
-
 #include <ATen/Parallel.h>
 #include <gtest/gtest.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -10,7 +8,7 @@
 
 #include "deepscale/device/page_pool.h"
 #include "deepscale/kernels/arithmetic.h"
-#include "deepscale/operations/gradient_sum.h"
+#include "deepscale/operations/choice.h"
 
 namespace deepscale {
 namespace {
@@ -27,20 +25,34 @@ TEST(Operations, AllFusedFormsAgreeWithThePlainOnesOnAnyNumberOfThreads) {
   at::set_num_threads(threads);
 }
 
-TEST(Operations, OneThatDiffersInItsGradientOrThrowsIsReplaced) {
+TEST(Operations, OneThatDiffersInItsGradientVariesOrThrowsIsReplaced) {
   Operations operations = fused_operations();
-  operations.rms_norm = [](const torch::Tensor& input, const torch::Tensor& weight, double eps) {
-    return plain_operations().rms_norm(input, weight + 0.001 * (weight - weight.detach()), eps);
+  operations.norm = [](const torch::Tensor& input, const torch::Tensor& addend, const Weights& own,
+                       double eps) {
+    return plain_operations().norm(input, addend,
+                                   {own.weight + 0.001 * (own.weight - own.weight.detach()), own.bias}, eps);
+  };
+  operations.rotate = [](const torch::Tensor& input, const Angles& angles) {
+    return plain_operations().rotate(input, angles) + 1e-6 * torch::randn_like(input);
   };
   operations.squared_norm = [](const torch::Tensor&) -> torch::Tensor {
     TORCH_CHECK(false, "no kernel image");
   };
-  const Names replaced = replace_differing(operations, torch::kCPU);
-  ASSERT_EQ(replaced.size(), 2);
-  EXPECT_EQ(replaced[0], "RMSNorm");
-  EXPECT_TRUE(replaced[1].starts_with("gradient norm (no kernel image"));
-  EXPECT_EQ(operations.rms_norm, plain_operations().rms_norm);
+  EXPECT_EQ(replace_differing(operations, torch::kCPU, std::span(kStartUpSizes).first(1)),
+            (Names{"norm (it differs from the plain form in Float)",
+                   "rotary embedding (it does not repeat its bits)", "gradient norm (no kernel image)"}));
+  EXPECT_EQ(operations.norm, plain_operations().norm);
   EXPECT_EQ(operations.adamw, fused_operations().adamw);
+}
+
+TEST(Operations, DropoutKeepsItsShareAndNoTwoRowsOrSeedsAlike) {
+  const auto kept = [](uint32_t seed) {
+    return fused_operations().dropout(torch::ones({8, 16, 4096}), {0.25, seed}).flatten(0, 1);
+  };
+  EXPECT_NEAR((kept(1) == 0).to(torch::kFloat).mean().item<double>(), 0.25, 0.003);
+  EXPECT_NEAR(kept(1).mean().item<double>(), 1, 0.004);
+  const torch::Tensor between_rows = torch::cat({kept(1), kept(1000)}).corrcoef().fill_diagonal_(0);
+  EXPECT_LT(between_rows.abs().max().item<double>(), 0.08);  // five deviations
 }
 
 TEST(Exponential, IsAccurateAndHidesNoNan) {
@@ -56,8 +68,8 @@ TEST(GradientCollector, GetsEveryTermAndHearsOnceThatTheyAreComplete) {
   const torch::Tensor weight = torch::randn({5, 5}, torch::requires_grad());
   const torch::Tensor rows = torch::tensor({{0, 4, 4, 2}});
   const auto summing = [&] {
-    return summing_linear(summing_linear(summing_embedding(weight, rows, 2), weight, {}, true), weight, {},
-                          false);
+    const Operations fused = fused_operations();
+    return fused.linear(fused.linear(fused.embedding(weight, rows, 2), {weight, {}, true}), {weight});
   };
   const torch::Tensor plain = torch::linear(torch::embedding(weight, rows, 2).matmul(weight), weight);
   const torch::Tensor wanted = torch::autograd::grad({plain.sum()}, {weight})[0];

@@ -171,3 +171,24 @@ def test_gloo_takes_a_list_of_interfaces_and_a_wrong_one_is_named(workspace, mon
     assert len(workspace.losses()) == 6
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo,absent0")
     assert "no network interface 'absent0'" in workspace.run("wrong", code=1, **layout(replicas=2))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize(
+    "attention", [{"attention_dropout": 0.1}, {"sliding_window": 100}], ids=["dropout", "window"]
+)
+def test_attention_makes_no_matrix_of_all_positions(workspace, attention, precision):
+    length = 4096
+    model = {"model_type": "mixtral", "num_local_experts": 2, "num_hidden_layers": 1} | attention
+    train = {"steps": 1, "globalBatchSize": 1, "microBatchSize": 1, "data": {"sequenceLength": length}}
+    workspace.run(train=train | {"model": model, "precision": precision})
+    assert workspace.metrics()[0]["peakBytes"] < 2 * length**2  # of one head in 16 bits
+
+
+@pytest.mark.parametrize("model", [GPT2, MIXTRAL], ids=["gpt2", "mixtral"])
+def test_the_plain_operations_train_alike_and_drop_the_same(workspace, monkeypatch, model):
+    train = {"model": model, "optimizer": LIKE_SGD, "steps": 3}
+    workspace.run("fused", train=train)
+    monkeypatch.setenv("DEEPSCALE_KERNELS", "plain")
+    workspace.run("plain", **layout(tensor=2, **train))
+    np.testing.assert_allclose(curves(workspace, "plain"), curves(workspace, "fused"), rtol=1e-4)

@@ -3,15 +3,17 @@ find_package(Torch 2.10 REQUIRED)
 deepscale_library(runtime PREFIX deepscale
   SOURCES
     checkpoint/checkpointer.cpp checkpoint/state_io.cpp
-    device/device.cpp device/page_pool.cpp
+    device/device.cpp device/page_pool.cpp device/repeatable.cpp
     distributed/environment.cpp distributed/gloo.cpp distributed/group.cpp distributed/mesh.cpp
     distributed/rendezvous.cpp distributed/wait_meter.cpp distributed/world.cpp
     kernels/cpu.cpp
     memory/memory_optimizer.cpp
     model/attention.cpp model/block.cpp model/decoder.cpp model/initial_weights.cpp model/layers.cpp
     model/mixture.cpp model/rotary.cpp
-    operations/choice.cpp operations/fused_attention.cpp operations/fused_layers.cpp operations/fused_loss.cpp
-    operations/fused_optimizer.cpp operations/gradient_sum.cpp operations/plain.cpp
+    operations/blockwise_attention.cpp operations/choice.cpp operations/flash_attention.cpp
+    operations/fused_attention.cpp operations/fused_dropout.cpp operations/fused_embedding.cpp
+    operations/fused_linear.cpp operations/fused_loss.cpp operations/fused_norm.cpp operations/fused_optimizer.cpp
+    operations/fused_rotary.cpp operations/gradient_sum.cpp operations/plain.cpp operations/trial.cpp
     optimizer/adamw.cpp optimizer/bucket.cpp optimizer/zero_optimizer.cpp
     parallel/collectives.cpp parallel/expert.cpp parallel/model_parallel.cpp parallel/pipeline.cpp
     parallel/stage_link.cpp parallel/tensor.cpp
@@ -31,8 +33,16 @@ target_compile_options(deepscale_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${Ope
 target_link_libraries(deepscale_runtime PRIVATE OpenMP::OpenMP_CXX)
 
 if(TARGET torch_cuda)
-  target_sources(deepscale_runtime PRIVATE distributed/nccl.cpp kernels/gpu.cu)
+  find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h REQUIRED)
+  find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  target_include_directories(deepscale_runtime SYSTEM PRIVATE
+    ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+  target_sources(deepscale_runtime PRIVATE distributed/nccl.cpp kernels/gpu.cu operations/cudnn_attention.cpp)
   set_source_files_properties(kernels/gpu.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # The frontend is large and only builds graphs. LibTorch holds another version of it, so ours stays hidden.
+  set_source_files_properties(operations/cudnn_attention.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O1;-fvisibility=hidden")
   set_target_properties(deepscale_runtime PROPERTIES CUDA_STANDARD 20)
   target_compile_definitions(deepscale_runtime PRIVATE DEEPSCALE_CUDA USE_C10D_NCCL)
 elseif(DEEPSCALE_REQUIRE_CUDA)

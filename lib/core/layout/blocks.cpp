@@ -1,15 +1,18 @@
 #include "core/layout/blocks.h"
 
 #include <algorithm>
+#include <array>
 
 namespace deepscale {
 
 Holding Holdings::on(const StageBlocks& stage) const {
   const auto count = [&](int64_t Holding::* part) { return static_cast<int64_t>(stage.sum(*this, part)); };
+  const auto most = [&](int64_t Holding::* part) {
+    return std::max({stage.has_embedding ? embedding.*part : 0, stage.dense > 0 ? dense.*part : 0,
+                     stage.mixture > 0 ? mixture.*part : 0, stage.has_head ? head.*part : 0});
+  };
   return {count(&Holding::cut) - (stage.has_embedding && stage.has_head ? tied : 0), count(&Holding::whole),
-          count(&Holding::experts),
-          std::max({stage.has_embedding ? embedding.largest : 0, stage.dense > 0 ? dense.largest : 0,
-                    stage.mixture > 0 ? mixture.largest : 0, stage.has_head ? head.largest : 0})};
+          count(&Holding::experts), most(&Holding::largest), most(&Holding::largest_stack)};
 }
 
 ModelBlocks::ModelBlocks(ModelConfig config) : config_(std::move(config)) {
@@ -49,13 +52,20 @@ Holdings ModelBlocks::holdings(const Layout& layout, int expert_tensor) const {
     const int ranks = parameter.expert >= 0 ? expert_tensor : layout.tensor;
     return element_count(tensor_shard(parameter, ranks, 0).size) * parameter.cut.parts;
   };
+  const auto is_gate = [&](const ParameterShape& parameter) {
+    return std::ranges::any_of(
+        std::array{&config_.names.gate, &config_.names.expert_gate},
+        [&](const auto* name) { return !name->empty() && parameter.name.ends_with(*name + ".weight"); });
+  };
   const auto holding = [&](const std::vector<ParameterShape>& shapes) {
     Holding held;
     for (const ParameterShape& parameter : shapes) {
       const int64_t count = elements(parameter);
+      const int64_t alike = parameter.expert >= 0 ? config_.mixture.experts / layout.expert : 1;
       held.largest = std::max(held.largest, count);
+      held.largest_stack = std::max(held.largest_stack, count * alike * (is_gate(parameter) ? 2 : 1));
       if (parameter.expert >= 0) {
-        held.experts += count * (config_.mixture.experts / layout.expert);
+        held.experts += count * alike;
       } else {
         (parameter.cut.dimension < 0 ? held.whole : held.cut) += count;
       }

@@ -38,10 +38,11 @@ struct StageBlocks {
 
 /// Elements of parameters on the first rank of a tensor and expert group, which holds as many as any.
 struct Holding {
-  int64_t cut = 0;      ///< Of those that the tensor group splits.
-  int64_t whole = 0;    ///< Of those that each of its ranks has whole.
-  int64_t experts = 0;  ///< Of routed experts.
-  int64_t largest = 0;  ///< Of the largest single tensor.
+  int64_t cut = 0;            ///< Of those that the tensor group splits.
+  int64_t whole = 0;          ///< Of those that each of its ranks has whole.
+  int64_t experts = 0;        ///< Of routed experts.
+  int64_t largest = 0;        ///< Of the largest single tensor.
+  int64_t largest_stack = 0;  ///< The same where gate and up are one tensor, as are all experts' matrices.
 
   int64_t total() const { return cut + whole + experts; }
 };

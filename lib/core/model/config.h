@@ -4,11 +4,10 @@
 #include <string>
 
 #include "core/json.h"
+#include "core/model/activation.h"
 #include "core/model/rope.h"
 
 namespace deepscale {
-
-enum class Activation { kSilu, kRelu, kGelu, kTanhGelu };
 
 /// What a family calls its tensors in a Hugging Face checkpoint, without ".weight". A part that the model
 /// lacks has no name. Those from `attention_norm` on follow a layer's prefix.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/training/attention_workspace.h"
 #include "core/training/loss_chunk.h"
 
 namespace deepscale::planner {
@@ -32,11 +33,14 @@ class TokenBytes {
     const double mlp_width = has_experts ? model_.mixture.shared_intermediate : model_.intermediate;
     const double saved =
         input + second_input + branches + attention() + mlp(mlp_width) + (has_experts ? mixture() : 0);
-    const double gradients = (is_gate_fused() ? 3 : is_gated() ? 2 : 1) * mlp_width / tensor_ * element_;
-    const double routed = has_experts ? 2 * routed_rows() * model_.hidden * element_ : 0;
+    const double gradients = mlp_gradients(mlp_width);
+    // Fused, all experts take each step of the backward pass together.
+    const double of_row =
+        2 * model_.hidden * element_ + (is_fused() ? mlp_gradients(model_.mixture.intermediate) : 0);
+    const double routed = has_experts ? routed_rows() * of_row : 0;
     // A tensor group's collective has all positions in its input or its output, and in a copy of that.
     const double exchanged = tensor_ > 1 ? 2 * model_.hidden * element_ : 0;
-    return {input, saved, 2 * input + exchanged + std::max(gradients, routed)};
+    return {input, saved, 2 * input + exchanged + std::max({gradients, routed, attention_workspace()})};
   }
 
   Activations head() const {
@@ -44,24 +48,20 @@ class TokenBytes {
     const double input = stream_ * element_;
     const double projected = model_.names.project_out.empty() ? 0 : narrow_stream() * element_;
     const double saved = input + norm(stream_) + projected + projection_input();
-    if (!work_.engine.has_fused_operations)
-      return {input, saved + logits * element_, logits * work_.engine.loss_bytes};
+    if (!is_fused()) return {input, saved + logits * element_, logits * work_.engine.loss_bytes};
     const double in_chunk = std::min(1.0, tokens_in_loss_chunk(work_.on_cpu) / work_.tokens());
     return {input, saved, (model_.hidden + logits * in_chunk) * element_};
   }
 
  private:
   bool is_gated() const { return !model_.names.gate.empty(); }
-  bool is_gate_fused() const {
-    return work_.engine.has_fused_operations && is_gated() && model_.activation == Activation::kSilu;
-  }
+  bool is_fused() const { return work_.engine.has_fused_operations; }
   bool is_norm_fused() const {
-    return !model_.rms_norm || work_.engine.has_fused_operations ||
-           (work_.engine.fuses_norm && !work_.on_cpu);
+    return !model_.rms_norm || is_fused() || (work_.engine.fuses_norm && !work_.on_cpu);
   }
   bool norm_copies_input() const { return !is_norm_fused() && element_ < 4; }
   double narrow_stream() const { return model_.embedding_size / work_.sequence_split(); }
-  double dropout_mask(double rate) const { return rate > 0 ? stream_ : 0; }
+  double dropout_mask(double rate) const { return rate > 0 && !is_fused() ? stream_ : 0; }
   double routed_rows() const { return model_.mixture.per_token * work_.expert_capacity; }
 
   /// Beside its input and output. Unfused, it keeps the scaled values and an fp32 copy of a 16-bit input.
@@ -81,25 +81,31 @@ class TokenBytes {
     const double bottlenecks = norm(latent) + 2 * latent * element_;
     const double output = heads * attention.value_size * element_;
     const double scores = heads * work_.sequence_length;
-    // Unfused, it repeats keys and values for every head, and keeps the weights.
-    if (model_.dropout.attention > 0 && !work_.engine.fuses_attention_dropout)
-      return bottlenecks + (heads * (attention.head_size + width)) * element_ + output +
-             scores * (2 * element_ + 1);
-    const bool has_own_kernel = work_.engine.has_fused_operations && element_ == 4;
-    if (work_.on_cpu && !has_own_kernel && attention.head_size != attention.value_size)
+    // ATen has no kernel for this. It repeats keys and values for every head, and keeps the weights.
+    if (work_.on_cpu && !is_fused() && attention.head_size != attention.value_size)
       return bottlenecks + heads * (attention.head_size + width) * 4 + output + scores * 4;
     const double keys_and_values = std::max(1.0, attention.key_value_heads / tensor_) * width;
     // A CPU's kernel lays its output out like the rotated queries, so the next matrix needs a copy.
-    const double outputs =
-        work_.on_cpu && !work_.engine.has_fused_operations && !model_.rope.frequencies.empty() ? 2 : 1;
+    const double outputs = work_.on_cpu && !is_fused() && !model_.rope.frequencies.empty() ? 2 : 1;
     return bottlenecks + (heads * attention.head_size + keys_and_values) * element_ + outputs * output;
+  }
+
+  double attention_workspace() const {
+    if (!is_fused() || work_.on_cpu || element_ == 4) return 0;
+    const double of_head = attention_workspace_of_head(work_.sequence_length);
+    const double heads = work_.micro_batch_size * model_.attention.heads / tensor_;
+    return std::min<double>(heads * of_head, kAttentionWorkspaceLimit) / work_.tokens();
   }
 
   double mlp(double width) const {
     const double plain = model_.activation == Activation::kRelu ? 1 : 2;
     const double all = is_gated() ? work_.engine.gated_mlp_tensors : plain;
     const double inputs = is_gated() ? 2 : 1;
-    return (work_.recomputes_elementwise || is_gate_fused() ? inputs : all) * width / tensor_ * element_;
+    return (work_.recomputes_elementwise || is_fused() ? inputs : all) * width / tensor_ * element_;
+  }
+
+  double mlp_gradients(double width) const {
+    return ((is_gated() ? 2 : 1) + (is_fused() ? 1 : 0)) * width / tensor_ * element_;
   }
 
   /// The router works in fp32. A token is copied to each of its experts, and each result is kept to be

@@ -10,11 +10,8 @@ namespace deepscale::planner {
 namespace {
 
 constexpr std::array kEngines = {
-    Engine{.name = "deepscale",
-           .bucket_elements = 1 << 23,
-           .fuses_attention_dropout = false,
-           .has_fused_operations = true,
-           .saves_behind = true},
+    Engine{
+        .name = "deepscale", .bucket_elements = 1 << 23, .has_fused_operations = true, .saves_behind = true},
     Engine{.name = "megatron",
            .bucket_elements = 4e7,
            .gathers_inputs_again = true,

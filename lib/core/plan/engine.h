@@ -3,6 +3,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/layout/blocks.h"
+
 namespace deepscale::planner {
 
 /// The habits of a training framework that change its memory or its speed. docs/planner.md gives the source
@@ -19,9 +21,8 @@ struct Engine {
   bool gathers_inputs_again = false;  ///< In the backward pass, and so keeps only its own positions.
   double gated_mlp_tensors = 4;       ///< Of the MLP's width that it keeps; fusing the gate saves one.
   bool fuses_norm = true;             ///< On a GPU.
-  bool fuses_attention_dropout = true;
-  /// On CPUs too: a norm and SwiGLU that keep only their inputs, a loss in chunks, and gradients added in
-  /// place.
+  /// On CPUs too: a norm and an MLP that keep only their inputs, dropout that keeps no mask, a loss in
+  /// chunks, stacked matrices, and gradients added in place.
   bool has_fused_operations = false;
   double loss_bytes = 12;         ///< At the peak of the loss, for each logit and beside it.
   double allocator_overhead = 0;  ///< Over activations, where it reports reserved memory.
@@ -33,6 +34,11 @@ struct Engine {
 
   int highest_zero_stage = 3;
   int highest_zero_stage_in_pipeline = 3;
+
+  /// The elements of the block's largest tensor, which no bucket cuts.
+  double largest_tensor(const Holding& block) const {
+    return has_fused_operations ? block.largest_stack : block.largest;
+  }
 };
 
 /// Throws InputError for a name that is not among `engine_names`.

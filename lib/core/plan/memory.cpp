@@ -95,7 +95,7 @@ class StageMemory {
   std::vector<double> buckets(const Holding& block) const {
     const int64_t spread = work_.layout.expert > 1 ? block.experts : 0;
     const int64_t split = work_.layout.tensor > 1 ? block.total() - block.whole - spread : 0;
-    const double most = std::max<double>(work_.engine.bucket_elements, block.largest);
+    const double most = std::max(work_.engine.bucket_elements, work_.engine.largest_tensor(block));
     std::vector<double> sizes;
     for (const int64_t count : {spread, split, block.total() - spread - split}) {
       const auto elements = static_cast<double>(count);
@@ -118,6 +118,16 @@ class StageMemory {
     add_layers(stage.dense, holdings_.dense, activations_.dense);
     if (stage.has_embedding) visits.push_back({&holdings_.embedding, &activations_.embedding});
     return visits;
+  }
+
+  /// The bytes of a gradient that is made whole before it is added to the sum.
+  double new_gradient(const Holding& block) const {
+    const double element = work_.element_bytes();
+    const bool is_fused = work_.engine.has_fused_operations;
+    if (is_fused && (element == 4 || &block == &holdings_.embedding)) return 0;
+    if (is_fused && !work_.on_cpu) return block.experts > 0 ? block.largest_stack * element : 0;
+    // To add a 16-bit gradient to the sum, a CPU first converts it.
+    return work_.engine.largest_tensor(block) * (element + (work_.on_cpu && element < 4 ? 4 : 0));
   }
 
   /// Walks a backward pass. From ZeRO 2 a bucket's gradient is whole while it is filled, and until two later
@@ -157,14 +167,10 @@ class StageMemory {
       // Gloo's all-gather, which other engines use, makes a copy that may or may not be gone by the peak.
       const double copies = work_.on_cpu && !is_fused && work_.layout.data > 1 ? 1.6 : 1;
       const double gathered = work_.zero.stage == 3 ? (held->total() + copies * next) * element : 0;
-      // To add a 16-bit gradient to the sum, a CPU first converts it.
-      const bool adds_in_place = is_fused && (element == 4 || held == &holdings_.embedding);
-      const double new_gradient =
-          adds_in_place ? 0 : held->largest * (element + (work_.on_cpu && element < 4 ? 4 : 0));
-      const double most = std::max<double>(work_.engine.bucket_elements, held->largest);
+      const double most = std::max(work_.engine.bucket_elements, work_.engine.largest_tensor(*held));
       const double filling = std::min<double>(most, held->total()) * bucket_bytes;
       const double block_gradients = held->total() * work_.gradient_bytes();
-      consider({waiting + own, gathered + new_gradient + filling + reducing[0] + reducing[1],
+      consider({waiting + own, gathered + new_gradient(*held) + filling + reducing[0] + reducing[1],
                 std::max(0.0, to_come - block_gradients)});
       to_come = std::max(0.0, to_come - blocks * block_gradients);
       reduce(visits[i]);

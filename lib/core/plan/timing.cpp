@@ -145,7 +145,8 @@ class StepClock {
   double data_ring(const Holding& held, double element_bytes) const {
     const auto ring = [&](const RankGroup& group, double elements) {
       if (elements == 0 || group.size == 1) return 0.0;
-      const double calls = std::ceil(elements / std::max<double>(work_.engine.bucket_elements, held.largest));
+      const double calls =
+          std::ceil(elements / std::max(work_.engine.bucket_elements, work_.engine.largest_tensor(held)));
       const double near = fabric_.ring(group, elements * element_bytes, calls);
       const Sites& sites = work_.sites;
       if (sites.count == 1) return near;

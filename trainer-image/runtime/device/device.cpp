@@ -1,5 +1,7 @@
 #include "deepscale/device/device.h"
 
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <unistd.h>
@@ -7,7 +9,6 @@
 #include <atomic>
 
 #ifdef DEEPSCALE_CUDA
-#include <ATen/Context.h>
 #include <ATen/cuda/CUDAContext.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -17,7 +18,9 @@
 #include "core/format.h"
 #include "core/recovery/rank_protocol.h"
 #include "core/text.h"
+#include "core/training/random.h"
 #include "deepscale/device/page_pool.h"
+#include "deepscale/device/repeatable.h"
 
 namespace deepscale {
 namespace {
@@ -100,11 +103,32 @@ c10::Device open_device(const RankEnvironment& place) {
                   count_of(place.ranks_on_machine(), "rank"), gpu_count(), kDeviceVariable));
   }
   const c10::Device device(c10::kCUDA, static_cast<c10::DeviceIndex>(place.index_on_machine()));
+  configure_gpu_libraries();
 #ifdef DEEPSCALE_CUDA
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(device.index());
 #endif
   return device;
+}
+
+int compute_capability([[maybe_unused]] c10::Device device) {
+#ifdef DEEPSCALE_CUDA
+  if (device.is_cuda()) return at::cuda::getDeviceProperties(device.index())->major;
+#endif
+  return 0;
+}
+
+at::Tensor send_to(c10::Device device, const at::Tensor& tensor) {
+  if (device.is_cpu() || !tensor.is_cpu()) return tensor.to(device);
+  // LibTorch keeps the pinned copy until the GPU has read it.
+  const at::Tensor pinned = at::empty(tensor.sizes(), tensor.options().pinned_memory(true)).copy_(tensor);
+  return pinned.to(device, /*non_blocking=*/true);
+}
+
+void seed_generator(c10::Device device, uint64_t stream, uint64_t position) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(random_bits(stream, position));
 }
 
 MemoryUse memory_use([[maybe_unused]] c10::Device device) {

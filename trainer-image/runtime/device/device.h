@@ -1,6 +1,6 @@
 #pragma once
 
-#include <c10/core/Device.h>
+#include <ATen/core/Tensor.h>
 
 #include <cstdint>
 #include <string>
@@ -13,6 +13,20 @@ namespace deepscale {
 /// Selects this rank's GPU where LibTorch has CUDA and a GPU is present, else the CPU, and starts counting
 /// its tensor memory. DEEPSCALE_DEVICE=cpu or cuda insists on one. Throws InputError if GPUs are too few.
 c10::Device open_device(const RankEnvironment& place);
+
+/// A GPU's major version: 8 for Ampere and Ada, 9 for Hopper, 10 and 12 for Blackwell. 0 for a CPU.
+int compute_capability(c10::Device device);
+
+/// The data centre's GPUs of those two generations, for which cuDNN and LibTorch have the most kernels.
+inline bool is_hopper_or_blackwell(c10::Device device) {
+  return compute_capability(device) == 9 || compute_capability(device) == 10;
+}
+
+/// As tensor.to(device), but the host does not wait for a GPU to get that far.
+at::Tensor send_to(c10::Device device, const at::Tensor& tensor);
+
+/// Makes the device's default generator repeat what it drew after the last call with these arguments.
+void seed_generator(c10::Device device, uint64_t stream, uint64_t position);
 
 struct MemoryUse {
   int64_t held = 0;

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "deepscale/operations/choice.h"
 
 namespace deepscale {
 namespace {
@@ -39,6 +40,7 @@ Mesh::Mesh(std::shared_ptr<World> joined, const Layout& wanted)
   same_expert = spread == 1 ? data : form({t, d % spread, s}, d / spread, layout.data / spread);
   downstream = form({t, d, 0}, s, layout.pipeline);
   upstream = form({t, d, 0}, s, layout.pipeline);
+  pipeline_on_host = world->form_group_on_host(rank_at(layout, {t, d, 0}), s, layout.pipeline);
   ends = form({t, d, 0}, is_first_stage() ? 0 : 1, is_first_stage() != is_last_stage() ? 2 : 1);
 }
 

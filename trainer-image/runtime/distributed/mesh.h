@@ -29,6 +29,7 @@ struct Mesh {
   /// The pipeline, once for each direction, so that neither can hold up the other.
   Group downstream;
   Group upstream;
+  Group pipeline_on_host;
   Group ends;  ///< Its first and last stage.
 };
 

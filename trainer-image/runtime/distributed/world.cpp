@@ -7,6 +7,7 @@
 #include "core/recovery/rank_protocol.h"
 #include "deepscale/device/device.h"
 #include "deepscale/distributed/backends.h"
+#include "deepscale/operations/choice.h"
 
 namespace deepscale {
 namespace {
@@ -40,6 +41,10 @@ World::World(const RankEnvironment& place, torch::Device device)
 }
 
 Group World::form_group(int color, int rank, int size) { return form(color, rank, size, device_, waits_); }
+
+Group World::form_group_on_host(int color, int rank, int size) {
+  return form(color, rank, size, torch::kCPU, waits_);
+}
 
 Group World::form_host_group() { return form(0, rank(), size(), torch::kCPU, nullptr); }
 

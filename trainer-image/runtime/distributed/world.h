@@ -24,12 +24,14 @@ class World {
   torch::Device device() const { return device_; }
   const Operations& operations() const { return operations_; }
 
-  /// Of the groups from `form_group`.
+  /// Of the groups from `form_group` and `form_group_on_host`.
   WaitMeter& waits() const { return *waits_; }
 
   /// Every rank calls these in the same order. Those that give the same `color` form a group for tensors on
   /// their devices: with NCCL on GPUs, which uses streams of its own, else with Gloo.
   Group form_group(int color, int rank, int size);
+  /// The same for tensors on the host.
+  Group form_group_on_host(int color, int rank, int size);
   /// All ranks, for tensors on the host.
   Group form_host_group();
 

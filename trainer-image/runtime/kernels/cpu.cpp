@@ -12,16 +12,20 @@ namespace {
 struct VectorLanes {
   static constexpr int kPartials = 32;
 
-  void each(int count, const auto& call) const {
+  void each(int count, const auto& call, auto*... arrays) const {
 #pragma omp simd
-    for (int i = 0; i < count; ++i) call(i);
+    for (int i = 0; i < count; ++i) call(i, arrays[i]...);
   }
 
-  float reduce(int count, float start, const auto& join, const auto& term) const {
+  void each_part(int parts, int, const auto& call) const {
+    for (int part = 0; part < parts; ++part) call(part, *this);
+  }
+
+  float reduce(int count, float start, const auto& join, const auto& term, auto*... arrays) const {
     std::array<float, kPartials> partials;
     partials.fill(start);
     const auto add = [&](int first, int terms) {
-      each(terms, [&](int i) { partials[i] = join(partials[i], term(first + i)); });
+      each(terms, [&](int i) { partials[i] = join(partials[i], term(first + i, arrays[first + i]...)); });
     };
     int done = 0;
     for (; done + kPartials <= count; done += kPartials) add(done, kPartials);
@@ -32,12 +36,12 @@ struct VectorLanes {
     return partials[0];
   }
 
-  float sum(int count, const auto& term) const {
-    return reduce(count, 0, [](float a, float b) { return a + b; }, term);
+  float sum(int count, const auto& term, auto*... arrays) const {
+    return reduce(count, 0, [](float a, float b) { return a + b; }, term, arrays...);
   }
 
-  float maximum(int count, const auto& term) const {
-    return reduce(count, -INFINITY, [](float a, float b) { return a > b ? a : b; }, term);
+  float maximum(int count, const auto& term, auto*... arrays) const {
+    return reduce(count, -INFINITY, [](float a, float b) { return a > b ? a : b; }, term, arrays...);
   }
 };
 

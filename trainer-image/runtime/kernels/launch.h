@@ -6,15 +6,22 @@
 
 #include <variant>
 
-#include "deepscale/kernels/arithmetic.h"
+#include "deepscale/kernels/activation.h"
+#include "deepscale/kernels/embedding.h"
+#include "deepscale/kernels/loss.h"
+#include "deepscale/kernels/norm.h"
+#include "deepscale/kernels/optimizer.h"
+#include "deepscale/kernels/rotary.h"
+#include "deepscale/kernels/softmax.h"
 
 namespace deepscale::kernels {
 
 template <template <typename> class... Typed>
 using InEveryType = std::variant<Typed<float>..., Typed<c10::BFloat16>..., Typed<c10::Half>..., Weigh,
-                                 WeighBack, SumSquares, AdamStep>;
+                                 WeighBack, AddCarried, SumSquares>;
 
-using Kernel = InEveryType<Normalize, NormalizeBack, Rotate, Gate, GateBack, Score, ScoreBack>;
+using Kernel = InEveryType<Normalize, NormalizeBack, Rotate, Activate, ActivateBack, Drop, Score, ScoreBack,
+                           AddLookups, AdamStep>;
 
 /// Runs it on LibTorch's threads, with the vector instructions that LibTorch has chosen for this CPU.
 void launch_on_cpu(const Kernel& kernel, int64_t rows);

@@ -15,13 +15,21 @@ struct Parameter {
   /// Which ranks of a pipeline stage hold the same values.
   enum class Copies { kAll, kDataParallel, kSameExpert };
 
-  std::string name;
+  struct Part {
+    std::string name;
+    Shape whole;  ///< The shape of the tensor called `name`,
+    Box box;      ///< and the part of that which this is.
+  };
+
   /// What the block computes with. The optimizer points it at memory of its own, and takes over any values
   /// that it had on the first of its copies.
   torch::Tensor tensor;
-  Shape whole;  ///< The shape of the tensor called `name`,
-  Box box;      ///< and the part of that which this is.
+  /// What checkpoints call it. Several are stacked along the first dimension, so that one product serves all.
+  std::vector<Part> parts;
   Copies copies = Copies::kAll;
+
+  Shape shape() const;
+  int64_t elements() const { return element_count(shape()); }
 };
 
 /// What a block may know of the micro-batch that passes through it.
@@ -64,8 +72,5 @@ Block make_block(ModulePointer module, const std::string& name = "") {
         return module->forward(input);
       });
 }
-
-/// Makes the device's default generator repeat what it drew after the last call with these arguments.
-void seed_generator(torch::Device device, uint64_t stream, uint64_t position);
 
 }  // namespace deepscale

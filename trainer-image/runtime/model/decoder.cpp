@@ -1,5 +1,6 @@
 #include "deepscale/model/decoder.h"
 
+#include "deepscale/device/device.h"
 #include "deepscale/model/layers.h"
 #include "deepscale/parallel/collectives.h"
 
@@ -19,7 +20,7 @@ Block make_embedding(const Parts& parts) {
   const torch::Tensor positions = config.names.positions.empty()
                                       ? torch::Tensor()
                                       : parts.sharding.parameter(config.names.positions + ".weight");
-  const Dropout dropout(config.dropout.embedding, config.names.embedding);
+  const Dropout dropout(parts, config.dropout.embedding, config.names.embedding);
   return parts.sharding.block([=, padding = config.padding_token, offset = config.position_offset](
                                   const torch::Tensor& tokens, Pass& pass) {
     torch::Tensor hidden = project(vocabulary.embed(tokens, padding));
@@ -27,7 +28,7 @@ Block make_embedding(const Parts& parts) {
       hidden =
           hidden + own_positions(positions.narrow(0, offset, pass.length).unsqueeze(0), vocabulary.group);
     }
-    return dropout(hidden, pass, vocabulary.group);
+    return dropout(hidden, pass);
   });
 }
 
@@ -36,19 +37,18 @@ Layer make_feed_forward(const Parts& parts, int64_t layer) {
   const TensorNames& names = parts.config.names;
   const Mlp mlp = make_mlp(parts, layer_name(parts.config, layer), names.gate, names.up, names.down);
   return [mlp, group = parts.tensor_group()](const torch::Tensor& input, Pass& pass) {
-    return mlp.down.finish(mlp.term(gather_positions(input, group, pass.length)));
+    return mlp(gather_positions(input, group, pass.length));
   };
 }
 
 /// One of a layer's two additions to the residual stream.
 struct Branch {
-  Function norm;
+  Norm norm;
   Layer compute;
   Dropout dropout;
-  Group group;
 
   torch::Tensor operator()(const torch::Tensor& input, Pass& pass) const {
-    return dropout(compute(input, pass), pass, group);
+    return dropout(compute(input, pass), pass);
   }
 };
 
@@ -56,20 +56,21 @@ Block make_layer(const Parts& parts, int64_t layer) {
   const ModelConfig& config = parts.config;
   const auto branch = [&](const std::string& norm, const auto& make) {
     const std::string name = layer_name(config, layer) + norm;
-    return Branch{make_norm(parts, name, config.norm_eps),
-                  make(parts, layer),
-                  {config.dropout.residual, name},
-                  parts.tensor_group()};
+    return Branch{Norm(parts, name, config.norm_eps), make(parts, layer),
+                  Dropout(parts, config.dropout.residual, name)};
   };
   const Branch attention = branch(config.names.attention_norm, make_attention);
   const Branch mlp = branch(config.names.mlp_norm, make_feed_forward);
   return parts.sharding.block([=, residual = config.residual](const torch::Tensor& input, Pass& pass) {
     if (residual == ModelConfig::Residual::kPostNorm) {
-      const torch::Tensor attended = attention.norm(input + attention(input, pass));
-      return mlp.norm(attended + mlp(attended, pass));
+      const torch::Tensor attended = attention.norm.of_stream(input, attention(input, pass)).output;
+      return mlp.norm.of_stream(attended, mlp(attended, pass)).output;
     }
-    const torch::Tensor attended = input + attention(attention.norm(input), pass);
-    return attended + mlp(mlp.norm(residual == ModelConfig::Residual::kParallel ? input : attended), pass);
+    const Normed first = attention.norm.of_stream(input);
+    const torch::Tensor attended = attention(first.output, pass);
+    const bool is_parallel = residual == ModelConfig::Residual::kParallel;
+    const Normed second = mlp.norm.of_stream(first.stream, is_parallel ? torch::Tensor() : attended);
+    return (is_parallel ? second.stream + attended : second.stream) + mlp(second.output, pass);
   });
 }
 
@@ -77,19 +78,19 @@ Block make_layer(const Parts& parts, int64_t layer) {
 
 Decoder make_decoder(const ModelConfig& config, ModelSharding& sharding) {
   const TensorNames& names = config.names;
-  const Parts parts{config, sharding, Rotary(config.rope, sharding.mesh().operations)};
+  const Parts parts{config, sharding, Rotary(config.rope)};
   std::vector<Block> blocks = {make_embedding(parts)};
   for (int64_t layer = 0; layer < config.layers; ++layer) blocks.push_back(make_layer(parts, layer));
 
   const Function norm =
-      names.final_norm.empty() ? unchanged : make_norm(parts, names.final_norm, config.norm_eps);
+      names.final_norm.empty() ? Function(unchanged) : Norm(parts, names.final_norm, config.norm_eps);
   const Function project = optional_linear(parts, names.project_out);
   const Vocabulary head = sharding.vocabulary(config.tied_embeddings ? names.embedding : names.head);
   blocks.push_back(
       sharding.block([=, loss = parts.operations().head_loss](const torch::Tensor& input, Pass& pass) {
         const torch::Tensor hidden = gather_positions(project(norm(input)), head.group, pass.length);
         if (!pass.targets.defined()) return head.logits(hidden);
-        return loss(head, hidden, pass.targets.to(hidden.device()), pass.loss_gradient);
+        return loss(head, hidden, send_to(hidden.device(), pass.targets), pass.loss_gradient);
       }));
   blocks.front().is_light = blocks.back().is_light = true;
   return {std::move(blocks), head};

@@ -1,74 +1,46 @@
 #include "deepscale/model/layers.h"
 
 #include "core/training/random.h"
-#include "deepscale/parallel/collectives.h"
 
 namespace deepscale {
-namespace {
 
-torch::Tensor activate(const torch::Tensor& input, Activation activation) {
-  if (activation == Activation::kSilu) return torch::silu(input);
-  if (activation == Activation::kRelu) return torch::relu(input);
-  return torch::gelu(input, activation == Activation::kGelu ? "none" : "tanh");
+Dropout::Dropout(const Parts& parts, double rate, const std::string& place)
+    : rate_(rate),
+      place_(random_stream(0, place)),
+      tensor_rank_(parts.tensor_group().rank()),
+      drop_(parts.operations().dropout) {}
+
+DropoutMask Dropout::mask(const Pass& pass, int64_t own) const {
+  if (!pass.is_training) return {};
+  return {rate_,
+          static_cast<uint32_t>(random_bits(pass.random_stream, place_)),
+          {pass.first_sample, tensor_rank_ * own}};
 }
 
-}  // namespace
-
-Dropout::Dropout(double rate, const std::string& place) : rate_(rate), place_(random_stream(0, place)) {}
-
-torch::Tensor Dropout::draw_kept(const Pass& pass, int64_t sample, int64_t head, torch::IntArrayRef shape,
-                                 torch::Device device) const {
-  seed_generator(device, random_bits(random_bits(pass.random_stream, place_), pass.first_sample + sample),
-                 head);
-  return torch::rand(shape, device) >= rate_;
+torch::Tensor Dropout::operator()(const torch::Tensor& hidden, const Pass& pass) const {
+  const DropoutMask own = mask(pass, hidden.size(1));
+  return own.rate > 0 ? drop_(hidden, own) : hidden;
 }
 
-torch::Tensor Dropout::operator()(const torch::Tensor& hidden, const Pass& pass,
-                                  const Group& tensor_group) const {
-  if (!acts_in(pass)) return hidden;
-  std::vector<torch::Tensor> kept(hidden.size(0));
-  for (int64_t sample = 0; sample < hidden.size(0); ++sample) {
-    kept[sample] = draw_kept(pass, sample, 0, {pass.length, hidden.size(2)}, hidden.device());
-  }
-  return hidden * own_positions(torch::stack(kept), tensor_group) / (1 - rate_);
-}
+Norm::Norm(const Parts& parts, const std::string& name, double eps)
+    : weights_{parts.sharding.parameter(name + ".weight"),
+               parts.config.rms_norm ? torch::Tensor() : parts.sharding.parameter(name + ".bias")},
+      eps_(eps),
+      norm_(parts.operations().norm) {}
 
-torch::Tensor Dropout::on_attention(const torch::Tensor& weights, const Pass& pass,
-                                    int64_t first_head) const {
-  const torch::Tensor kept = torch::empty(weights.sizes(), weights.options().dtype(torch::kBool));
-  for (int64_t sample = 0; sample < weights.size(0); ++sample) {
-    for (int64_t head = 0; head < weights.size(1); ++head) {
-      kept[sample][head] =
-          draw_kept(pass, sample, first_head + head, weights.sizes().slice(2), weights.device());
-    }
-  }
-  return weights * kept / (1 - rate_);
-}
-
-Function make_norm(const Parts& parts, const std::string& name, double eps) {
-  const torch::Tensor weight = parts.sharding.parameter(name + ".weight");
-  // Both kernels work in fp32 inside, whatever the type.
-  if (parts.config.rms_norm) {
-    return [=, norm = parts.operations().rms_norm](const torch::Tensor& input) {
-      return norm(input, weight, eps);
-    };
-  }
-  const torch::Tensor bias = parts.sharding.parameter(name + ".bias");
-  return
-      [=](const torch::Tensor& input) { return torch::layer_norm(input, weight.sizes(), weight, bias, eps); };
-}
-
-torch::Tensor Mlp::term(const torch::Tensor& input) const {
-  if (gate && activation == Activation::kSilu && !down.transposed)
-    return operations.gated_linear((*gate)(input), up(input), down.weight);
-  const torch::Tensor active = activate(gate ? (*gate)(input) : up(input), activation);
-  return down.term(gate ? active * up(input) : active);
+torch::Tensor Mlp::operator()(const torch::Tensor& input, const torch::Tensor& other_term) const {
+  const bool is_whole = down.summed_over.size() == 1;  // then the product adds the bias
+  torch::Tensor term = down.operations.activated_linear(
+      inner(input), activation, {down.weight, is_whole ? down.bias : torch::Tensor(), down.transposed});
+  if (other_term.defined()) term = term + other_term;
+  return is_whole ? term : down.finish(term);
 }
 
 Mlp make_mlp(const Parts& parts, const std::string& prefix, const std::string& gate, const std::string& up,
              const std::string& down) {
-  return {gate.empty() ? std::nullopt : std::optional(parts.linear(prefix + gate)), parts.linear(prefix + up),
-          parts.linear(prefix + down), parts.config.activation, parts.operations()};
+  return {
+      gate.empty() ? parts.linear(prefix + up) : parts.sharding.stacked_linear({prefix + gate, prefix + up}),
+      parts.linear(prefix + down), parts.config.activation};
 }
 
 }  // namespace deepscale

@@ -28,33 +28,44 @@ struct Parts {
 /// Masks that depend on the seed, the step, the sample and the place in the model alone.
 class Dropout {
  public:
-  Dropout(double rate, const std::string& place);
+  Dropout(const Parts& parts, double rate, const std::string& place);
 
-  bool acts_in(const Pass& pass) const { return rate_ > 0 && pass.is_training; }
+  torch::Tensor operator()(const torch::Tensor& hidden, const Pass& pass) const;
 
-  torch::Tensor operator()(const torch::Tensor& hidden, const Pass& pass, const Group& tensor_group) const;
-  /// For [batch, this rank's heads, queries, keys].
-  torch::Tensor on_attention(const torch::Tensor& weights, const Pass& pass, int64_t first_head) const;
+  /// For a tensor of whose positions or heads each rank of the tensor group has `own`.
+  DropoutMask mask(const Pass& pass, int64_t own) const;
 
  private:
-  torch::Tensor draw_kept(const Pass& pass, int64_t sample, int64_t head, torch::IntArrayRef shape,
-                          torch::Device device) const;
-
   double rate_;
   uint64_t place_;
+  int tensor_rank_;
+  decltype(Operations::dropout) drop_;
 };
 
-Function make_norm(const Parts& parts, const std::string& name, double eps);
+class Norm {
+ public:
+  Norm(const Parts& parts, const std::string& name, double eps);
 
-/// It takes all positions. `term` leaves the sum over the tensor group, and the last bias, to `down.finish`.
+  torch::Tensor operator()(const torch::Tensor& input) const { return of_stream(input).output; }
+
+  /// For the residual stream, to which `addend` is added first if it is defined.
+  Normed of_stream(const torch::Tensor& stream, const torch::Tensor& addend = {}) const {
+    return norm_(stream, addend, weights_, eps_);
+  }
+
+ private:
+  Weights weights_;
+  double eps_;
+  decltype(Operations::norm) norm_;
+};
+
 struct Mlp {
-  std::optional<Linear> gate;
-  Linear up;
+  Linear inner;  ///< The gate, if there is one, and the projection up.
   Linear down;
   Activation activation;
-  Operations operations;
 
-  torch::Tensor term(const torch::Tensor& input) const;
+  /// It takes all positions. `other_term`, if defined, joins its own before the sum over the tensor group.
+  torch::Tensor operator()(const torch::Tensor& input, const torch::Tensor& other_term = {}) const;
 };
 
 /// `gate` may be empty.

@@ -2,18 +2,15 @@
 
 namespace deepscale {
 
-torch::Tensor Rotary::operator()(const torch::Tensor& input) const {
-  auto& [config, cosines, sines] = *table_;
-  if (config.frequencies.empty()) return input;
-  if (!cosines.defined() || cosines.size(0) != input.size(2)) {
-    const torch::Tensor angles = torch::outer(torch::arange(input.size(2), torch::kDouble),
-                                              torch::tensor(config.frequencies, torch::kDouble));
-    cosines = (angles.cos() * config.amplitude).to(input.device(), torch::kFloat);
-    sines = (angles.sin() * config.amplitude).to(input.device(), torch::kFloat);
+const Angles& Rotary::angles_for(const torch::Tensor& input) const {
+  auto& [config, angles] = *table_;
+  if (!angles.cosines.defined() || angles.cosines.size(0) != input.size(1)) {
+    const torch::Tensor turns = torch::outer(torch::arange(input.size(1), torch::kDouble),
+                                             torch::tensor(config.frequencies, torch::kDouble));
+    angles = {(turns.cos() * config.amplitude).to(input.device(), torch::kFloat),
+              (turns.sin() * config.amplitude).to(input.device(), torch::kFloat), config.adjacent_pairs};
   }
-  // Adjacent pairs come out in halves too. Queries and keys are reordered alike, so their products are
-  // unchanged.
-  return rotate_(input, cosines, sines, config.adjacent_pairs);
+  return angles;
 }
 
 }  // namespace deepscale

@@ -1,32 +1,30 @@
 #pragma once
 
-#include <torch/types.h>
-
 #include <memory>
 
 #include "core/model/rope.h"
-#include "deepscale/operations/operations.h"
+#include "deepscale/operations/heads.h"
 
 namespace deepscale {
 
-/// Turns the first channels of [batch, heads, positions, channels] by their position, and leaves the rest.
-/// Copies share one table of angles.
+/// The angles of a rotary embedding. Copies share one table.
 class Rotary {
  public:
-  explicit Rotary(const RopeConfig& config, const Operations& operations = plain_operations())
-      : table_(std::make_shared<Table>(config)), rotate_(operations.rotate) {}
+  explicit Rotary(const RopeConfig& config) : table_(std::make_shared<Table>(config)) {}
 
-  torch::Tensor operator()(const torch::Tensor& input) const;
+  bool turns_any() const { return !table_->config.frequencies.empty(); }
+
+  /// For all positions of `input` [batch, positions, channels], on its device. Adjacent pairs come out of a
+  /// rotation in halves too. Queries and keys are reordered alike, so their products are unchanged.
+  const Angles& angles_for(const torch::Tensor& input) const;
 
  private:
   struct Table {
     RopeConfig config;
-    torch::Tensor cosines;  // made for the first input, and again if one is of another length
-    torch::Tensor sines;
+    Angles angles;  // made for the first input, and again if one is of another length
   };
 
   std::shared_ptr<Table> table_;
-  decltype(Operations::rotate) rotate_;
 };
 
 }  // namespace deepscale

@@ -13,22 +13,27 @@ using torch::Tensor;
 using Context = torch::autograd::AutogradContext;
 using Gradients = torch::autograd::variable_list;
 
-Tensor rms_norm(const Tensor& input, const Tensor& weight, double eps);
-Tensor rotate(const Tensor& input, const Tensor& cosines, const Tensor& sines, bool adjacent);
-Tensor gated_linear(const Tensor& gate, const Tensor& up, const Tensor& weight);
-Tensor causal_attention(const Tensor& queries, const Tensor& keys, const Tensor& values, double scale);
+Tensor linear(const Tensor& input, const Weights& weights);
+Tensor embedding(const Tensor& weight, const Tensor& rows, int64_t padding_row);
+Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, double eps);
+Tensor dropout(const Tensor& input, const DropoutMask& mask);
+Tensor rotate(const Tensor& input, const Angles& angles);
+Heads rotate_heads(const Tensor& joined, const HeadLayout& layout, const Angles& angles);
+Tensor activated_linear(const Tensor& inner, Activation activation, const Weights& weights);
+Tensor experts(const Tensor& rows, const Tensor& ends, const ExpertWeights& weights);
+Tensor attention(const Heads& heads, const AttentionSpec& spec);
 Tensor head_loss(const Vocabulary& head, const Tensor& hidden, const Tensor& targets, double result_gradient);
 Tensor squared_norm(const Tensor& values);
-void adamw(const AdamState& state, const Tensor& gradients, int64_t decayed, const OptimizerSpec& spec,
-           const Update& update);
+void adamw(const AdamState& state, const Tensor& gradients, const Tensor& rounded, int64_t decayed,
+           const OptimizerSpec& spec, const Update& update);
 
-/// Converts to a pointer to the tensor's first element, after checking the type.
+/// Converts to a pointer to the tensor's first element, after checking the type; to null if it is undefined.
 struct Elements {
   const Tensor& tensor;
 
   template <typename T>
   operator T*() const {
-    return tensor.data_ptr<std::remove_const_t<T>>();
+    return tensor.defined() ? tensor.data_ptr<std::remove_const_t<T>>() : nullptr;
   }
 };
 
@@ -48,6 +53,18 @@ void launch_like(const Tensor& like, int64_t rows, const auto&... members) {
          : type == torch::kHalf   ? kernels::Kernel(Typed<c10::Half>(members...))
                                   : kernels::Kernel(Typed<float>(members...)),
          rows, like.device());
+}
+
+/// An autograd Function takes a tensor that may be undefined in this form.
+inline std::optional<Tensor> if_defined(const Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+/// [batch, heads, positions, channels] with the heads of a position side by side, as a linear layer makes and
+/// takes them.
+inline Tensor empty_heads(const Tensor& like, int64_t channels) {
+  return torch::empty_permuted({like.size(0), like.size(1), like.size(2), channels}, {0, 2, 1, 3},
+                               like.options());
 }
 
 }  // namespace deepscale::fused

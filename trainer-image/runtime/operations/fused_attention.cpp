@@ -1,133 +1,155 @@
-// Causal attention for CPUs, where ATen's computes much of the masked half and runs at under half the rate of
-// a matrix product. A block of queries meets just the keys that it sees, so its scores stay in the cache.
+// Chooses a kernel for attention. A GPU's libraries have one for each size, which they may first have to
+// compile. So those are not tried at start-up on small heads, but at first use, on heads like the model's
+// own.
 
-#include <ATen/Parallel.h>
+#include <torch/csrc/autograd/autograd.h>
 
-#include <numeric>
+#include <iostream>
+#include <map>
+#include <mutex>
 
+#include "core/format.h"
+#include "core/text.h"
+#include "deepscale/device/repeatable.h"
+#include "deepscale/operations/attention_kernels.h"
 #include "deepscale/operations/fused.h"
+#include "deepscale/operations/trial.h"
 
 namespace deepscale::fused {
 namespace {
 
-constexpr int64_t kQueryPositions = 64;
-
-/// The queries of one sample, from `begin` to `end`, of all heads that share one head of keys.
-struct QueryBlock {
-  int64_t sample, key_head, sharing, begin, end;
-  int64_t share;  // blocks of one share are never worked on at the same time
-
-  /// Its part of a tensor that is laid out like the queries, as [positions, sharing, channels].
-  Tensor of(const Tensor& all) const {
-    return all.as_strided({end - begin, sharing, all.size(3)}, {all.stride(2), all.stride(1), all.stride(3)},
-                          all.storage_offset() + sample * all.stride(0) + key_head * sharing * all.stride(1) +
-                              begin * all.stride(2));
-  }
-  Tensor rows_of(const Tensor& all) const { return of(all).flatten(0, 1); }
-  void store(const Tensor& rows, const Tensor& all) const {
-    of(all).copy_(rows.view({end - begin, sharing, -1}));
-  }
-
-  /// The part of a tensor like the keys that it sees.
-  Tensor seen(const Tensor& all) const {
-    return all.as_strided({end, all.size(3)}, {all.stride(2), all.stride(3)},
-                          all.storage_offset() + sample * all.stride(0) + key_head * all.stride(1));
-  }
-
-  kernels::CausalScores scores(const Tensor& products, double scale) const {
-    return {Elements{products}, int(end), int(begin), int(sharing), float(scale)};
-  }
-};
-
-/// Into how many shares each head's blocks are dealt, so that all threads have as much to do.
-int64_t shares_for(const Tensor& keys) {
-  const int64_t threads = at::get_num_threads();
-  const int64_t heads = keys.size(0) * keys.size(1);
-  return heads >= 8 * threads ? 1 : std::min<int64_t>(threads / std::gcd(threads, heads), 8);
+/// The gradients of the queries, the keys and the values, and then the output.
+Results both_passes(const Attention& attention, const Heads& heads, const AttentionSpec& spec,
+                    const Tensor& output_gradient) {
+  Results inputs = {heads.queries, heads.keys, heads.values};
+  for (Tensor& input : inputs) input = input.detach().requires_grad_();
+  const Tensor output = attention({inputs[0], inputs[1], inputs[2]}, spec);
+  Results results = torch::autograd::grad({output}, inputs, {output_gradient});
+  results.push_back(output.detach());
+  return results;
 }
 
-void for_each_query_block(const Tensor& queries, const Tensor& keys, int64_t shares,
-                          const std::function<void(const QueryBlock&)>& work) {
-  const int64_t key_heads = keys.size(1);
-  const int64_t length = keys.size(2);
-  at::parallel_for(0, keys.size(0) * key_heads * shares, 1, [&](int64_t first, int64_t last) {
-    const at::AutoDispatchBelowADInplaceOrView no_autograd;  // each thread has a mode of its own
-    for (int64_t task = first; task < last; ++task) {
-      for (int64_t begin = 0; begin < length; begin += kQueryPositions) {
-        // Later blocks cost more, so they are dealt there and back.
-        const int64_t turn = begin / kQueryPositions % (2 * shares);
-        if (std::min(turn, 2 * shares - 1 - turn) != task % shares) continue;
-        work({task / shares / key_heads, task / shares % key_heads, queries.size(1) / key_heads, begin,
-              std::min(begin + kQueryPositions, length), task % shares});
-      }
-    }
-  });
+/// A kernel's own mask cannot be known. It must disturb the output as much as its rate says, and since the
+/// output is linear in the values, their gradient shows whether the backward pass had the same mask.
+std::optional<std::string> fault_in_dropout(const Results& found, const Tensor& undisturbed,
+                                            const Tensor& values, const Tensor& output_gradient, double rate,
+                                            torch::ScalarType type) {
+  const auto squares = [](const Tensor& heads) { return heads.square().sum(3); };
+  const double noise = (squares(found[3] - undisturbed) / squares(undisturbed)).mean().item<double>();
+  if (const double ratio = noise / (rate / (1 - rate)); !(ratio > 1 / 3.0 && ratio < 3))
+    return "its dropout has another rate";
+  const auto by_channel = [](const Tensor& a, const Tensor& b) { return (a * b).sum({0, 1, 2}); };
+  if (differs({by_channel(found[2], values)}, {by_channel(found[3], output_gradient)}, type))
+    return "its two passes drop different weights";
+  return std::nullopt;
 }
 
-/// [batch, heads, positions, channels], with the heads of a position side by side.
-Tensor empty_heads(const Tensor& like, int64_t channels) {
-  return torch::empty_permuted({like.size(0), like.size(1), like.size(2), channels}, {0, 2, 1, 3},
-                               like.options());
+/// Heads do not affect each other, so the first and the last are held against the blockwise form, which the
+/// start-up check has held against the plain one. That itself would need the matrix of all scores.
+std::optional<std::string> fault_of(const Attention& attention, const Heads& like, AttentionSpec spec) {
+  const torch::AutoGradMode mode(true);
+  const RepeatableAlgorithms repeatable(like.keys.device());
+  const at::Generator generator = trial_generator(like.keys.device());
+  const auto random = [&](const Tensor& each) {
+    return torch::empty_strided(each.sizes(), each.strides(), each.options()).normal_(0, 1, generator);
+  };
+  const Heads heads{random(like.queries), random(like.keys), random(like.values)};
+  const Tensor gradient = empty_heads(heads.queries, heads.values.size(3)).normal_(0, 1, generator);
+  spec = {1 / std::sqrt(double(like.keys.size(3))), spec.window, {spec.dropout.rate}};
+  const Results all = both_passes(attention, heads, spec, gradient);
+  if (!are_same_bits(all, both_passes(attention, heads, spec, gradient))) return kDoesNotRepeat;
+
+  for (const bool is_last : {false, true}) {
+    const auto corner = [&](const Tensor& each) {
+      const int64_t sharing = each.size(1) / heads.keys.size(1);
+      return each.narrow(0, is_last ? -1 : 0, 1).narrow(1, is_last ? -sharing : 0, sharing).to(torch::kFloat);
+    };
+    const Heads own{corner(heads.queries), corner(heads.keys), corner(heads.values)};
+    const Results wanted = both_passes(blockwise_attention, own, {spec.scale, spec.window}, corner(gradient));
+    Results found;
+    std::ranges::transform(all, std::back_inserter(found), corner);
+    const auto type = like.keys.scalar_type();
+    if (spec.dropout.rate == 0) {
+      if (differs(found, wanted, type)) return kDiffers;
+    } else if (auto fault = fault_in_dropout(found, wanted[3], own.values, corner(gradient),
+                                             spec.dropout.rate, type)) {
+      return fault;
+    }
+  }
+  return std::nullopt;
 }
 
-struct CausalAttention : torch::autograd::Function<CausalAttention> {
-  static Tensor forward(Context* context, const Tensor& queries, const Tensor& keys, const Tensor& values,
-                        double scale) {
-    Tensor output = empty_heads(queries, values.size(3));
-    const Tensor log_sums = empty_heads(queries, 1);
-    for_each_query_block(queries, keys, shares_for(keys), [&](const QueryBlock& block) {
-      const Tensor weights = block.rows_of(queries).mm(block.seen(keys).t());
-      const Tensor sums = torch::empty({weights.size(0)}, weights.options());
-      kernels::launch_on_cpu(kernels::Weigh{block.scores(weights, scale), Elements{sums}}, sums.numel());
-      block.store(sums, log_sums);
-      block.store(weights.mm(block.seen(values)), output);
-    });
-    context->save_for_backward({queries, keys, values, log_sums});
-    context->saved_data["scale"] = scale;
-    return output;
+/// The choices are kept for the life of the process, as LibTorch keeps its own plans.
+const Attention& attention_for(const Heads& heads, const AttentionSpec& spec) {
+  static std::mutex mutex;
+  static auto& chosen = *new std::map<std::pair<std::vector<int64_t>, double>, Attention>;  // outlives CUDA
+  std::vector<int64_t> key = {heads.keys.get_device(), int64_t(heads.keys.scalar_type()), spec.window};
+  for (const Tensor& each : {heads.queries, heads.keys, heads.values}) {
+    key.insert(key.end(), each.sizes().begin(), each.sizes().end());
+    key.insert(key.end(), each.strides().begin(), each.strides().end());
+    key.push_back(each.storage_offset());
   }
-
-  static Gradients backward(Context* context, const Gradients& given) {
-    const auto saved = context->get_saved_variables();
-    const Tensor& queries = saved[0];
-    const Tensor& keys = saved[1];
-    const Tensor& values = saved[2];
-    const double scale = context->saved_data["scale"].toDouble();
-    const int64_t shares = shares_for(keys);
-    const Tensor query_gradient = empty_heads(queries, queries.size(3));
-    std::vector<Tensor> key_terms;
-    std::vector<Tensor> value_terms;
-    for (int64_t share = 0; share < shares; ++share) {
-      key_terms.push_back(empty_heads(keys, keys.size(3)).zero_());
-      value_terms.push_back(empty_heads(values, values.size(3)).zero_());
-    }
-    for_each_query_block(queries, keys, shares, [&](const QueryBlock& block) {
-      const Tensor own_queries = block.rows_of(queries);
-      const Tensor output_gradient = block.rows_of(given[0]);
-      const Tensor weights = own_queries.mm(block.seen(keys).t());
-      const Tensor gradient = output_gradient.mm(block.seen(values).t());
-      const Tensor log_sums = block.of(saved[3]).contiguous();
-      kernels::launch_on_cpu(
-          kernels::WeighBack{block.scores(weights, scale), Elements{log_sums}, Elements{gradient}},
-          log_sums.numel());
-      block.seen(value_terms[block.share]).addmm_(weights.t(), output_gradient);
-      block.seen(key_terms[block.share]).addmm_(gradient.t(), own_queries);
-      block.store(gradient.mm(block.seen(keys)), query_gradient);
-    });
-    for (int64_t share = 1; share < shares; ++share) {
-      key_terms[0] += key_terms[share];
-      value_terms[0] += value_terms[share];
-    }
-    return {query_gradient, key_terms[0], value_terms[0], {}};
+  const std::scoped_lock lock(mutex);
+  Attention& attention = chosen[{key, spec.dropout.rate}];
+  if (attention) return attention;
+  const AttentionChoice choice = choose_attention(gpu_attention_kernels(), heads, spec);
+  for (const std::string& failure : choice.failed) {
+    std::cerr << formatted("warning: on {} attention through {} fails its check, so it runs through {}\n",
+                           heads.keys.device().str(), failure, choice.name);
   }
-};
+  if (!choice.unsupported.empty())
+    std::cerr << formatted("attention runs through {}, not {}\n", choice.name,
+                           join(choice.unsupported, " or "));
+  return attention = choice.attention;
+}
 
 }  // namespace
 
-Tensor causal_attention(const Tensor& queries, const Tensor& keys, const Tensor& values, double scale) {
-  if (queries.is_cpu() && queries.scalar_type() == torch::kFloat)
-    return CausalAttention::apply(queries, keys, values, scale);
-  return plain_operations().causal_attention(queries, keys, values, scale);  // on a GPU, FlashAttention
+std::span<const AttentionKernel> gpu_attention_kernels() {
+  static constexpr std::array kKernels = {
+#ifdef DEEPSCALE_CUDA
+      AttentionKernel{"cuDNN", plan_cudnn_attention},
+#endif
+      AttentionKernel{"FlashAttention", plan_flash_attention}};
+  return kKernels;
+}
+
+AttentionChoice choose_attention(std::span<const AttentionKernel> candidates, const Heads& heads,
+                                 const AttentionSpec& spec) {
+  AttentionChoice choice;
+  for (const auto& [name, plan] : candidates) {
+    const auto note = [&](std::vector<std::string>& list, const std::string& cause) {
+      list.push_back(formatted("{} ({})", name, cause));
+    };
+    try {
+      const Attention attention = plan(heads, spec);
+      if (const auto fault = fault_of(attention, heads, spec)) {
+        note(choice.failed, *fault);
+        continue;
+      }
+      choice.name = name;
+      choice.attention = attention;
+      break;
+    } catch (const c10::OutOfMemoryError&) {
+      throw;  // the choice decides the bits, so it must not depend on what memory happens to be free
+    } catch (const c10::NotImplementedError& error) {
+      note(choice.unsupported, error.what_without_backtrace());
+    } catch (const c10::Error& error) {
+      note(choice.failed, error.what_without_backtrace());
+    } catch (const std::exception& error) {
+      note(choice.failed, error.what());
+    }
+  }
+  return choice;
+}
+
+Tensor attention(const Heads& heads, const AttentionSpec& spec) {
+  if (heads.keys.scalar_type() == torch::kFloat) return blockwise_attention(heads, spec);
+  if (!heads.keys.is_cpu()) return attention_for(heads, spec)(heads, spec);
+  // ATen's kernel can use a CPU's instructions for 16 bits. For all else it makes a matrix of all positions.
+  const bool suits_aten =
+      spec.window == 0 && spec.dropout.rate == 0 && heads.keys.size(3) == heads.values.size(3);
+  return suits_aten ? plain_operations().attention(heads, spec) : blockwise_attention(heads, spec);
 }
 
 }  // namespace deepscale::fused

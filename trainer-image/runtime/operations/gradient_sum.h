@@ -1,6 +1,6 @@
 #pragma once
 
-// A weight's gradient is as large as the weight. These backward passes add it straight to the optimizer's
+// A weight's gradient is as large as the weight. The fused backward passes add it straight to the optimizer's
 // sum, where autograd would make it whole for the optimizer to add.
 
 #include <torch/types.h>
@@ -24,20 +24,15 @@ class GradientCollector {
   std::optional<unsigned> hook_;
 };
 
-/// Undefined if the parameter has no collector, or if a user's hook or the caller of autograd wants the
-/// gradient.
-torch::Tensor gradient_sum_of(const torch::Tensor& parameter);
+/// For a backward pass: calls `add` with an fp32 sum to add the parameter's gradient to. Returns what the
+/// pass must return for the parameter, which is nothing where that sum was its collector's.
+torch::Tensor add_to_sum(const torch::Tensor& parameter,
+                         const std::function<void(const torch::Tensor&)>& add);
+
+/// The same for a gradient that is already whole.
+torch::Tensor term_for(const torch::Tensor& parameter, const torch::Tensor& term);
 
 /// Adds a matrix product of any type to an fp32 sum.
-void add_product(const torch::Tensor& sum, const torch::Tensor& left, const torch::Tensor& right);
-
-/// For a backward pass whose gradient for `weight` is this product: what it must return for that, which is
-/// nothing where the product could go to the sum.
-torch::Tensor product_for(const torch::Tensor& weight, const torch::Tensor& left, const torch::Tensor& right);
-
-/// torch::linear and torch::embedding with such backward passes. A `transposed` weight is [inputs, outputs].
-torch::Tensor summing_linear(const torch::Tensor& input, const torch::Tensor& weight,
-                             const torch::Tensor& bias, bool transposed);
-torch::Tensor summing_embedding(const torch::Tensor& weight, const torch::Tensor& rows, int64_t padding_row);
+void add_product(torch::Tensor sum, const torch::Tensor& left, const torch::Tensor& right);
 
 }  // namespace deepscale

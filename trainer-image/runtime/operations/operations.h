@@ -1,10 +1,10 @@
 #pragma once
 
-// The operations that have a fused form. Each also has a plain one, from ATen, which defines its result.
+// The operations that have a fused form. Each also has a plain one, from ATen, which defines its result. On a
+// GPU both repeat their bits under RepeatableAlgorithms.
 
-#include <string>
-#include <vector>
-
+#include "core/model/activation.h"
+#include "deepscale/operations/heads.h"
 #include "deepscale/optimizer/adamw.h"
 
 namespace deepscale {
@@ -12,22 +12,60 @@ namespace deepscale {
 class Group;
 struct Vocabulary;
 
-/// One form of each. Those of the model take fp32, bf16 or fp16, and have a backward pass.
+/// Of a linear layer.
+struct Weights {
+  torch::Tensor weight;
+  torch::Tensor bias;       ///< May be undefined.
+  bool transposed = false;  ///< The weight is [inputs, outputs].
+};
+
+/// Of MLPs without biases. Each tensor is the experts' matrices, one below the other.
+struct ExpertWeights {
+  torch::Tensor inner;
+  torch::Tensor down;
+  Activation activation;
+};
+
+struct Normed {
+  torch::Tensor stream;  ///< What was normalized. A residual connection should go on from this.
+  torch::Tensor output;
+};
+
+/// One form of each. Those of the model take fp32, bf16 or fp16, and have a backward pass. The fused forms
+/// add a weight's gradient straight to its GradientCollector's sum.
 struct Operations {
   using Tensor = torch::Tensor;
 
-  /// Over the last dimension.
-  Tensor (*rms_norm)(const Tensor& input, const Tensor& weight, double eps);
+  Tensor (*linear)(const Tensor& input, const Weights& weights);
 
-  /// Turns the first pairs of channels of [batch, heads, positions, channels] by fp32 tables [positions,
-  /// pairs]. The pairs come out in halves, even if they went in `adjacent`.
-  Tensor (*rotate)(const Tensor& input, const Tensor& cosines, const Tensor& sines, bool adjacent);
+  /// The `padding_row` gets no gradient. It is -1 if there is none.
+  Tensor (*embedding)(const Tensor& weight, const Tensor& rows, int64_t padding_row);
 
-  /// linear(silu(gate) * up, weight)
-  Tensor (*gated_linear)(const Tensor& gate, const Tensor& up, const Tensor& weight);
+  /// LayerNorm of input + addend over the last dimension. Without a bias it is RMSNorm. The addend may be
+  /// undefined too.
+  Normed (*norm)(const Tensor& input, const Tensor& addend, const Weights& weights, double eps);
 
-  /// All are [batch, heads, positions, channels]. Several heads of queries may share one of keys and values.
-  Tensor (*causal_attention)(const Tensor& queries, const Tensor& keys, const Tensor& values, double scale);
+  /// Of [batch, positions, channels].
+  Tensor (*dropout)(const Tensor& input, const DropoutMask& mask);
+
+  /// Turns the first pairs of channels of [batch, heads, positions, channels]. The pairs come out in halves,
+  /// even if they went in adjacent.
+  Tensor (*rotate)(const Tensor& input, const Angles& angles);
+
+  /// layout.views_of(joined), with the queries and the keys rotated.
+  Heads (*rotate_heads)(const Tensor& joined, const HeadLayout& layout, const Angles& angles);
+
+  /// linear(activation(inner)). Where `inner` is twice as wide as that takes, its second half multiplies the
+  /// activated first.
+  Tensor (*activated_linear)(const Tensor& inner, Activation activation, const Weights& weights);
+
+  /// Takes each of `rows` [count, channels] through the MLP of its expert, whose first matrix gives the
+  /// `inner` of activated_linear. The rows are sorted by expert, and `ends` (int32) tells where each one's
+  /// end.
+  Tensor (*experts)(const Tensor& rows, const Tensor& ends, const ExpertWeights& weights);
+
+  /// Gives [batch, heads, positions, channels].
+  Tensor (*attention)(const Heads& heads, const AttentionSpec& spec);
 
   /// head.summed_cross_entropy(head.logits(hidden), targets). Where gradients are enabled, exactly one
   /// backward pass must follow, and give the result the gradient `result_gradient`: the fused form does that
@@ -43,17 +81,5 @@ struct Operations {
 
 Operations plain_operations();
 Operations fused_operations();
-
-/// Tries each operation on the device, in every type, and puts the plain form in the place of one that
-/// differs from it or throws. Returns the names of those.
-std::vector<std::string> replace_differing(Operations& operations, torch::Device device);
-
-/// The fused ones; on a GPU only those that pass that check, with a warning for each of the others.
-/// DEEPSCALE_KERNELS=plain chooses the plain ones. Throws InputError for another value than that or `fused`.
-Operations choose_operations(torch::Device device);
-
-/// With the plain form wherever any rank has that. The forms round differently, and make different
-/// collectives.
-Operations common_operations(Operations own, const Group& group);
 
 }  // namespace deepscale

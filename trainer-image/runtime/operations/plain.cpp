@@ -1,42 +1,124 @@
+#include "deepscale/kernels/dropout.h"
 #include "deepscale/operations/operations.h"
 #include "deepscale/parallel/tensor.h"
 
 namespace deepscale {
+namespace plain {
+namespace {
+
+using torch::Tensor;
+
+Tensor linear(const Tensor& input, const Weights& weights) {
+  return torch::linear(input, weights.transposed ? weights.weight.t() : weights.weight, weights.bias);
+}
+
+Tensor embedding(const Tensor& weight, const Tensor& rows, int64_t padding_row) {
+  return torch::embedding(weight, rows, padding_row);
+}
+
+Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, double eps) {
+  const Tensor stream = addend.defined() ? input + addend : input;
+  const auto& [weight, bias, transposed] = weights;
+  return {stream, bias.defined() ? torch::layer_norm(stream, weight.sizes(), weight, bias, eps)
+                                 : torch::rms_norm(stream, weight.sizes(), weight, eps)};
+}
+
+/// With the hash of kernels::Noise.
+Tensor dropout(const Tensor& input, const DropoutMask& mask) {
+  constexpr int64_t kLowBits = UINT32_MAX;
+  const auto fold = [](const Tensor& bits, int shift) { return bits ^ bits.bitwise_right_shift(shift); };
+  const auto numbers = input.options().dtype(torch::kLong);
+  Tensor keys = torch::full({}, int64_t{mask.seed}, numbers);
+  for (int64_t d = 0; d < input.dim(); ++d) {
+    keys = (keys.unsqueeze(-1) + torch::arange(input.size(d), numbers) + (d < 2 ? mask.offsets[d] : 0)) &
+           kLowBits;
+    keys = (fold(keys, 16) * int64_t{kernels::kFirstMultiplier}) & kLowBits;
+    keys = fold((fold(keys, 15) * int64_t{kernels::kSecondMultiplier}) & kLowBits, 15);
+  }
+  const kernels::Noise noise = kernels::noise_of(mask.seed, mask.rate);
+  return input * (keys >= int64_t{noise.threshold}) * noise.gain;
+}
+
+Tensor rotate(const Tensor& input, const Angles& angles) {
+  const int64_t pairs = angles.cosines.size(1);
+  const Tensor first = angles.is_adjacent ? input.slice(-1, 0, 2 * pairs, 2) : input.slice(-1, 0, pairs);
+  const Tensor second =
+      angles.is_adjacent ? input.slice(-1, 1, 2 * pairs, 2) : input.slice(-1, pairs, 2 * pairs);
+  const Tensor cosine = angles.cosines.to(input.dtype());
+  const Tensor sine = angles.sines.to(input.dtype());
+  return torch::cat(
+      {first * cosine - second * sine, second * cosine + first * sine, input.slice(-1, 2 * pairs)}, -1);
+}
+
+Heads rotate_heads(const Tensor& joined, const HeadLayout& layout, const Angles& angles) {
+  const Heads heads = layout.views_of(joined);
+  return {rotate(heads.queries, angles), rotate(heads.keys, angles), heads.values};
+}
+
+Tensor activate(const Tensor& input, Activation activation) {
+  if (activation == Activation::kSilu) return torch::silu(input);
+  if (activation == Activation::kRelu) return torch::relu(input);
+  return torch::gelu(input, activation == Activation::kGelu ? "none" : "tanh");
+}
+
+Tensor activated_linear(const Tensor& inner, Activation activation, const Weights& weights) {
+  const int64_t width = weights.weight.size(weights.transposed ? 0 : 1);
+  if (inner.size(-1) == width) return linear(activate(inner, activation), weights);
+  const auto halves = inner.chunk(2, -1);
+  return linear(activate(halves[0], activation) * halves[1], weights);
+}
+
+Tensor experts(const Tensor& rows, const Tensor& ends, const ExpertWeights& weights) {
+  const int64_t count = ends.numel();
+  const auto of_each = [&](const Tensor& all) {
+    return all.unflatten(0, {count, all.size(0) / count}).unbind();
+  };
+  const std::vector<Tensor> inner = of_each(weights.inner);
+  const std::vector<Tensor> down = of_each(weights.down);
+  const Tensor cuts = ends.slice(0, 0, -1).to(torch::kCPU, torch::kLong);
+  std::vector<Tensor> own = rows.tensor_split(cuts);
+  for (int64_t expert = 0; expert < count; ++expert)
+    own[expert] = activated_linear(linear(own[expert], {inner[expert]}), weights.activation, {down[expert]});
+  return torch::cat(own);
+}
+
+Tensor attention(const Heads& heads, const AttentionSpec& spec) {
+  const auto& [queries, keys, values] = heads;
+  const int64_t sharing = heads.sharing();
+  if (spec.window == 0 && spec.dropout.rate == 0) {
+    return torch::scaled_dot_product_attention(queries, keys, values, {}, 0.0, /*is_causal=*/true, spec.scale,
+                                               /*enable_gqa=*/sharing > 1);
+  }
+  const int64_t length = keys.size(2);
+  const Tensor visible = torch::ones({length, length}, keys.options().dtype(torch::kBool))
+                             .tril()
+                             .triu(1 - (spec.window > 0 ? spec.window : length));
+  if (spec.dropout.rate == 0) {
+    return torch::scaled_dot_product_attention(queries, keys, values, visible, 0.0, /*is_causal=*/false,
+                                               spec.scale, /*enable_gqa=*/sharing > 1);
+  }
+  const Tensor scores = torch::matmul(queries * spec.scale, keys.repeat_interleave(sharing, 1).mT());
+  return torch::matmul(dropout(scores.masked_fill(~visible, -INFINITY).softmax(-1), spec.dropout),
+                       values.repeat_interleave(sharing, 1));
+}
+
+Tensor head_loss(const Vocabulary& head, const Tensor& hidden, const Tensor& targets, double) {
+  return head.summed_cross_entropy(head.logits(hidden), targets);
+}
+
+// Short rows in fp32 and their total in fp64: one long fp32 sum would lose the small terms.
+Tensor squared_norm(const Tensor& values) {
+  return at::linalg_vector_norm(values.view({-1, 64}), 2, 1).to(torch::kDouble).square().sum();
+}
+
+}  // namespace
+}  // namespace plain
 
 Operations plain_operations() {
-  using torch::Tensor;
-  return {
-      .rms_norm = [](const Tensor& input, const Tensor& weight,
-                     double eps) { return torch::rms_norm(input, weight.sizes(), weight, eps); },
-      .rotate =
-          [](const Tensor& input, const Tensor& cosines, const Tensor& sines, bool adjacent) {
-            const int64_t pairs = cosines.size(1);
-            const Tensor first = adjacent ? input.slice(-1, 0, 2 * pairs, 2) : input.slice(-1, 0, pairs);
-            const Tensor second =
-                adjacent ? input.slice(-1, 1, 2 * pairs, 2) : input.slice(-1, pairs, 2 * pairs);
-            const Tensor cosine = cosines.to(input.dtype());
-            const Tensor sine = sines.to(input.dtype());
-            return torch::cat(
-                {first * cosine - second * sine, second * cosine + first * sine, input.slice(-1, 2 * pairs)},
-                -1);
-          },
-      .gated_linear = [](const Tensor& gate, const Tensor& up,
-                         const Tensor& weight) { return torch::linear(torch::silu(gate) * up, weight); },
-      .causal_attention =
-          [](const Tensor& queries, const Tensor& keys, const Tensor& values, double scale) {
-            return torch::scaled_dot_product_attention(queries, keys, values, {}, 0.0, /*is_causal=*/true,
-                                                       scale,
-                                                       /*enable_gqa=*/queries.size(1) > keys.size(1));
-          },
-      .head_loss = [](const Vocabulary& head, const Tensor& hidden, const Tensor& targets,
-                      double) { return head.summed_cross_entropy(head.logits(hidden), targets); },
-      .squared_norm =
-          [](const Tensor& values) {
-            // Short rows in fp32 and their total in fp64: one long fp32 sum would lose the small terms.
-            return at::linalg_vector_norm(values.view({-1, 64}), 2, 1).to(torch::kDouble).square().sum();
-          },
-      .adamw = apply_adamw,
-  };
+  return {plain::linear,           plain::embedding,    plain::norm,
+          plain::dropout,          plain::rotate,       plain::rotate_heads,
+          plain::activated_linear, plain::experts,      plain::attention,
+          plain::head_loss,        plain::squared_norm, apply_adamw};
 }
 
 }  // namespace deepscale

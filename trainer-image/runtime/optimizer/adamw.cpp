@@ -7,8 +7,8 @@ double gradient_divisor(const OptimizerSpec& spec, double norm, double loss_scal
   return loss_scale * std::max(1.0, spec.clip_norm > 0 ? (norm + 1e-6) / spec.clip_norm : 0);
 }
 
-void apply_adamw(const AdamState& state, const torch::Tensor& gradients, int64_t decayed,
-                 const OptimizerSpec& spec, const Update& update) {
+void apply_adamw(const AdamState& state, const torch::Tensor& gradients, const torch::Tensor& rounded,
+                 int64_t decayed, const OptimizerSpec& spec, const Update& update) {
   const auto scalar = [&](double value) { return torch::full({}, value, state.weights.options()); };
   const auto divisor =
       update.gradient_divisor != 1 ? std::optional(scalar(update.gradient_divisor)) : std::nullopt;
@@ -30,6 +30,7 @@ void apply_adamw(const AdamState& state, const torch::Tensor& gradients, int64_t
   };
   apply(0, decayed, spec.weight_decay);
   apply(decayed, state.weights.numel(), spec.decays_vectors ? spec.weight_decay : 0);
+  if (rounded.defined()) rounded.copy_(state.weights);
 }
 
 }  // namespace deepscale

@@ -23,8 +23,8 @@ struct AdamState {
 };
 
 /// Makes one update as torch.optim.AdamW would. Only the first `decayed` elements take weight decay,
-/// unless `spec` says otherwise.
-void apply_adamw(const AdamState& state, const torch::Tensor& gradients, int64_t decayed,
-                 const OptimizerSpec& spec, const Update& update);
+/// unless `spec` says otherwise. If `rounded` is defined, it gets the new weights in its own type.
+void apply_adamw(const AdamState& state, const torch::Tensor& gradients, const torch::Tensor& rounded,
+                 int64_t decayed, const OptimizerSpec& spec, const Update& update);
 
 }  // namespace deepscale

@@ -53,11 +53,11 @@ Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch:
 }
 
 void Bucket::lay_out() {
-  const auto decays = [](const Parameter& parameter) { return parameter.whole.size() > 1; };
+  const auto decays = [](const Parameter& parameter) { return parameter.shape().size() > 1; };
   std::ranges::stable_partition(parameters_, decays);
   for (const Parameter& parameter : parameters_) {
     offsets_.push_back(size_);
-    size_ += round_up(element_count(parameter.box.size), kAlignment);
+    size_ += round_up(parameter.elements(), kAlignment);
     if (decays(parameter)) decayed_ = size_;
   }
   size_ = round_up(std::max<int64_t>(size_, 1), kAlignment * group_.size());
@@ -65,7 +65,7 @@ void Bucket::lay_out() {
 }
 
 torch::Tensor Bucket::view_of(const torch::Tensor& buffer, size_t index) const {
-  const Shape& shape = parameters_[index].box.size;
+  const Shape shape = parameters_[index].shape();
   return buffer.narrow(0, offsets_[index], element_count(shape)).view(shape);
 }
 
@@ -73,18 +73,21 @@ std::vector<StatePiece> Bucket::pieces(bool only_own_part) const {
   const Range wanted = only_own_part ? share_of(size_, group_.size(), group_.rank()) : updated_;
   std::vector<StatePiece> pieces;
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    const Parameter& parameter = parameters_[i];
-    int64_t position = std::max(wanted.begin, offsets_[i]);
-    const int64_t end = std::min(wanted.end, offsets_[i] + element_count(parameter.box.size));
-    for (const Box& box : cut_elements(parameter.box, {position - offsets_[i], end - offsets_[i]})) {
-      const auto view = [&](const torch::Tensor& buffer) {
-        return buffer.narrow(0, position - updated_.begin, element_count(box.size)).view(box.size);
-      };
-      pieces.push_back({parameter.name,
-                        parameter.whole,
-                        box,
-                        {view(state_.weights), view(state_.first_moments), view(state_.second_moments)}});
-      position += element_count(box.size);
+    Range place{offsets_[i], offsets_[i]};
+    for (const Parameter::Part& part : parameters_[i].parts) {
+      place = {place.end, place.end + element_count(part.box.size)};
+      int64_t position = std::max(wanted.begin, place.begin);
+      const int64_t end = std::min(wanted.end, place.end);
+      for (const Box& box : cut_elements(part.box, {position - place.begin, end - place.begin})) {
+        const auto view = [&](const torch::Tensor& buffer) {
+          return buffer.narrow(0, position - updated_.begin, element_count(box.size)).view(box.size);
+        };
+        pieces.push_back({part.name,
+                          part.whole,
+                          box,
+                          {view(state_.weights), view(state_.first_moments), view(state_.second_moments)}});
+        position += element_count(box.size);
+      }
     }
   }
   return pieces;
@@ -92,6 +95,10 @@ std::vector<StatePiece> Bucket::pieces(bool only_own_part) const {
 
 void Bucket::publish() {
   if (!kept_weights_.is_same(state_.weights)) kept_weights_.copy_(state_.weights);
+  share_weights();
+}
+
+void Bucket::share_weights() {
   if (stage_ == 1 || stage_ == 2) weights_arriving_ = group_.share_parts(weights_);
 }
 
@@ -140,7 +147,11 @@ torch::Tensor Bucket::squared_gradient_norm(const Operations& operations, torch:
 
 void Bucket::update(const Operations& operations, const OptimizerSpec& spec, const Update& update) {
   const int64_t decayed = std::clamp<int64_t>(decayed_ - updated_.begin, 0, updated_.size());
-  operations.adamw(state_, reduced_gradient().to(state_.weights.device()), decayed, spec, update);
+  const torch::Device device = state_.weights.device();
+  const bool rounds_in_passing = kept_weights_.device() == device && !kept_weights_.is_same(state_.weights);
+  operations.adamw(state_, reduced_gradient().to(device), rounds_in_passing ? kept_weights_ : torch::Tensor(),
+                   decayed, spec, update);
+  rounds_in_passing ? share_weights() : publish();
 }
 
 // In a step of one micro-batch the gradients then take the room that the activations leave.

@@ -35,7 +35,7 @@ class Bucket {
   /// Under stage 3 the parameters exist only between these two, which count their calls.
   void acquire();
   void release();
-  /// Ends a `publish` or an `acquire`.
+  /// Ends a `publish`, an `update` or an `acquire`.
   void await_weights() { weights_arriving_.wait(); }
 
   /// Where a parameter's gradients are added up, in fp32, until the next `start_reducing`.
@@ -47,6 +47,7 @@ class Bucket {
 
   /// Of the own part of the reduced gradient, as an fp64 scalar on `device`.
   torch::Tensor squared_gradient_norm(const Operations& operations, torch::Device device) const;
+  /// Also starts what `publish` does.
   void update(const Operations& operations, const OptimizerSpec& spec, const Update& update);
   void clear_gradient();
 
@@ -54,6 +55,7 @@ class Bucket {
 
  private:
   void lay_out();
+  void share_weights();
   const torch::Tensor& whole_gradient();
   torch::Tensor reduced_gradient() const { return stage_ < 2 ? updated_part(gradient_) : kept_gradient_; }
   torch::Tensor view_of(const torch::Tensor& buffer, size_t index) const;

@@ -66,7 +66,7 @@ ZeroOptimizer::ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const 
   int64_t filled = 0;
   for (size_t i = 0; i < uses.size(); ++i) {
     filling.push_back(uses[i].parameter);
-    filled += element_count(uses[i].parameter.box.size);
+    filled += uses[i].parameter.elements();
     if (filled < kBucketElements && i + 1 < uses.size() && kind(uses[i + 1]) == kind(uses[i])) continue;
     add_bucket(std::exchange(filling, {}), uses[i].blocks, false, memory);
     filled = 0;
@@ -184,10 +184,7 @@ double ZeroOptimizer::finish_gradients() {
 void ZeroOptimizer::apply(double learning_rate, double norm, double loss_scale) {
   if (std::isfinite(norm)) {
     const Update update{++statistics_.updates, learning_rate, gradient_divisor(spec_, norm, loss_scale)};
-    for (Entry& entry : entries_) {
-      entry.bucket.update(mesh_.operations, spec_, update);
-      entry.bucket.publish();
-    }
+    for (Entry& entry : entries_) entry.bucket.update(mesh_.operations, spec_, update);
   }
   for (Entry& entry : entries_) entry.bucket.clear_gradient();
   for (Entry& entry : entries_) entry.bucket.await_weights();
@@ -221,7 +218,13 @@ std::map<std::string, torch::Tensor> ZeroOptimizer::gathered_parameters() {
     entry.bucket.acquire();
     entry.bucket.await_weights();
     for (const Parameter& parameter : entry.bucket.parameters()) {
-      copies[parameter.name] = parameter.tensor.detach().to(torch::kCPU, torch::kFloat, false, /*copy=*/true);
+      const torch::Tensor all =
+          parameter.tensor.detach().to(torch::kCPU, torch::kFloat, false, /*copy=*/true).flatten();
+      int64_t used = 0;
+      for (const auto& [name, whole, box] : parameter.parts) {
+        copies[name] = all.narrow(0, used, element_count(box.size)).view(box.size);
+        used += element_count(box.size);
+      }
     }
     entry.bucket.release();
   }

@@ -1,6 +1,6 @@
 #include "deepscale/parallel/collectives.h"
 
-#include <torch/csrc/autograd/custom_function.h>
+#include "deepscale/operations/saved_value.h"
 
 namespace deepscale {
 namespace {
@@ -8,21 +8,15 @@ namespace {
 using Transfer = std::function<torch::Tensor(const torch::Tensor&)>;
 
 struct Paired : torch::autograd::Function<Paired> {
-  struct Partner : torch::CustomClassHolder {
-    explicit Partner(Transfer transfer) : transfer(std::move(transfer)) {}
-    Transfer transfer;
-  };
-
   static torch::Tensor forward(torch::autograd::AutogradContext* context, const torch::Tensor& input,
                                const Transfer& there, const Transfer& back) {
-    context->saved_data["back"] = c10::IValue::make_capsule(c10::make_intrusive<Partner>(back));
+    save_value(context, back);
     return there(input);
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
-    const auto partner = c10::static_intrusive_pointer_cast<Partner>(context->saved_data["back"].toCapsule());
-    return {partner->transfer(gradients[0]), {}, {}};
+    return {saved_value<Transfer>(context)(gradients[0]), {}, {}};
   }
 };
 

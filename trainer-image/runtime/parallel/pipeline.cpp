@@ -7,8 +7,8 @@ PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
     : mesh_(mesh),
       global_batch_size_(options.global_batch_size),
       memory_(mesh.device(), options),
-      activations_(mesh.downstream, 1, mesh.device()),
-      gradients_(mesh.upstream, -1, mesh.device()) {
+      activations_(mesh.downstream, mesh.pipeline_on_host, 1, mesh.device()),
+      gradients_(mesh.upstream, mesh.pipeline_on_host, -1, mesh.device()) {
   const ModelParallel split(std::move(blocks), mesh.layout.pipeline);
   stages_ = split.shards();
   blocks_ = split.blocks_of(mesh.at.stage);
@@ -18,7 +18,8 @@ PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
 torch::Tensor PipelineParallel::run_forward(const torch::Tensor& input, Pass pass, Traces& traces) {
   pass.length = input.dim() > 1 ? input.size(1) : 0;
   const auto type = input.is_floating_point() ? optimizer_->compute_type() : input.scalar_type();
-  torch::Tensor value = mesh_.is_first_stage() ? input.to(mesh_.device(), type) : activations_.receive();
+  torch::Tensor value =
+      mesh_.is_first_stage() ? send_to(mesh_.device(), input.to(type)) : activations_.receive();
   const int64_t first_number = stages_[mesh_.at.stage].blocks.begin;
   traces.resize(blocks_.size());
   for (size_t i = 0; i < blocks_.size(); ++i) {

@@ -11,8 +11,8 @@ constexpr int64_t kHeaderSize = 10;
 
 }  // namespace
 
-StageLink::StageLink(Group pipeline, int direction, torch::Device device)
-    : pipeline_(std::move(pipeline)), direction_(direction), device_(device) {
+StageLink::StageLink(Group pipeline, Group on_host, int direction, torch::Device device)
+    : pipeline_(std::move(pipeline)), on_host_(std::move(on_host)), direction_(direction), device_(device) {
   // NCCL connects a pair at its first message, which must not happen while another send is waiting on the
   // GPU.
   const Range stages{0, pipeline_.size()};
@@ -29,16 +29,17 @@ void StageLink::send(const torch::Tensor& tensor) {
   header.resize(kHeaderSize);
   // 1F1B is never further ahead than the pipeline is long, so what is older than that has been received.
   keep_at_most(2 * static_cast<size_t>(pipeline_.size()));
-  for (const torch::Tensor& message : {torch::tensor(header).to(device_), tensor.contiguous()}) {
-    leaving_.emplace_back(message, pipeline_.send(message, pipeline_.rank() + direction_, sent_++));
-  }
+  const auto start = [&](const Group& group, const torch::Tensor& message) {
+    leaving_.emplace_back(message, group.send(message, pipeline_.rank() + direction_, sent_++));
+  };
+  start(on_host_, torch::tensor(header));
+  start(pipeline_, tensor.contiguous());
 }
 
 torch::Tensor StageLink::receive() {
   const int from = pipeline_.rank() - direction_;
-  torch::Tensor header = torch::empty({kHeaderSize}, torch::dtype(torch::kLong).device(device_));
-  pipeline_.receive(header, from, received_++);
-  header = header.cpu();
+  const torch::Tensor header = torch::empty({kHeaderSize}, torch::kLong);
+  on_host_.receive(header, from, received_++);
   const int64_t* fields = header.const_data_ptr<int64_t>();
   torch::Tensor tensor =
       torch::empty(c10::IntArrayRef(fields + 2, fields[1]),

@@ -10,8 +10,9 @@ namespace deepscale {
 /// that send to each other cannot block.
 class StageLink {
  public:
-  /// `direction` is 1 or -1. All stages make theirs together.
-  StageLink(Group pipeline, int direction, torch::Device device);
+  /// `direction` is 1 or -1. A tensor's shape travels through `on_host`, a group of the same ranks, so that
+  /// the host need not wait for a GPU to learn it. All stages make theirs together.
+  StageLink(Group pipeline, Group on_host, int direction, torch::Device device);
 
   void send(const torch::Tensor& tensor);
   torch::Tensor receive();
@@ -22,6 +23,7 @@ class StageLink {
   void keep_at_most(size_t sends);
 
   Group pipeline_;
+  Group on_host_;
   int direction_;
   torch::Device device_;
   uint16_t sent_ = 0;  // these wrap around, and serve as tags

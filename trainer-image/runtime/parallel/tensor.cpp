@@ -1,17 +1,16 @@
 #include "deepscale/parallel/tensor.h"
 
 #include "core/error.h"
-#include "deepscale/operations/gradient_sum.h"
 #include "deepscale/parallel/collectives.h"
 
 namespace deepscale {
 
 torch::Tensor Linear::operator()(const torch::Tensor& input) const {
-  return summed_over.size() > 1 ? finish(term(input)) : summing_linear(input, weight, bias, transposed);
+  return summed_over.size() > 1 ? finish(term(input)) : operations.linear(input, {weight, bias, transposed});
 }
 
 torch::Tensor Linear::term(const torch::Tensor& input) const {
-  return summing_linear(input, weight, {}, transposed);
+  return operations.linear(input, {weight, {}, transposed});
 }
 
 torch::Tensor Linear::finish(const torch::Tensor& term) const {
@@ -22,11 +21,11 @@ torch::Tensor Linear::finish(const torch::Tensor& term) const {
 torch::Tensor Vocabulary::embed(const torch::Tensor& input, std::optional<int64_t> padding_token) const {
   const int64_t padding_row =
       padding_token && tokens.contains(*padding_token) ? *padding_token - tokens.begin : -1;
-  if (group.size() == 1) return summing_embedding(weight, input, padding_row);
+  if (group.size() == 1) return operations.embedding(weight, input, padding_row);
   const torch::Tensor rows = input - tokens.begin;
   const torch::Tensor is_ours = (rows >= 0) & (rows < tokens.size());
   return sum_and_scatter_positions(
-      summing_embedding(weight, rows * is_ours, padding_row) * is_ours.unsqueeze(-1), group);
+      operations.embedding(weight, rows * is_ours, padding_row) * is_ours.unsqueeze(-1), group);
 }
 
 torch::Tensor Vocabulary::summed_cross_entropy(const torch::Tensor& logits,
@@ -64,14 +63,22 @@ std::vector<Box> ModelSharding::shards(const std::string& name, int part) const 
   return boxes;
 }
 
-torch::Tensor ModelSharding::parameter(const std::string& name, int part) {
+torch::Tensor ModelSharding::parameter(const std::string& name, int part) { return stacked({name}, part); }
+
+torch::Tensor ModelSharding::stacked(const std::vector<std::string>& names, int part) {
   using Copies = Parameter::Copies;
-  const ParameterShape& whole = shape(name);
-  torch::Tensor& tensor = made_[{name, part}];
+  torch::Tensor& tensor = made_[{names, part}];
   if (!tensor.defined()) tensor = torch::empty({0}, torch::requires_grad());
-  const bool is_cut = whole.cut.dimension >= 0 && mesh_.layout.tensor > 1;
-  const bool is_spread = whole.expert >= 0 && mesh_.layout.expert > 1;
-  asked_for_.push_back({name, tensor, whole.shape, shards(name, part)[mesh_.at.tensor],
+  std::vector<Parameter::Part> parts;
+  for (const std::string& name : names) {
+    const Shape& whole = shape(name).shape;
+    parts.push_back(
+        {name, whole, part == kAllParts ? Box::whole(whole) : shards(name, part)[mesh_.at.tensor]});
+  }
+  const ParameterShape& first = shape(names.front());
+  const bool is_cut = first.cut.dimension >= 0 && mesh_.layout.tensor > 1;
+  const bool is_spread = first.expert >= 0 && mesh_.layout.expert > 1;
+  asked_for_.push_back({tensor, std::move(parts),
                         is_spread ? Copies::kSameExpert
                         : is_cut  ? Copies::kDataParallel
                                   : Copies::kAll});
@@ -82,12 +89,25 @@ Linear ModelSharding::linear(const std::string& name, bool transposed, int part)
   const bool is_cut_by_inputs = shape(name + ".weight").cut.dimension == (transposed ? 0 : 1);
   return {parameter(name + ".weight", part),
           has(name + ".bias") ? parameter(name + ".bias", part) : torch::Tensor(), transposed,
-          is_cut_by_inputs ? mesh_.tensor : Group()};
+          is_cut_by_inputs ? mesh_.tensor : Group(), mesh_.operations};
+}
+
+Linear ModelSharding::stacked_linear(const std::vector<std::string>& names) {
+  const auto all = [&](const char* suffix) {
+    std::vector<std::string> each = names;
+    for (std::string& name : each) name += suffix;
+    return stacked(each);
+  };
+  return {all(".weight"), has(names.front() + ".bias") ? all(".bias") : torch::Tensor(), false, Group(),
+          mesh_.operations};
 }
 
 Vocabulary ModelSharding::vocabulary(const std::string& name) {
   const Box box = shards(name + ".weight")[mesh_.at.tensor];
-  return {parameter(name + ".weight"), {box.offset[0], box.offset[0] + box.size[0]}, mesh_.tensor};
+  return {parameter(name + ".weight"),
+          {box.offset[0], box.offset[0] + box.size[0]},
+          mesh_.tensor,
+          mesh_.operations};
 }
 
 Block ModelSharding::block(Block::Forward forward) {

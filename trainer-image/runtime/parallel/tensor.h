@@ -17,6 +17,7 @@ struct Linear {
   torch::Tensor bias;       ///< May be undefined.
   bool transposed = false;  ///< The weight is [inputs, outputs].
   Group summed_over;        ///< If it is cut by inputs, the tensor group.
+  Operations operations = fused_operations();
 
   /// If it is cut by inputs, this takes all positions and returns the rank's own.
   torch::Tensor operator()(const torch::Tensor& input) const;
@@ -31,6 +32,7 @@ struct Vocabulary {
   torch::Tensor weight;
   Range tokens;
   Group group;
+  Operations operations = fused_operations();
 
   /// From tokens [batch, length] to vectors at the rank's own positions.
   torch::Tensor embed(const torch::Tensor& input, std::optional<int64_t> padding_token = {}) const;
@@ -46,6 +48,9 @@ struct Vocabulary {
 /// written from. They hold no memory until an optimizer has them.
 class ModelSharding {
  public:
+  /// As a `part`, where the tensor group is one rank: all parts as one tensor.
+  static constexpr int kAllParts = -1;
+
   ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh);
 
   const Mesh& mesh() const { return mesh_; }
@@ -58,8 +63,14 @@ class ModelSharding {
   /// Asking again gives the same tensor, which ties it.
   torch::Tensor parameter(const std::string& name, int part = 0);
 
+  /// One tensor of their shards, one below the other. They must be cut alike.
+  torch::Tensor stacked(const std::vector<std::string>& names, int part = 0);
+
   /// From NAME.weight and, if there is one, NAME.bias.
   Linear linear(const std::string& name, bool transposed = false, int part = 0);
+  /// One product for layers that are cut by outputs and have the same input. It gives their outputs side by
+  /// side.
+  Linear stacked_linear(const std::vector<std::string>& names);
   Vocabulary vocabulary(const std::string& name);
 
   /// A block with the parameters that were asked for since the previous one.
@@ -68,7 +79,7 @@ class ModelSharding {
  private:
   std::map<std::string, ParameterShape> shapes_;
   Mesh mesh_;
-  std::map<std::pair<std::string, int>, torch::Tensor> made_;
+  std::map<std::pair<std::vector<std::string>, int>, torch::Tensor> made_;
   std::vector<Parameter> asked_for_;
 };
 

@@ -43,7 +43,7 @@ std::vector<MicroBatch> DistributedTrainer::split(const torch::Tensor& inputs, c
     added.pass = {.random_stream = stream, .first_sample = mesh_.at.data * local_batch_size() + row};
     if (const Loss* term = std::get_if<Loss>(&objective)) {
       added.loss = [term, wanted = rows(targets)](const torch::Tensor& output) {
-        return (*term)(output, wanted.to(output.device()));
+        return (*term)(output, send_to(output.device(), wanted));
       };
     } else {
       added.pass.targets = rows(targets);

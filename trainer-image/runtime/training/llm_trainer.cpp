@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "core/layout/fit.h"
+#include "deepscale/device/repeatable.h"
 #include "deepscale/model/decoder.h"
 #include "deepscale/model/initial_weights.h"
 #include "formats/files/resident.h"
@@ -83,11 +84,13 @@ std::pair<torch::Tensor, double> LLMTrainer::targets_of(const torch::Tensor& tok
 StepResult LLMTrainer::train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask) {
   const auto [targets, count] = targets_of(tokens, mask);
   const double divisor = std::max(count, 1.0);  // a step without targets has a loss of 0
+  const RepeatableAlgorithms repeatable(trainer().mesh().device());
   return trainer().train_step_on_own_loss(tokens.slice(1, 0, -1), targets, 1 / divisor);
 }
 
 LLMTrainer::Evaluation LLMTrainer::evaluate(const torch::Tensor& tokens, const torch::Tensor& mask) {
   const auto [targets, count] = targets_of(tokens, mask);
+  const RepeatableAlgorithms repeatable(trainer().mesh().device());
   return {trainer().evaluate_own_loss(tokens.slice(1, 0, -1), targets), count};
 }
 

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace deepscale {
+
+enum class Activation { kSilu, kRelu, kGelu, kTanhGelu };
+
+}  // namespace deepscale

@@ -1,0 +1,61 @@
+#pragma once
+
+// The arguments of attention, and of the operations that prepare its heads.
+
+#include <torch/types.h>
+
+#include <array>
+
+namespace deepscale {
+
+/// Each is [batch, heads, positions, channels]. Several heads of queries may share one of keys and values,
+/// and the values may have another number of channels.
+struct Heads {
+  torch::Tensor queries, keys, values;
+
+  int64_t sharing() const { return queries.size(1) / keys.size(1); }
+};
+
+/// From [batch, positions, heads * size] to [batch, heads, positions, size].
+inline torch::Tensor by_head(const torch::Tensor& channels, int64_t size) {
+  return channels.unflatten(-1, {-1, size}).transpose(1, 2);
+}
+
+/// Where the heads lie in the output [batch, positions, channels] of one projection for all of them.
+struct HeadLayout {
+  int64_t heads, key_value_heads, size;
+  bool is_by_head = false;  ///< It is q k v for each head, not all q, all k, all v.
+
+  Heads views_of(const torch::Tensor& joined) const {
+    const auto parts = is_by_head ? by_head(joined, 3 * size).chunk(3, -1)
+                                  : joined.split_with_sizes(
+                                        {heads * size, key_value_heads * size, key_value_heads * size}, -1);
+    if (is_by_head) return {parts[0], parts[1], parts[2]};
+    return {by_head(parts[0], size), by_head(parts[1], size), by_head(parts[2], size)};
+  }
+};
+
+/// For a rotary embedding. The tables are fp32 [positions, pairs].
+struct Angles {
+  torch::Tensor cosines, sines;
+  bool is_adjacent = false;  ///< The channels of a pair are neighbours, and not one in each half.
+};
+
+/// A mask that is a function of the seed and of each element's indices in the whole global batch.
+struct DropoutMask {
+  double rate = 0;
+  uint32_t seed = 0;
+  /// Where the tensor begins in its first two dimensions: the samples, and the positions or the heads.
+  std::array<int64_t, 2> offsets{};
+};
+
+/// A query sees one run of keys, which ends at its own position. All that decides where the run begins
+/// belongs here.
+struct AttentionSpec {
+  double scale;
+  int64_t window = 0;  ///< The longest run; 0 for no limit.
+  /// For the weights. cuDNN and FlashAttention draw masks of their own from it, which depend on the layout.
+  DropoutMask dropout;
+};
+
+}  // namespace deepscale
