@@ -7,18 +7,7 @@ option(BUILD_TESTING "Build the tests" ON)
 option(DEEPSCALE_FUZZ "Build the fuzzer, which needs Clang" OFF)
 set(DEEPSCALE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-# Instantiating the JSON library's and LibTorch's templates takes most of the time of the compiler and of
-# clang-tidy, so files are compiled in batches. A name in an unnamed namespace must be unique in its target.
-set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target's files in batches")
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-pthread>")
-# Keeps the checkout's path out of __FILE__, so that ccache serves every checkout.
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>")
+include(cmake/Settings.cmake)
 if(DEEPSCALE_SANITIZE)
   add_compile_options(-fsanitize=${DEEPSCALE_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${DEEPSCALE_SANITIZE})
@@ -32,6 +21,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(lib/core)
 add_subdirectory(lib/formats)
+add_subdirectory(lib/formats/yaml) # a library of its own, since neither the static agent nor the GPU kit has yaml-cpp
 add_subdirectory(lib/kube)
 add_subdirectory(lib/link)
 add_subdirectory(lib/process)

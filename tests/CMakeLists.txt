@@ -28,6 +28,8 @@ if(DEEPSCALE_TRAINER)
   target_compile_options(library_test PRIVATE -O0)
   set_target_properties(library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tools/gpu_kit/probe ${PROJECT_BINARY_DIR}/tools/gpu_kit/probe)
+
   # That test also builds the examples, against the installed package. This target only gives clang-tidy their flags.
   file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/library/*.cpp)
   add_library(examples_to_lint OBJECT EXCLUDE_FROM_ALL ${examples})

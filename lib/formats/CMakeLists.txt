@@ -10,6 +10,3 @@ deepscale_library(formats
     pickle/pickle.cpp pickle/torch_file.cpp zip/directory.cpp
   USES deepscale_core)
 target_include_directories(deepscale_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-
-# A library of its own, because the static agent cannot link yaml-cpp.
-add_subdirectory(yaml)

@@ -1,0 +1,42 @@
+"""Usage: python -m gpu_kit.assemble KIT. Writes the kit's sources there, from the checkout and its environment."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parents[1]
+OURS = ["LICENSE", "cmake", "lib/core", "lib/formats", "trainer-image/runtime", "tools/gpu_kit"]
+FROM_ENVIRONMENT = ["include/nlohmann", "include/xxhash.h", "share/cmake/nlohmann_json"]
+
+
+def copy(source: Path, target: Path) -> None:
+    """The files keep their times, so that an earlier build compiles only what has changed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+    else:
+        shutil.copy2(source, target)
+
+
+def assemble(kit: Path, wheels: Path) -> None:
+    for old in kit.glob("*"):
+        if not old.name.startswith("build"):
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+    for name in OURS:
+        copy(CHECKOUT / name, kit / name)
+    copy(HERE / "run", kit / "run")
+    (version,) = re.findall(r"project\(DeepScale VERSION (\S+)", (CHECKOUT / "CMakeLists.txt").read_text())
+    (kit / "CMakeLists.txt").write_text((HERE / "top_level.cmake").read_text().replace("@VERSION@", version))
+    for name in FROM_ENVIRONMENT:
+        copy(Path(os.environ["CONDA_PREFIX"], name), kit / "third-party" / name)
+    copy(wheels / "include", kit / "third-party/include")
+    for package in [wheels / "liger_kernel", *wheels.glob("*.dist-info")]:  # with the licences
+        copy(package, kit / "third-party/python" / package.name)
+
+
+if __name__ == "__main__":
+    assemble(*map(Path, sys.argv[1:]))
+    print(f"Wrote {sys.argv[1]}. On a machine with a GPU, run ./run check or ./run bench in it.")

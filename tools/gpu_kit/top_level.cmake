@@ -1,0 +1,12 @@
+# The CMakeLists.txt of the GPU kit: the trainer and the probe alone, against the LibTorch of a PyTorch wheel.
+cmake_minimum_required(VERSION 3.25)
+project(DeepScale VERSION @VERSION@ LANGUAGES CXX)
+
+include(cmake/Settings.cmake)
+find_package(nlohmann_json 3.11 REQUIRED)
+include(cmake/Targets.cmake)
+
+add_subdirectory(lib/core)
+add_subdirectory(lib/formats)
+add_subdirectory(trainer-image/runtime)
+add_subdirectory(tools/gpu_kit/probe)
