@@ -13,7 +13,8 @@ case $libtorch in
   none) mapfile -t specs < <(packages | grep -v ^libtorch) ;;
   cuda)
     mapfile -t specs < <(packages | grep -v ^libtorch)
-    specs+=('libtorch=2.10.0=cuda129_mkl*' cuda-version=12.9 cuda-nvcc cuda-libraries-dev cuda-nvtx-dev cudnn nccl pip)
+    specs+=('libtorch=2.10.0=cuda129_mkl*' cuda-version=12.9 cuda-nvcc cuda-libraries-dev cuda-nvtx-dev cudnn nccl)
+    specs+=(python=3.13 pip) # for the wheel below, which does not come for every Python
     export CONDA_OVERRIDE_CUDA=12.9 # the machine that builds needs no driver
     ;;
   *) echo "LibTorch comes for 'cpu' or 'cuda', not for '$libtorch'" >&2 && exit 2 ;;

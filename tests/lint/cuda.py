@@ -1,7 +1,7 @@
 """Usage: cuda.py TOOLKIT CUDNN_FRONTEND [ARCHITECTURE...]
 
-Compiles all that only a build with CUDA has, against the headers of the LibTorch for CPUs, and reads the kernels'
-machine code. It fails if a kernel has no loads of 16 bytes, keeps anything in local memory, or uses an atomic.
+Compiles all that only a build with CUDA has, against the headers of the LibTorch for CPUs. It then reads the
+kernels' machine code, and fails if one has no loads of 16 bytes, uses local memory, or uses an atomic.
 """
 
 import os

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "deepscale/device/page_pool.h"
-#include "deepscale/kernels/arithmetic.h"
+#include "deepscale/kernels/launch.h"
 #include "deepscale/operations/choice.h"
 
 namespace deepscale {
@@ -53,6 +53,14 @@ TEST(Operations, DropoutKeepsItsShareAndNoTwoRowsOrSeedsAlike) {
   EXPECT_NEAR(kept(1).mean().item<double>(), 1, 0.004);
   const torch::Tensor between_rows = torch::cat({kept(1), kept(1000)}).corrcoef().fill_diagonal_(0);
   EXPECT_LT(between_rows.abs().max().item<double>(), 0.08);  // five deviations
+}
+
+TEST(Operations, WhatAGroupedProductLeavesForAnExpertWithoutRowsIsNotAdded) {
+  const std::array ends = {0, 4, 4};
+  const std::array<float, 6> terms = {NAN, NAN, 1, 2, NAN, NAN};
+  std::array<float, 6> sums = {1, 1, 1, 1, 1, 1};
+  kernels::launch_on_cpu(kernels::AddExpertTerms<float>{terms.data(), ends.data(), sums.data(), 2}, 3);
+  EXPECT_EQ(sums, (std::array<float, 6>{1, 1, 2, 3, 1, 1}));
 }
 
 TEST(Exponential, IsAccurateAndHidesNoNan) {

@@ -37,12 +37,12 @@ def test_the_kit_is_small_and_brings_what_a_machine_without_a_network_lacks():
 
 
 def test_every_check_passes_on_a_cpu():
-    assert dev_gpu("check", "--cpu").endswith("\n34 passed, 0 failed, 0 skipped\n")
+    assert dev_gpu("check", "--cpu").endswith("\n36 passed, 0 failed, 0 skipped\n")
 
 
 def test_the_benchmark_measures_the_trainer_beside_its_peers():
     printed = dev_gpu("bench", "--cpu", "--case", "gpt2", "--case", "experts", "--minutes", "60")
-    assert re.findall(r"(?m)^  (\w+) +[\d,]+ .* s$", printed) == ["deepscale", "eager", "compiled"] * 2
+    assert re.findall(r"(?m)^  (\w+) +[\d,]+ .* s$", printed) == ["deepscale", "compiled", "eager"] * 2
     assert len(re.findall(r"(?m)^ +[\d.]+% +\d+  aten::mm$", printed)) == 2
 
 
@@ -64,7 +64,7 @@ def test_a_faulty_trainer_does_not_pass(tmp_path, prelude, message):
     faulty.write_text(
         f"#!{sys.executable}\nimport json, os\n"
         "train, output = json.loads(os.environ['DEEPSCALE_TRAIN']), os.environ['DEEPSCALE_OUTPUT_DIR']\n"
-        f"{prelude}\nos.execve('{TRAINER}', ['trainer'], os.environ | {{'DEEPSCALE_TRAIN': json.dumps(train)}})\n"
+        f"{prelude}\nos.environ['DEEPSCALE_TRAIN'] = json.dumps(train)\nos.execv('{TRAINER}', ['trainer'])\n"
     )
     os.chmod(faulty, 0o755)
     with pytest.raises(Fault, match=message):

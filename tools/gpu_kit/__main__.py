@@ -23,7 +23,9 @@ def parse_arguments() -> argparse.Namespace:
     verbs.add_parser("check", parents=[common], help="are the kernels right, and do runs repeat their bits?")
     bench = verbs.add_parser("bench", parents=[common], help="speed and memory beside transformers")
     bench.add_argument("--case", action="append", choices=CASES, help="repeatable; by default all")
-    bench.add_argument("--minutes", type=float, default=8, help="stop measuring after this long (default 8)")
+    bench.add_argument(
+        "--minutes", type=float, default=7.5, help="stop measuring after this long (default 7.5)"
+    )
     return parser.parse_args()
 
 
@@ -42,6 +44,7 @@ def main() -> int:
             " To try the kit without a GPU, add --cpu."
         )
     os.environ.update(DEEPSCALE_DEVICE="cpu" if arguments.cpu else "cuda", HF_HUB_OFFLINE="1")
+    os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # or fp32 would not be fp32
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no rank is left behind
     programs = build(arguments.cpu, arguments.definitions)
     with tempfile.TemporaryDirectory(prefix="gpu-kit-") as work:

@@ -1,4 +1,7 @@
-"""Usage: python -m gpu_kit.assemble KIT. Writes the kit's sources there, from the checkout and its environment."""
+"""Usage: python -m gpu_kit.assemble KIT WHEELS
+
+Writes the kit from the checkout, its environment, and the unpacked wheels of requirements.txt.
+"""
 
 import os
 import re

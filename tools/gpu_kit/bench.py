@@ -18,7 +18,8 @@ from gpu_kit.cases import CASES, Case, write_tokens
 from gpu_kit.families import VOCABULARY
 from gpu_kit.processes import Fault, Json, run_probe
 
-PEERS = ("eager", "liger", "compiled")
+# The likely fastest comes first, in case the time runs out. Liger tunes its kernels for experts for minutes.
+PEERS = ("compiled", "eager", "liger")
 WARM_UP_STEPS, TIMED_STEPS = 2, 3
 
 
@@ -38,19 +39,19 @@ def step_seconds(result: Json) -> float:
     return float(statistics.median(b - a for a, b in pairwise(result["stepEnds"][WARM_UP_STEPS:])))
 
 
-def run_peers(train: Json, seconds: float) -> dict[str, Json]:
-    command = [sys.executable, "-m", "gpu_kit.peers", json.dumps(train)]
-    loopback = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
+def run_peer(peer: str, trains: dict[str, Json], seconds: float) -> dict[str, Json]:
+    """Its result for each case. A process serves one peer, since Liger changes transformers' classes."""
+    command = [sys.executable, "-m", "gpu_kit.peers", peer, json.dumps(trains)]
+    variables = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
+    variables["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"  # some need nearly all of the memory
     try:
-        done = subprocess.run(command, env=os.environ | loopback, capture_output=True, timeout=seconds)
-        printed, missing = (
-            done.stdout,
-            f"exit code {done.returncode}: {done.stderr[-300:].decode(errors='replace')}",
-        )
+        done = subprocess.run(command, env=os.environ | variables, capture_output=True, timeout=seconds)
+        printed = done.stdout
+        missing = f"exit code {done.returncode}: {done.stderr[-300:].decode(errors='replace')}"
     except subprocess.TimeoutExpired as late:
-        printed, missing = late.stdout or b"", "the time was up"
-    results = {each["peer"]: each for each in map(json.loads, re.findall(rb"(?m)^\{.*\}$", printed))}
-    return {peer: results.get(peer, {"fault": missing}) for peer in PEERS}
+        printed, missing = late.stdout or b"", "the time was up; see --minutes and --case"
+    results = {each["case"]: each for each in map(json.loads, re.findall(rb"(?m)^\{.*\}$", printed))}
+    return {name: results.get(name, {"fault": missing}) for name in trains}
 
 
 def print_speeds(case: Case, ours: Json, peers: dict[str, Json]) -> None:
@@ -66,7 +67,8 @@ def print_speeds(case: Case, ours: Json, peers: dict[str, Json]) -> None:
         print(f"  {name:10}{rate:10,.0f}{share:>8}{memory:>8}{result['loss']:8.2f}{first:10.1f} s")
     if timed := {name: step_seconds(result) for name, result in peers.items() if "stepEnds" in result}:
         fastest = min(timed, key=timed.__getitem__)
-        print(f"  {timed[fastest] / step_seconds(ours):.2f} times as fast as the fastest peer, {fastest}")
+        ratio = timed[fastest] / step_seconds(ours)
+        print(f"  {ratio:.2f} times as fast as the fastest measured peer, {fastest}")
 
 
 def kernel_name(name: str) -> str:
@@ -95,41 +97,44 @@ def print_profile(ours: Json) -> None:
         print(f"  {seconds[name] / sum(seconds.values()):7.1%}{calls[name]:7}  {name}")
 
 
+def train_of(case: Case, tokens: Path) -> Json:
+    return {
+        "model": case.config,
+        "data": {"path": str(tokens), "sequenceLength": case.length, "shuffle": False},
+        "steps": WARM_UP_STEPS + TIMED_STEPS,
+        "globalBatchSize": case.batch,
+        "microBatchSize": case.micro_batch,
+        "optimizer": {"schedule": "constant"},
+        "precision": "bf16",
+    }
+
+
 def bench(programs: Programs, work: Path, on_cpu: bool, names: list[str], minutes: float) -> int:
-    """Returns 1 unless all that was asked for could be measured."""
-    deadline, is_complete = time.monotonic() + 60 * minutes, True
-    tokens = write_tokens(work, VOCABULARY if on_cpu else 32000, 1_000_000)
+    """Returns 1 if anything failed, or was left out for lack of time."""
+    deadline = time.monotonic() + 60 * minutes
     device = "The CPU" if on_cpu else torch.cuda.get_device_name()
-    print(
-        f"{device} multiplies large matrices in bf16 at {matrix_rate(on_cpu) / 1e12:.3g} TFLOP/s.", flush=True
-    )
+    print(f"{device} multiplies large matrices in bf16 at {matrix_rate(on_cpu) / 1e12:.3g} TFLOP/s.")
     torch.cuda.empty_cache()
-    for index, name in enumerate(names):
-        if time.monotonic() > deadline:
-            print(f"\nThe time is up. For the rest: run bench --case {' --case '.join(names[index:])}")
-            return 1
-        case = CASES[name].tiny() if on_cpu else CASES[name]
+    tokens = write_tokens(work, VOCABULARY if on_cpu else 32000, 1_000_000)
+    cases = {name: CASES[name].tiny() if on_cpu else CASES[name] for name in names}
+    trains = {name: train_of(case, tokens) for name, case in cases.items()}
+    ours: dict[str, Json] = {}
+    for name, case in cases.items():
         print(
             f"\n{name}: {case.batch} samples of {case.length} tokens, {case.micro_batch} at a time",
             flush=True,
         )
-        train = {
-            "model": case.config,
-            "data": {"path": str(tokens), "sequenceLength": case.length, "shuffle": False},
-            "steps": WARM_UP_STEPS + TIMED_STEPS,
-            "globalBatchSize": case.batch,
-            "microBatchSize": case.micro_batch,
-            "optimizer": {"schedule": "constant"},
-            "precision": "bf16",
-        }
         try:
-            ours = run_probe(programs.probe, "steps", json.dumps(train), seconds=deadline - time.monotonic())
+            seconds = max(0, deadline - time.monotonic())
+            ours[name] = run_probe(programs.probe, "steps", json.dumps(trains[name]), seconds=seconds)
+            print_profile(ours[name])
         except Fault as fault:
-            print(f"  deepscale not measured: {fault}")
-            is_complete = False
-            continue
-        peers = run_peers(train, deadline - time.monotonic())
-        is_complete = is_complete and not any("fault" in result for result in peers.values())
-        print_speeds(case, ours, peers)
-        print_profile(ours)
-    return int(not is_complete)
+            print(f"  not measured: {fault}")
+    print("\nMeasuring the peers", flush=True)
+    measured = {name: trains[name] for name in ours}
+    peers = {peer: run_peer(peer, measured, max(0, deadline - time.monotonic())) for peer in PEERS}
+    for name, result in ours.items():
+        print(f"\n{name}")
+        print_speeds(cases[name], result, {peer: results[name] for peer, results in peers.items()})
+    has_fault = any("fault" in result for results in peers.values() for result in results.values())
+    return int(has_fault or len(ours) < len(cases))

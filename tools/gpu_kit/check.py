@@ -66,7 +66,7 @@ class Checks:
         """The killed run's first attempt is the repeat, and its second is the resume."""
         # Attention adds in a changing order only over several blocks of keys.
         train = self._train(family, 1024, dropout=0.1) | {"checkpoint": {"everySteps": 3}}
-        killed, whole = (self._work / f"{family}-{layout.ranks}-{name}" for name in ("killed", "whole"))
+        killed, whole = (self._work / f"{family} {layout} {name}" for name in ("killed", "whole"))
 
         def is_past_a_save() -> bool:
             return any(killed.glob("checkpoints/step-*")) and len(read_metrics(killed)) > 3
@@ -134,8 +134,10 @@ def check(programs: Programs, work: Path, on_cpu: bool) -> int:
     pool = ThreadPoolExecutor(min(4, max(2, len(os.sched_getaffinity(0)) // 4)))
     try:
         verdicts: list[tuple[str, Callable[[], str | None]]] = []
-        alone = [(family, Layout()) for family in LAYOUTS]
-        for family, layout in alone + [(family, LAYOUTS[family]) for family in ("gpt_neox", "deepseek_v2")]:
+        repeated = [(family, Layout()) for family in LAYOUTS]
+        repeated += [(family, Layout(plain=True)) for family in ("gpt2", "mixtral")]
+        repeated += [(family, LAYOUTS[family]) for family in ("gpt_neox", "deepseek_v2")]
+        for family, layout in repeated:
             run = pool.submit(checks.repeats, family, layout)
             verdicts.append((f"{family} repeats and resumes bit for bit ({layout})", run.result))
         for family in ("gpt2", "deepseek_v2"):

@@ -1,6 +1,7 @@
-"""Usage: python -m gpu_kit.peers TRAIN_JSON. Trains that with transformers, and prints a line of JSON for each peer.
+"""Usage: python -m gpu_kit.peers PEER TRAINS
 
-Like the trainer, each computes in bf16, and keeps the weights, the gradients' sum and the moments in fp32.
+Trains with transformers each of TRAINS, a JSON object of jobs' `train`, and prints a line of JSON for each.
+Like the trainer, a peer computes in bf16, and keeps the weights, the gradients' sum and the moments in fp32.
 """
 
 import gc
@@ -83,7 +84,9 @@ def measure(prepare: Callable[[torch.nn.Module], Loss], train: Json) -> Json:
     tokens = torch.tensor(np.load(train["data"]["path"]), dtype=torch.long, device=DEVICE)
     with torch.device(DEVICE):
         config = transformers.AutoConfig.for_model(**train["model"])
-        model = transformers.AutoModelForCausalLM.from_config(config).train()
+        # Autocast does not reach transformers' grouped product, which would then compute in fp32.
+        experts = {"experts_implementation": "eager"} if prepare is eager else {}
+        model = transformers.AutoModelForCausalLM.from_config(config, **experts).train()
     loss_of = prepare(model)
     adamw = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
     ends = [time.monotonic()]
@@ -105,14 +108,17 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     backend = "nccl" if DEVICE == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)
-    for prepare in (eager, compiled, liger):  # Liger also changes transformers' classes, so it comes last
+    prepare = {each.__name__: each for each in (eager, liger, compiled)}[sys.argv[1]]
+    for name, train in json.loads(sys.argv[2]).items():
         try:
-            result = measure(prepare, json.loads(sys.argv[1]))
+            result = measure(prepare, train)
         except Absent as reason:
             result = {"absent": str(reason)}
-        except Exception as error:  # the next peer may still run
+        except torch.OutOfMemoryError:
+            result = {"absent": "it does not fit the memory"}
+        except Exception as error:  # the next case may still run
             result = {"fault": f"{type(error).__name__}: {error}"[:300]}
-        print(json.dumps(result | {"peer": prepare.__name__}), flush=True)
+        print(json.dumps(result | {"case": name}), flush=True)
         torch.compiler.reset()
         gc.collect()
         if DEVICE == "cuda":

@@ -28,6 +28,7 @@ class Layout:
     zero: int = 0
     offload: bool = False
     recompute: bool = False
+    plain: bool = False  # with the operations that a failed check falls back to
 
     @property
     def ranks(self) -> int:
@@ -72,6 +73,7 @@ def rank_variables(train: Json, layout: Layout, output: Path, port: int, rank: i
             train | {"zero": sharding | {"stage": layout.zero}, "recompute": layout.recompute}
         ),
         "DEEPSCALE_PARALLELISM": json.dumps(split),
+        "DEEPSCALE_KERNELS": "plain" if layout.plain else "fused",
         "DEEPSCALE_OUTPUT_DIR": str(output),
         "WORLD_SIZE": str(layout.ranks),
         "RANK": str(rank),

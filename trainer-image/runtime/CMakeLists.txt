@@ -43,6 +43,7 @@ if(TARGET torch_cuda)
   # The frontend is large and only builds graphs. LibTorch holds another version of it, so ours stays hidden.
   set_source_files_properties(operations/cudnn_attention.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O1;-fvisibility=hidden")
+  target_link_libraries(deepscale_runtime PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(deepscale_runtime PROPERTIES CUDA_STANDARD 20)
   target_compile_definitions(deepscale_runtime PRIVATE DEEPSCALE_CUDA USE_C10D_NCCL)
 elseif(DEEPSCALE_REQUIRE_CUDA)

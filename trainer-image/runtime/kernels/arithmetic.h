@@ -55,6 +55,11 @@ C10_HOST_DEVICE const T* read_only(T* array) {
   return array;
 }
 
+/// A call for `each` that adds one array to another.
+struct AddTerm {
+  C10_HOST_DEVICE void operator()(int, float term, float& total) const { total += term; }
+};
+
 /// A flat buffer is worked on in rows of this length, of which the last may be shorter.
 inline constexpr int kFlatRow = 2048;
 

@@ -38,8 +38,7 @@ struct AddLookups {
       const int64_t row = lookups.rows[at];
       if (row == lookups.padding_row) continue;
       float* totals = lookups.carries(span, row) ? carried + span * width : sum + row * width;
-      lanes.each(
-          width, [](int, float term, float& total) { total += term; }, terms + order[at] * width, totals);
+      lanes.each(width, AddTerm(), terms + order[at] * width, totals);
     }
   }
 };
@@ -54,9 +53,8 @@ struct AddCarried {
   C10_HOST_DEVICE void operator()(int64_t first, const auto& lanes) const {
     const int64_t row = lookups.rows[first * kLookupsInSpan];
     if (lookups.carries(first - 1, row)) return;
-    const auto add = [](int, float term, float& total) { total += term; };
     for (int64_t span = first; lookups.carries(span, row); ++span)
-      lanes.each(width, add, carried + span * width, sum + row * width);
+      lanes.each(width, AddTerm(), carried + span * width, sum + row * width);
   }
 };
 

@@ -8,6 +8,7 @@
 
 #include "deepscale/kernels/activation.h"
 #include "deepscale/kernels/embedding.h"
+#include "deepscale/kernels/experts.h"
 #include "deepscale/kernels/loss.h"
 #include "deepscale/kernels/norm.h"
 #include "deepscale/kernels/optimizer.h"
@@ -21,7 +22,7 @@ using InEveryType = std::variant<Typed<float>..., Typed<c10::BFloat16>..., Typed
                                  WeighBack, AddCarried, SumSquares>;
 
 using Kernel = InEveryType<Normalize, NormalizeBack, Rotate, Activate, ActivateBack, Drop, Score, ScoreBack,
-                           AddLookups, AdamStep>;
+                           AddLookups, AddExpertTerms, AdamStep>;
 
 /// Runs it on LibTorch's threads, with the vector instructions that LibTorch has chosen for this CPU.
 void launch_on_cpu(const Kernel& kernel, int64_t rows);

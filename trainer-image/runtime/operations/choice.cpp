@@ -1,5 +1,7 @@
 #include "deepscale/operations/choice.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <iostream>
 
 #include "core/error.h"
@@ -55,6 +57,14 @@ std::vector<std::string> replace_differing(Operations& operations, torch::Device
                                            std::span<const TrialSizes> sizes) {
   const torch::AutoGradMode mode(true);
   const RepeatableAlgorithms repeatable(device);
+  // TF32, which a container's variables can turn on, would round fp32 as coarsely as fp16.
+  at::Context& context = at::globalContext();
+  const bool had_tf32 =
+      context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) == at::Float32Precision::TF32;
+  if (had_tf32) context.setAllowTF32CuBLAS(false);
+  const auto restore = c10::make_scope_exit([&] {
+    if (had_tf32) context.setAllowTF32CuBLAS(true);
+  });
   std::vector<std::string> replaced;
   for_each_operation([&](const char* name, auto member, Results (Trial::*run)()) {
     std::optional<std::string> fault;

@@ -36,11 +36,15 @@ class Product {
 
   /// What a backward pass must return for the weight.
   Tensor weight_gradient(const Tensor& gradient, const Tensor& rows, const Tensor& weight) const {
-    if (is_grouped_ && rows.size(0) > 0)  // this kernel cannot add to what is there
-      return term_for(weight, at::_grouped_mm(gradient.t(), rows, ends_).view_as(weight));
     return add_to_sum(weight, [&](const Tensor& sum) {
       if (experts_ == 0)
         return transposed_ ? add_product(sum, rows.t(), gradient) : add_product(sum, gradient.t(), rows);
+      if (is_grouped_ && rows.size(0) > 0) {  // this product cannot add to what is there
+        const Tensor terms = at::_grouped_mm(gradient.t(), rows, ends_).contiguous();
+        const int64_t count = weight.numel() / experts_;
+        return launch_like<kernels::AddExpertTerms>(terms, experts_ * kernels::flat_rows(count),
+                                                    Elements{terms}, Elements{ends_}, Elements{sum}, count);
+      }
       const Tensor sums = stacked(sum);
       for_each_expert(rows, [&](int64_t expert, const auto& own) {
         add_product(sums[expert], own(gradient).t(), own(rows));

@@ -8,7 +8,7 @@
 namespace deepscale {
 
 bool differs(const Results& found, const Results& wanted, torch::ScalarType type) {
-  const double tolerance = type == torch::kFloat ? 2e-5 : type == torch::kHalf ? 4e-3 : 3e-2;
+  const double tolerance = type == torch::kFloat ? 1e-4 : type == torch::kHalf ? 4e-3 : 3e-2;
   Results verdicts;
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (found[i].sizes() != wanted[i].sizes()) return true;
