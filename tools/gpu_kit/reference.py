@@ -11,7 +11,7 @@ from gpu_kit.processes import Fault, Json, read_metrics
 
 # Far below eps, an update is proportional to its gradient. Adam would otherwise hide one that counts twice.
 OPTIMIZER: Json = {
-    "lr": 0.1,
+    "lr": 0.03,
     "betas": [0.5, 0.9],
     "eps": 1,
     "weightDecay": 0,

@@ -27,10 +27,12 @@ struct HeadLayout {
   bool is_by_head = false;  ///< It is q k v for each head, not all q, all k, all v.
 
   Heads views_of(const torch::Tensor& joined) const {
-    const auto parts = is_by_head ? by_head(joined, 3 * size).chunk(3, -1)
-                                  : joined.split_with_sizes(
-                                        {heads * size, key_value_heads * size, key_value_heads * size}, -1);
-    if (is_by_head) return {parts[0], parts[1], parts[2]};
+    if (is_by_head) {
+      const auto thirds = by_head(joined, 3 * size).chunk(3, -1);
+      return {thirds[0], thirds[1], thirds[2]};
+    }
+    const auto parts =
+        joined.split_with_sizes({heads * size, key_value_heads * size, key_value_heads * size}, -1);
     return {by_head(parts[0], size), by_head(parts[1], size), by_head(parts[2], size)};
   }
 };
