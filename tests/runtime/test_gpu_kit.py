@@ -1,9 +1,9 @@
 """The GPU kit builds from its own files and passes on a CPU, and it notices the faults that it looks for."""
 
-import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster.paths import CHECKOUT
@@ -24,7 +24,7 @@ def dev_gpu(*arguments, code=0):
 
 def test_the_kit_is_small_and_brings_what_a_machine_without_a_network_lacks():
     dev_gpu("kit")
-    files = [path for path in KIT.rglob("*") if not path.relative_to(KIT).parts[0].startswith("build")]
+    files = list(KIT.rglob("*"))
     assert not any(path.is_symlink() for path in files)
     assert sum(path.stat().st_size for path in files) < 40 * 2**20
     for name in (
@@ -50,25 +50,48 @@ def test_without_a_gpu_it_does_not_pass_on_the_cpu():
     assert "finds no GPU" in dev_gpu("check", code=1)
 
 
+def checks_with(folder, code):
+    """Checks whose trainer and probe first run this Python, with `train` and `output` at hand."""
+    faulty = folder / "faulty"
+    faulty.write_text(
+        f"""#!{sys.executable}
+import json, os, shutil, sys
+train, output = json.loads(os.getenv("DEEPSCALE_TRAIN") or sys.argv[2]), os.getenv("DEEPSCALE_OUTPUT_DIR")
+{code}
+os.execve("{TRAINER}", ["trainer"], os.environ | {{"DEEPSCALE_TRAIN": json.dumps(train)}})
+"""
+    )
+    faulty.chmod(0o755)
+    return Checks(Programs(faulty, faulty, faulty), folder, on_cpu=True)
+
+
 @pytest.mark.parametrize(
-    ("prelude", "message"),
+    ("code", "message"),
     [
         ("train['optimizer']['eps'] = 1e-3 / (1 + ('whole' in output))", "in one run and"),
         ("print('warning: the fused norm fails its check', flush=True)", "fails its check"),
-        ("import shutil; shutil.rmtree(output + '/checkpoints', ignore_errors=True)", "from the first step"),
+        ("shutil.rmtree(output + '/checkpoints', ignore_errors=True)", "from the first step"),
     ],
     ids=["other bits", "a fallback", "no resume"],
 )
-def test_a_faulty_trainer_does_not_pass(tmp_path, prelude, message):
-    faulty = tmp_path / "trainer"
-    faulty.write_text(
-        f"#!{sys.executable}\nimport json, os\n"
-        "train, output = json.loads(os.environ['DEEPSCALE_TRAIN']), os.environ['DEEPSCALE_OUTPUT_DIR']\n"
-        f"{prelude}\nos.environ['DEEPSCALE_TRAIN'] = json.dumps(train)\nos.execv('{TRAINER}', ['trainer'])\n"
-    )
-    os.chmod(faulty, 0o755)
+def test_a_trainer_that_does_not_repeat_itself_does_not_pass(tmp_path, code, message):
     with pytest.raises(Fault, match=message):
-        Checks(Programs(faulty, faulty, faulty), tmp_path, on_cpu=True).repeats("llama", Layout())
+        checks_with(tmp_path, code).repeats("llama", Layout())
+
+
+def test_updates_that_are_half_too_large_do_not_pass_in_any_precision(tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        verdicts = dict(checks_with(tmp_path, "train['optimizer']['lr'] *= 1.5").layouts("opt", pool))
+    assert len(verdicts) == 3
+    for verdict in verdicts.values():
+        with pytest.raises(Fault, match="in transformers|is off by"):
+            verdict()
+
+
+def test_a_wait_in_each_micro_batch_does_not_pass(tmp_path):
+    code = "print(json.dumps({'waits': train['globalBatchSize']})); sys.exit()"
+    with pytest.raises(Fault, match="2 waits with one micro-batch, and 6 with three"):
+        checks_with(tmp_path, code).waits("gpt2")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """Builds the trainer against this Python's PyTorch, and then checks it or measures it."""
 
 import argparse
-import importlib.util
+import importlib.metadata
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -10,6 +11,21 @@ from pathlib import Path
 
 from gpu_kit.build import build
 from gpu_kit.cases import CASES
+
+OLDEST = {"torch": (2, 10), "transformers": (5, 0)}
+
+
+def installed_version(package: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, re.findall(r"\d+", importlib.metadata.version(package))[:2]))
+    except importlib.metadata.PackageNotFoundError:
+        return ()
+
+
+def minutes(text: str) -> float:
+    if not 0 < float(text) <= 10_000:
+        raise argparse.ArgumentTypeError("it must be above 0, and at most 10000")
+    return float(text)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,17 +40,18 @@ def parse_arguments() -> argparse.Namespace:
     bench = verbs.add_parser("bench", parents=[common], help="speed and memory beside transformers")
     bench.add_argument("--case", action="append", choices=CASES, help="repeatable; by default all")
     bench.add_argument(
-        "--minutes", type=float, default=7.5, help="stop measuring after this long (default 7.5)"
+        "--minutes", type=minutes, default=7.5, help="stop measuring after this long (default 7.5)"
     )
     return parser.parse_args()
 
 
 def main() -> int:
     arguments = parse_arguments()
-    for name in ("torch", "transformers"):
-        if not importlib.util.find_spec(name):
+    for name, oldest in OLDEST.items():
+        if installed_version(name) < oldest:
             sys.exit(
-                f"{sys.executable} lacks {name}. Install it with pip, or put another python3 on the PATH."
+                f"{sys.executable} lacks {name} {oldest[0]}.{oldest[1]} or later."
+                " Install it with pip, or put another python3 on the PATH."
             )
     import torch
 
@@ -57,4 +74,7 @@ def main() -> int:
         return bench(programs, Path(work), arguments.cpu, arguments.case or list(CASES), arguments.minutes)
 
 
-sys.exit(main())
+try:
+    sys.exit(main())
+except KeyboardInterrupt:
+    sys.exit("Stopped.")

@@ -25,6 +25,7 @@ def copy(source: Path, target: Path) -> None:
 
 
 def assemble(kit: Path, wheels: Path) -> None:
+    """It leaves what an earlier run of that kit has built."""
     for old in kit.glob("*"):
         if not old.name.startswith("build"):
             shutil.rmtree(old) if old.is_dir() else old.unlink()
@@ -42,4 +43,3 @@ def assemble(kit: Path, wheels: Path) -> None:
 
 if __name__ == "__main__":
     assemble(*map(Path, sys.argv[1:]))
-    print(f"Wrote {sys.argv[1]}. On a machine with a GPU, run ./run check or ./run bench in it.")

@@ -49,7 +49,7 @@ def run_peer(peer: str, trains: dict[str, Json], seconds: float) -> dict[str, Js
         printed = done.stdout
         missing = f"exit code {done.returncode}: {done.stderr[-300:].decode(errors='replace')}"
     except subprocess.TimeoutExpired as late:
-        printed, missing = late.stdout or b"", "the time was up; see --minutes and --case"
+        printed, missing = late.stdout or b"", "the time was up"
     results = {each["case"]: each for each in map(json.loads, re.findall(rb"(?m)^\{.*\}$", printed))}
     return {name: results.get(name, {"fault": missing}) for name in trains}
 
@@ -136,5 +136,7 @@ def bench(programs: Programs, work: Path, on_cpu: bool, names: list[str], minute
     for name, result in ours.items():
         print(f"\n{name}")
         print_speeds(cases[name], result, {peer: results[name] for peer, results in peers.items()})
+    if time.monotonic() > deadline:
+        print("\nThe time ran out. Allow more with --minutes, or choose with --case.")
     has_fault = any("fault" in result for results in peers.values() for result in results.values())
     return int(has_fault or len(ours) < len(cases))

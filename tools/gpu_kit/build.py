@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 KIT = Path(__file__).resolve().parents[2]
 
@@ -18,13 +20,25 @@ class Programs:
     emulated_probe: Path  # built only for a run on the CPU
 
 
+def failure_of(command: list[str], environment: dict[str, str]) -> str | None:
+    """What it printed, if it fails. An interruption ends the compilers too."""
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+        try:
+            printed = process.communicate()[0]
+        except KeyboardInterrupt:
+            os.killpg(process.pid, signal.SIGTERM)
+            raise
+    return f"{printed}exit code {process.returncode}" if process.returncode else None
+
+
 def build(on_cpu: bool, definitions: list[str]) -> Programs:
     import torch
 
     for tool in ("cmake", "ninja", *(["nvcc"] if torch.version.cuda else [])):
         if not shutil.which(tool):
             sys.exit(f"The kit needs {tool} on the PATH.")
-    # A GPU machine may also try the kit with another PyTorch, for its CPU.
+    # One machine may have a PyTorch for its GPU and another for --cpu.
     folder, began = KIT / ("build-cuda" if torch.version.cuda else "build"), time.monotonic()
     programs = Programs(
         folder / "bin/deepscale-trainer",
@@ -53,12 +67,8 @@ def build(on_cpu: bool, definitions: list[str]) -> Programs:
     environment = {"TORCH_CUDA_ARCH_LIST": architecture} | dict(os.environ)
     print(f"Building against PyTorch {torch.__version__} on {cores} cores", flush=True)
     for command in (configure, ["cmake", "--build", str(folder), "-j", str(cores), "--target", *targets]):
-        done = subprocess.run(
-            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-        if done.returncode:
-            sys.exit(
-                f"{done.stdout}\nThe build failed. After a change of PyTorch or compiler, delete {folder}."
-            )
+        if printed := failure_of(command, environment):
+            advice = f"If the kit has moved, or PyTorch or the compiler has changed, delete {folder}."
+            sys.exit(f"{printed}\nThe build failed. {advice}")
     print(f"Built in {time.monotonic() - began:.0f} s", flush=True)
     return programs

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,6 +37,7 @@ class Report:
 class Checks:
     def __init__(self, programs: Programs, work: Path, on_cpu: bool) -> None:
         self._programs, self._work, self._on_cpu = programs, work, on_cpu
+        self.stopping = threading.Event()
         self._head_size = 8 if on_cpu else 64
         self._tokens = write_tokens(work, VOCABULARY, 400_000)
 
@@ -50,6 +52,13 @@ class Checks:
             "optimizer": {"schedule": "constant"},
             "precision": "bf16",
         }
+
+    def _run(
+        self, train: Json, layout: Layout, output: Path, kill_when: Callable[[], bool] = lambda: False
+    ) -> None:
+        run_trainer(
+            self._programs.trainer, train, layout, output, lambda: self.stopping.is_set() or kill_when()
+        )
 
     def kernels(self, report: Report) -> None:
         probes = {"": self._programs.probe}
@@ -71,10 +80,10 @@ class Checks:
         def is_past_a_save() -> bool:
             return any(killed.glob("checkpoints/step-*")) and len(read_metrics(killed)) > 3
 
-        run_trainer(self._programs.trainer, train | {"steps": 10**6}, layout, killed, is_past_a_save)
+        self._run(train | {"steps": 10**6}, layout, killed, is_past_a_save)
         train["steps"] = len(read_metrics(killed)) + 2
         for output in (killed, whole):
-            run_trainer(self._programs.trainer, train, layout, output)
+            self._run(train, layout, output)
         lines, wanted = read_metrics(killed), read_metrics(whole)
         if [line["step"] for line in lines].count(1) > 1:
             raise Fault("it started again from the first step")
@@ -121,7 +130,7 @@ class Checks:
                 | {"precision": precision}
                 | ({"lossScale": {"initial": 256}} if precision == "fp16" else {})
             )
-            run = pool.submit(run_trainer, self._programs.trainer, own, layout, output)
+            run = pool.submit(self._run, own, layout, output)
             yield (
                 f"{family} equals transformers in {precision} ({layout})",
                 partial(verdict, run, output, precision),
@@ -140,14 +149,16 @@ def check(programs: Programs, work: Path, on_cpu: bool) -> int:
         for family, layout in repeated:
             run = pool.submit(checks.repeats, family, layout)
             verdicts.append((f"{family} repeats and resumes bit for bit ({layout})", run.result))
+        claim = "reads no tensor's value" if on_cpu else "never makes the host wait"
         for family in ("gpt2", "deepseek_v2"):
             counting = pool.submit(checks.waits, family)
-            verdicts.append((f"{family} never makes the host wait for a micro-batch", counting.result))
+            verdicts.append((f"{family} {claim} in a micro-batch", counting.result))
         for family in LAYOUTS:
             verdicts += checks.layouts(family, pool)
         for name, verdict in verdicts:
             report.judge(name, verdict)
     finally:
+        checks.stopping.set()
         pool.shutdown(cancel_futures=True)
     print(f"The checks took {time.monotonic() - began:.0f} s.")
     print(", ".join(f"{count} {verdict}" for verdict, count in report.counts.items()))

@@ -92,13 +92,15 @@ def measure(prepare: Callable[[torch.nn.Module], Loss], train: Json) -> Json:
     ends = [time.monotonic()]
     for rows in tokens.unfold(0, length + 1, length).split(batch)[: train["steps"]]:
         parts = rows.split(train["microBatchSize"])
+        total = torch.zeros((), device=DEVICE)
         for part in parts:
             loss = loss_of(part[:, :-1].contiguous(), part[:, 1:].contiguous(), part is parts[-1])
             (loss / len(parts)).backward()
+            total += loss.detach()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         adamw.step()
         adamw.zero_grad()
-        last_loss = loss.item()  # which waits for the update too
+        last_loss = total.item() / len(parts)  # which waits for the update too
         ends.append(time.monotonic())
     peak = torch.cuda.max_memory_allocated() if DEVICE == "cuda" else None
     return {"stepEnds": ends, "peakBytes": peak, "loss": last_loss}

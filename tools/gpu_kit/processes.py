@@ -53,7 +53,7 @@ def run_probe(probe: Path, *arguments: str, seconds: float = PATIENCE) -> Any:
     try:
         done = subprocess.run([probe, *arguments], capture_output=True, text=True, timeout=seconds)
     except subprocess.TimeoutExpired:
-        raise Fault(f"no end in {seconds:.0f} s") from None
+        raise Fault(f"the time was up after {seconds:.0f} s") from None
     if done.returncode:
         raise Fault(f"exit code {done.returncode}: {done.stderr[-1500:]}")
     refuse_fallbacks(done.stderr)

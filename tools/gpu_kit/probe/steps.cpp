@@ -70,6 +70,7 @@ Json measure_steps(const Json& train) {
     step();
     ends.push_back(now());
   }
+  const double loss = result.loss;
   // Reading a value before and after makes the profile hold the update of its own step, and of no other.
   const auto await_device = [&] { torch::zeros({}, device).item(); };
   await_device();
@@ -77,14 +78,13 @@ Json measure_steps(const Json& train) {
 
   const std::string name = get_device_info().devices.front().name;
   const auto hardware = planner::hardware_of(Labels{{"nvidia.com/gpu.product", name}});
-  return {{"device", name},
-          {"peakFlops", hardware ? hardware->flops : 0},
+  return {{"peakFlops", hardware ? hardware->flops : 0},
           {"flopsPerToken", planner::flops_per_token(ModelBlocks(model.config()), data.sequence_length())},
           {"groupsExperts", device.is_cpu() || is_hopper_or_blackwell(device)},
           {"joinSeconds", join_seconds},
           {"stepEnds", ends},  // after the beginning of the first
           {"peakBytes", result.peak_bytes},
-          {"loss", result.loss},
+          {"loss", loss},
           {"waits", std::ranges::count_if(events, is_wait)},
           {"profile", profile_of(events, device)}};
 }
