@@ -9,10 +9,8 @@ add_custom_command(TARGET deepscale POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink deepscale $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale)
 install(PROGRAMS $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale TYPE BIN COMPONENT cli)
 
-configure_file(tokenize/deepscale_tokenize.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize @ONLY)
-install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-tokenize TYPE BIN COMPONENT cli)
-
 add_subdirectory(completion)
 add_subdirectory(inspect)
 add_subdirectory(jobs)
 add_subdirectory(plan)
+add_subdirectory(tokenize)

@@ -1,12 +1,8 @@
 """From a model and conversations to a tuned model: `deepscale tokenize` and `deepscale export`."""
 
 import json
-import runpy
-import shutil
 import subprocess
-from pathlib import Path
 
-import numpy as np
 import pytest
 from support.training import MODEL, layout
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -35,89 +31,8 @@ def model(workspace):
     return folder
 
 
-@pytest.fixture(scope="module")
-def tool():
-    """The program's functions, which spares each case the seconds that importing transformers takes."""
-    return runpy.run_path(shutil.which("deepscale-tokenize"))
-
-
 def json_lines(*records):
     return "".join(json.dumps(record) + "\n" for record in records)
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "samples"),
-    [
-        (
-            "a.txt",
-            "sky is blue\ngrass is green\nsky is blue\n",
-            "sky IS BLUE GRASS IS GREEN SKY IS | BLUE END end end end end end end",
-        ),
-        (
-            "a.jsonl",
-            json_lines({"text": "sky is"}, {"prompt": "sky is", "completion": " blue"}, {"text": "grass"}),
-            "sky IS END sky is BLUE END end | grass END end end end end end end",
-        ),
-        (
-            "a.jsonl",
-            json_lines({"messages": chat("sky", "blue")}, {"messages": chat("", "", "", "green is green")}),
-            "user: sky end assistant: BLUE END end end | user: end assistant: END user: end assistant: GREEN",
-        ),
-        (
-            "a.jsonl",
-            json_lines({"prompt": chat("", "", ""), "completion": chat("", "")[1:]}),
-            "user: end assistant: end user: end assistant: END",
-        ),
-    ],
-)
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
-def test_records_stay_within_a_sample_and_only_answers_are_targets(
-    tool, model, tmp_path, name, content, samples, encoding
-):
-    (tmp_path / name).write_text(content + "\n", encoding, newline="\r\n")
-    tool["tokenize"]([tmp_path / name], str(model), 8, tmp_path / "out.npy")
-    tokens, mask = np.load(tmp_path / "out.npy"), np.load(tmp_path / "out.mask.npy")
-    shown = [
-        WORDS[token].upper() if is_target else WORDS[token].lower()
-        for token, is_target in zip(tokens, mask, strict=True)
-    ]
-    assert shown == [*samples.replace("| ", "").split(), "end"]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b'{"text": "sky"}\n{"text": ', "a.jsonl:2: is not JSON"),
-        (b'# a\n // b\n{"question": "sky"}', 'a.jsonl:3: needs "text"'),
-        (b'{"messages": [{"from": "human"}]}', 'needs a "role"'),
-        (json.dumps({"messages": chat("sky")}).encode(), "has no answer"),
-        (json.dumps({"prompt": "sky " * 9, "completion": "blue"}).encode(), "no token would be a target"),
-        (b'{"text": "sky"}\r\n{"text": "\xe9"}', "a.jsonl:2: is not UTF-8"),
-        ("{}".encode("utf-16")[:-1], "a.jsonl: is damaged utf-16"),
-        pytest.param(b"[" * 1_000_000, "a.jsonl:1: is not JSON .nested too deeply", id="deep"),
-    ],
-)
-def test_a_bad_record_is_named_and_earlier_output_stays(tool, model, tmp_path, content, message):
-    (tmp_path / "a.jsonl").write_bytes(content)
-    (tmp_path / "out.npy").write_text("earlier")
-    with pytest.raises(tool["InputError"], match=message):
-        tool["tokenize"]([tmp_path / "a.jsonl"], str(model), 8, tmp_path / "out.npy")
-    assert [path.read_text() for path in tmp_path.glob("*out*")] == ["earlier"]
-
-
-def test_a_line_without_end_is_refused(tool, model, tmp_path):
-    (tmp_path / "a.txt").write_bytes(b"sky\n" + b"y" * 66_000_000)
-    with pytest.raises(tool["InputError"], match="a.txt:2: is longer than 64,000,000 characters"):
-        tool["tokenize"]([tmp_path / "a.txt"], str(model), 8, tmp_path / "out.npy")
-
-
-def test_a_pipe_gives_what_a_file_does(tool, model, tmp_path):
-    (tmp_path / "a.jsonl").write_text(json_lines(*[{"prompt": "sky", "completion": " blue"}] * 999))
-    with subprocess.Popen(["cat", tmp_path / "a.jsonl"], stdout=subprocess.PIPE) as cat:
-        summary = tool["tokenize"](
-            [Path(f"/dev/fd/{cat.stdout.fileno()}")], str(model), 8, tmp_path / "out.npy"
-        )
-    assert "999 records in 500 samples" in summary
 
 
 def test_a_model_learns_to_answer_and_any_checkpoint_exports(workspace, model):
