@@ -160,6 +160,11 @@ def test_a_message_that_quotes_a_turns_end_does_not_end_one(bench, kind):
         assert finding in data.warnings
 
 
+def test_an_answer_may_end_with_such_a_quote(bench):
+    data = bench.records(chat("Who?", "It ends with <close>"))
+    assert data.records() == [f"{FIRST}«It ends with <close><close>»\n"] and data.tokens.count(3) == 2
+
+
 def test_parts_of_a_content_are_joined_and_empty_columns_mean_nothing(bench):
     parts = [{"type": "text", "text": "An", "image": None}, {"type": "text", "text": "n."}]
     data = bench.records(chat("Who?", {"content": parts, "tool_calls": [], "weight": None}, tools=None))

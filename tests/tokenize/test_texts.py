@@ -69,6 +69,19 @@ def test_a_completion_gets_no_space_of_its_own(bench, kind, prompt, completion):
     assert data.records() == [f" {prompt}«{completion}</s>»"]
 
 
+def test_a_completion_is_not_ended_halfway(bench):
+    data = bench.records({"prompt": "Rye:", "completion": "<s>no</s> yes"})
+    targets = [token for token, is_target in zip(data.tokens, data.mask, strict=True) if is_target]
+    assert data.records() == ["Rye:«<s>no</s> yes</s>»"] and targets.count(1) == 1
+
+
+def test_a_model_without_a_tokenizer_is_refused_with_the_remedy(bench):
+    with pytest.raises(InputError, match="is no folder"):
+        vocabulary.load(f"{bench.folder}/missing")
+    with pytest.raises(InputError, match="Download tokenizer.json"):
+        vocabulary.load(str(bench.folder))
+
+
 def test_special_tokens_in_a_text_and_empty_texts_are_reported(bench):
     data = bench.records({"text": "a</s>b"}, {"text": " "})
     assert data.tokens[1] == 1 and ": 1 records" in data.summary

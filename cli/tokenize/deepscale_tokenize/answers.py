@@ -13,7 +13,7 @@ from typing import Any
 from .problems import InputError, Report
 from .records import Chat, Fields, Turn
 from .template import FORMS, MARK, THINK_TAG, Form, Refusal, Template
-from .vocabulary import SPELL
+from .vocabulary import as_ordinary_text
 
 END_OF_THOUGHT = "\n</think>\n\n"
 OTHER_TEMPLATE = "or give a template that shows it with --chat-template"
@@ -76,7 +76,7 @@ def _without_controls(chat: Chat, template: Template, report: Report) -> Chat:
 
     def spell(token: re.Match[str]) -> str:
         report(f"a message holds {token[0]}, which is kept as ordinary text and not as that special token")
-        return token[0][0] + SPELL + token[0][1:]
+        return as_ordinary_text(token[0])
 
     def spelled(value: Any) -> Any:
         if isinstance(value, dict):
@@ -93,7 +93,7 @@ def _without_controls(chat: Chat, template: Template, report: Report) -> Chat:
     turns = []
     for turn in chat.turns:
         for end in (vocabulary.end, template.turn_end):
-            if end and turn.role == "assistant" and turn.content.rstrip().endswith(end):
+            if end and turn.role == "assistant" and is_ended(turn.content, end):
                 report(f"an answer ends with {end} already, which is not doubled")
                 turn = replace(turn, content=turn.content.rstrip().removesuffix(end))
         turns.append(Turn(**{name: spelled(value) for name, value in vars(turn).items()}))
@@ -277,6 +277,11 @@ class _Rendering:
 def continues(earlier: Passage, later: Passage) -> bool:
     settled = earlier.answers[-1].after
     return settled <= later.answers[0].start and later.text.startswith(earlier.text[:settled])
+
+
+def is_ended(answer: str, end: str) -> bool:
+    """An end token that follows a word and a space is the last word of a sentence about it."""
+    return answer.rstrip().endswith(end) and not re.search(r"\w $", answer.rstrip().removesuffix(end)[-2:])
 
 
 def opens_thought(prompt: str) -> bool:

@@ -8,7 +8,7 @@ from .answers import Answer, Passage, passages
 from .problems import InputError, Report
 from .records import Chat, Completion, Text
 from .template import Template
-from .vocabulary import REACH, Vocabulary
+from .vocabulary import REACH, Vocabulary, as_ordinary_text
 
 
 @dataclass
@@ -61,8 +61,12 @@ class Encoder:
 
     def completion(self, record: Completion, report: Report) -> Tokens:
         end = self._vocabulary.end
-        text = record.prompt + self._without_end(record.completion)
-        if not text[len(record.prompt) :].strip():
+        answer = self._without_end(record.completion)
+        if end in answer and len(end) > 1:  # the model would learn to stop halfway
+            report(f"a completion holds {end}, which is kept as ordinary text and not as that special token")
+            answer = answer.replace(end, as_ordinary_text(end))
+        text = record.prompt + answer
+        if not answer.strip():
             report("an answer is empty, which teaches the model to say nothing")
         self._report_special_tokens(text, report, is_first=True)
         passage = Passage(text + end, [Answer(len(record.prompt), len(text), end)])

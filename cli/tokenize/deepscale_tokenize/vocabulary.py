@@ -21,6 +21,8 @@ PROBE = "a text of 12 words,\nand  a second line"
 
 def load(model: str) -> tuple[Any, "Vocabulary"]:
     """The tokenizer of transformers, which knows the chat templates, and the one that encodes."""
+    if not Path(model).is_dir() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+        raise InputError(f"--model {model}: is no folder. Name the folder that has tokenizer.json")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     # Only now, since this takes seconds and a bad flag should be refused at once.
     from tokenizers import Tokenizer
@@ -36,6 +38,8 @@ def load(model: str) -> tuple[Any, "Vocabulary"]:
             rules = Tokenizer.from_str(named.backend_tokenizer.to_str())
     except Exception as error:  # transformers raises many kinds
         cause = str(error).strip().partition("\n")[0]
+        if Path(model).is_dir() and not Path(model, "tokenizer.json").exists():
+            cause = "Download tokenizer.json into that folder"
         raise InputError(f"--model {model}: cannot load its tokenizer. {cause}") from None
     if named.eos_token is None or not rules.encode(PROBE, add_special_tokens=False).ids:
         raise InputError(f"--model {model}: has no tokenizer with an end token. Download tokenizer.json too")
@@ -45,6 +49,10 @@ def load(model: str) -> tuple[Any, "Vocabulary"]:
     if rules.decode(vocabulary.encode("a a")) == "aa":
         raise InputError(f"--model {model}: its tokenizer loses spaces. Download the original tokenizer.json")
     return named, vocabulary
+
+
+def as_ordinary_text(token: str) -> str:
+    return token[0] + SPELL + token[1:]
 
 
 def any_of(texts: Iterable[str]) -> re.Pattern[str]:
