@@ -549,6 +549,12 @@ spec:
                 members:
                   type: string
                   description: A hash of the UIDs of the attempt's pods in rank order; absent between attempts.
+                finishedNodes:
+                  type: array
+                  description: >-
+                    The node ranks whose ranks have all exited with 0 in this attempt. The job no longer needs
+                    their pods.
+                  items: {type: integer}
                 podGeneration:
                   type: integer
                   description: Rises whenever pods are given up, so that their replacements get new names.

@@ -1,6 +1,7 @@
 deepscale_library(operator
   SOURCES
-    decide/assemble.cpp decide/bans.cpp decide/diagnose.cpp decide/moves.cpp decide/place.cpp
+    decide/assemble.cpp decide/bans.cpp decide/diagnose.cpp decide/earlier_pods.cpp decide/keys.cpp
+    decide/moves.cpp decide/place.cpp
     decide/pod_group.cpp decide/progress.cpp decide/reconcile.cpp decide/reserve.cpp decide/roster.cpp
     decide/planning.cpp decide/slow_network.cpp decide/supervise.cpp
     loop/cluster_state.cpp loop/job_driver.cpp loop/master_key.cpp loop/operator.cpp loop/pod_trial.cpp

@@ -1,7 +1,7 @@
 find_library(STATIC_CRYPTO_LIBRARY libcrypto.a REQUIRED)
 
 deepscale_library(link
-  SOURCES channel.cpp dialer.cpp envelope.cpp fleet.cpp http.cpp pending_post.cpp signing.cpp
+  SOURCES channel.cpp connect.cpp dialer.cpp envelope.cpp fleet.cpp http.cpp pending_post.cpp signing.cpp
   USES deepscale_core
   PRIVATE deepscale_formats httplib_header)
 target_include_directories(deepscale_link SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})

@@ -33,14 +33,19 @@ class Dialer::Line {
     } else if (answer && answer->status != 200 && std::exchange(is_reusing_, false)) {
       post_ = post_for_challenge();
     } else {
-      call_.on_end(answer && envelope_ ? open_answer(call_.job.key, *envelope_, answer->body) : std::nullopt,
-                   call_.challenge);
+      call_.on_end({answer && envelope_ ? open_answer(call_.job.key, *envelope_, answer->body) : std::nullopt,
+                    rebuff_in(answer), call_.challenge});
       return true;
     }
     return false;
   }
 
  private:
+  Rebuff rebuff_in(const std::optional<HttpAnswer>& answer) const {
+    if (answer && envelope_) return answer->status == 403 ? Rebuff::kOtherKey : Rebuff::kNone;
+    return post_.was_ended_by_peer() ? Rebuff::kNoAgent : Rebuff::kNone;
+  }
+
   PendingPost post_for_challenge() {
     envelope_.reset();
     call_.challenge = {"", Clock::now()};

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "core/recovery/policy.h"
 #include "link/channel.h"
 
 namespace deepscale::link {
@@ -22,13 +23,18 @@ class Dialer {
     Clock::time_point asked;
   };
 
+  struct Outcome {
+    std::optional<Json> answer;  ///< What `call` would return.
+    Rebuff rebuff = Rebuff::kNone;
+    Challenge challenge;  ///< For the next call.
+  };
+
   struct Call {
     Endpoint to;  ///< With an IP address.
     JobIdentity job;
     std::shared_ptr<const std::string> request;  ///< JSON.
     Challenge challenge;                         ///< That of the last call to this pod, if any.
-    /// Gets what `call` would return, and the challenge for the next call.
-    std::function<void(const std::optional<Json>& answer, const Challenge& challenge)> on_end;
+    std::function<void(const Outcome&)> on_end;
   };
 
   Dialer();

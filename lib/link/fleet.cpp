@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "link/messages.h"
-
 namespace deepscale::link {
 namespace {
 
@@ -22,14 +20,6 @@ constexpr std::chrono::seconds kLongestCall{7};
 // Reports are addressed to whichever operator is running, not to a pod.
 constexpr const char* kOperatorUid = "operator";
 
-std::optional<AgentStatus> status_in(const std::optional<Json>& answer) {
-  try {
-    return answer ? std::optional(answer->get<AgentStatus>()) : std::nullopt;
-  } catch (const std::exception&) {
-    return std::nullopt;  // an agent that talks nonsense is as good as silent
-  }
-}
-
 }  // namespace
 
 Fleet::Fleet(Options options)
@@ -42,36 +32,49 @@ Fleet::Fleet(Options options)
             return job == jobs_.end() ? std::nullopt : std::optional(job->second.identity.key);
           },
           [this](const std::string& job_uid, const Json& request) {
-            const std::scoped_lock lock(mutex_);
-            if (Agent* agent = find(job_uid, request.get<Report>().pod_uid)) agent->wanted = true;
-            wake_caller();
-            return Json::object();
+            return Json(take_report(job_uid, request));
           }),
-      asking_(inquiry_with(std::nullopt)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-std::shared_ptr<const std::string> Fleet::inquiry_with(std::optional<Directive> directive) const {
-  const Endpoint self{options_.address, listener_.port(), kOperatorUid};
-  return std::make_shared<const std::string>(to_text(Inquiry{std::move(directive), self}));
+Receipt Fleet::take_report(const std::string& job_uid, const Report& report) {
+  const std::scoped_lock lock(mutex_);
+  if (Agent* agent = find(job_uid, report.pod_uid)) agent->wanted = true;
+  wake_caller();
+  const auto job = jobs_.find(job_uid);
+  if (job == jobs_.end() || job->second.predecessors.contains(report.pod_uid)) return {};
+  return {attempts_ended_by(*job->second.directive)};
 }
 
-void Fleet::direct(const JobIdentity& identity, const std::vector<Endpoint>& agents,
-                   const Directive& directive) {
+std::shared_ptr<const std::string> Fleet::inquiry_with(std::optional<Directive> directive,
+                                                       std::optional<Seconds> halt_after) const {
+  const Endpoint self{options_.address, listener_.port(), kOperatorUid};
+  return std::make_shared<const std::string>(to_text(Inquiry{std::move(directive), self, halt_after}));
+}
+
+void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, const Directive& directive,
+                   const Precautions& precautions) {
   const std::scoped_lock lock(mutex_);
   Job& job = jobs_[identity.uid];
   job.identity = identity;
-  if (!job.directive || *job.directive != directive) {
+  if (!job.directive || *job.directive != directive || job.halt_after != precautions.halt_after) {
     job.directive = std::make_shared<const Directive>(directive);
-    job.directing = inquiry_with(directive);
+    job.halt_after = precautions.halt_after;
+    job.directing = inquiry_with(directive, job.halt_after);
+    job.asking = inquiry_with(std::nullopt, job.halt_after);
     job.hosts.clear();
     for (const Endpoint& host : directive.hosts) job.hosts.insert(host.pod_uid);
     for (auto& [uid, agent] : job.agents) agent.retry_at = {};
     wake_caller();
   }
+  job.predecessors.clear();
+  for (const Endpoint& predecessor : precautions.predecessors) {
+    job.predecessors.insert(predecessor.pod_uid);
+    agents.push_back(predecessor);
+  }
   if (agents == job.order) return;
-  job.order = agents;
+  job.order = std::move(agents);
   std::map<std::string, Agent> previous = std::exchange(job.agents, {});
-  for (const Endpoint& endpoint : agents) {
+  for (const Endpoint& endpoint : job.order) {
     if (auto known = previous.extract(endpoint.pod_uid)) job.agents.insert(std::move(known));
     job.agents[endpoint.pod_uid].endpoint = endpoint;
   }
@@ -101,6 +104,7 @@ std::map<std::string, Contact> Fleet::contacts(const std::string& job_uid) const
     contact.since_state_changed = now - agent.state_changed;
     if (agent.stepped) contact.since_step = now - *agent.stepped;
     contact.silent_for = agent.silent_for;
+    contact.rebuff = agent.rebuff;
   }
   return contacts;
 }
@@ -111,9 +115,12 @@ bool Fleet::take_news(const std::string& job_uid) {
   return job != jobs_.end() && std::exchange(job->second.has_news, false);
 }
 
-bool Fleet::Job::must_direct(const std::string& pod_uid, const AgentStatus& status) const {
+bool Fleet::Job::must_direct(const Agent& agent) const {
+  const std::string& pod_uid = agent.endpoint.pod_uid;
+  if (predecessors.contains(pod_uid)) return false;
+  if (!agent.status) return true;
   // A spare has no part in the attempt.
-  return !has_followed(status, *directive) &&
+  return !has_followed(*agent.status, *directive) &&
          (directive->kind != Directive::Kind::kRun || hosts.contains(pod_uid));
 }
 
@@ -179,7 +186,7 @@ void Fleet::queue_due_calls(Job& job, Clock::time_point now) {
   job.is_calm = true;
   for (auto& [uid, agent] : job.agents) {
     if (agent.busy || agent.dismissed) continue;
-    const bool unsettled = !agent.status || agent.silent_since || job.must_direct(uid, *agent.status);
+    const bool unsettled = !agent.status || agent.silent_since || job.must_direct(agent);
     agent.busy = agent.wanted || (unsettled && now >= agent.retry_at);
     if (agent.busy) job.queued.push_back(uid);
     if (unsettled) job.is_calm = false;
@@ -215,22 +222,20 @@ std::vector<Dialer::Call> Fleet::take_queued_calls() {
 
 Dialer::Call Fleet::call_to(const Job& job, Agent& agent) {
   agent.wanted = false;
-  const bool must_direct = !agent.status || job.must_direct(agent.endpoint.pod_uid, *agent.status);
-  return {agent.endpoint, job.identity, must_direct ? job.directing : asking_, agent.challenge,
+  return {agent.endpoint, job.identity, job.must_direct(agent) ? job.directing : job.asking, agent.challenge,
           [this, sent = Sent{job.identity.uid, agent.endpoint.pod_uid, job.directive, Clock::now()}](
-              const std::optional<Json>& answer, const Dialer::Challenge& challenge) {
-            end_call(sent, status_in(answer), challenge);
-          }};
+              const Dialer::Outcome& outcome) { end_call(sent, outcome); }};
 }
 
-void Fleet::end_call(const Sent& sent, const std::optional<AgentStatus>& answer,
-                     const Dialer::Challenge& challenge) {
+void Fleet::end_call(const Sent& sent, const Dialer::Outcome& outcome) {
+  const std::optional<AgentStatus> answer = status_in(outcome.answer);
   if (--open_calls_.at(sent.job_uid) == 0) open_calls_.erase(sent.job_uid);
   const std::scoped_lock lock(mutex_);
   Agent* agent = find(sent.job_uid, sent.pod_uid);
   if (agent == nullptr) return;
   Job& job = jobs_.at(sent.job_uid);
-  agent->challenge = challenge;
+  agent->challenge = outcome.challenge;
+  agent->rebuff = outcome.rebuff;
   agent->dismissed = answer && sent.directive->kind == Directive::Kind::kExit;
   agent->busy = false;
   job.is_calm = false;

@@ -11,8 +11,16 @@
 
 #include "core/recovery/policy.h"
 #include "link/dialer.h"
+#include "link/messages.h"
 
 namespace deepscale::link {
+
+/// What only a job on a cluster needs, where a pod can outlive its place in the job.
+struct Precautions {
+  /// Agents of earlier pods, which may be saving. They are asked, and never told anything.
+  std::vector<Endpoint> predecessors;
+  std::optional<Seconds> halt_after;  ///< As in an Inquiry.
+};
 
 /// Directs and watches the agents of any number of jobs, from one thread. Thread-safe.
 ///
@@ -32,7 +40,8 @@ class Fleet {
 
   /// Sets which agents the job has and what they should do; spares come last. What is known of those that
   /// stay is kept.
-  void direct(const JobIdentity& job, const std::vector<Endpoint>& agents, const Directive& directive);
+  void direct(const JobIdentity& job, std::vector<Endpoint> agents, const Directive& directive,
+              const Precautions& precautions = {});
   /// Makes the job's next round take in every agent.
   void ask_all(const std::string& job_uid);
   void forget(const std::string& job_uid);
@@ -53,6 +62,7 @@ class Fleet {
     std::optional<Clock::time_point> stepped;
     std::optional<Clock::time_point> silent_since;
     Seconds silent_for{};
+    Rebuff rebuff = Rebuff::kNone;
     Clock::time_point retry_at;
     Dialer::Challenge challenge;
     bool wanted = false;
@@ -63,7 +73,10 @@ class Fleet {
     JobIdentity identity;
     std::shared_ptr<const Directive> directive;
     std::shared_ptr<const std::string> directing;  // the inquiry that carries it
-    std::set<std::string> hosts;                   // the directive's
+    std::shared_ptr<const std::string> asking;     // the one without
+    std::optional<Seconds> halt_after;
+    std::set<std::string> predecessors;
+    std::set<std::string> hosts;  // the directive's
     std::vector<Endpoint> order;
     std::map<std::string, Agent> agents;
     std::deque<std::string> queued;  // pod UIDs
@@ -75,7 +88,7 @@ class Fleet {
     bool has_news = false;
     int swept_attempt = 0;
 
-    bool must_direct(const std::string& pod_uid, const AgentStatus& status) const;
+    bool must_direct(const Agent& agent) const;
   };
   /// What a call was made with.
   struct Sent {
@@ -90,12 +103,13 @@ class Fleet {
   void queue_due_calls(Job& job, Clock::time_point now);
   std::vector<Dialer::Call> take_queued_calls();
   Dialer::Call call_to(const Job& job, Agent& agent);
-  void end_call(const Sent& sent, const std::optional<AgentStatus>& answer,
-                const Dialer::Challenge& challenge);
+  void end_call(const Sent& sent, const Dialer::Outcome& outcome);
   /// Returns whether it is news.
   bool record(Job& job, Agent& agent, const std::optional<AgentStatus>& answer, Clock::time_point began);
+  Receipt take_report(const std::string& job_uid, const Report& report);
   Agent* find(const std::string& job_uid, const std::string& pod_uid);
-  std::shared_ptr<const std::string> inquiry_with(std::optional<Directive> directive) const;
+  std::shared_ptr<const std::string> inquiry_with(std::optional<Directive> directive,
+                                                  std::optional<Seconds> halt_after) const;
   void wake_caller();
 
   Options options_;
@@ -104,7 +118,6 @@ class Fleet {
   std::map<std::string, Job> jobs_;
   Dialer dialer_;
   Listener listener_;
-  std::shared_ptr<const std::string> asking_;  // the inquiry without a directive
   // Only thread_ uses these.
   bool has_queued_calls_ = false;
   std::map<std::string, size_t> open_calls_;  // by job

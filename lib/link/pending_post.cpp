@@ -1,31 +1,15 @@
 #include "link/pending_post.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <charconv>
 
+#include "link/connect.h"
 #include "link/http_limits.h"
 
 namespace deepscale::link {
 namespace {
-
-/// No descriptor if that fails at once.
-Descriptor begin_to_connect(const std::string& address, int port) {
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(address.c_str(), std::to_string(port).c_str(), &hints, &found) != 0) return Descriptor();
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> peer(found, freeaddrinfo);
-  Descriptor opened(socket(peer->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  setsockopt(opened.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (connect(opened.get(), peer->ai_addr, peer->ai_addrlen) != 0 && errno != EINPROGRESS)
-    return Descriptor();
-  return opened;
-}
 
 iovec part_from(const std::string& text, size_t offset) {
   offset = std::min(offset, text.size());
@@ -36,7 +20,10 @@ iovec part_from(const std::string& text, size_t offset) {
 
 PendingPost::PendingPost(const std::string& address, int port, const std::string& path,
                          const std::string& head, std::shared_ptr<const std::string> rest)
-    : socket_(begin_to_connect(address, port)), rest_(std::move(rest)) {
+    : rest_(std::move(rest)) {
+  Connecting connecting = begin_to_connect(address, port);
+  socket_ = std::move(connecting.socket);
+  error_ = connecting.error;
   const bool is_ipv6 = address.find(':') != std::string::npos;
   head_ = "POST " + path + " HTTP/1.1\r\nHost: " + (is_ipv6 ? "[" + address + "]" : address) +
           "\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: " +
@@ -49,6 +36,7 @@ pollfd PendingPost::awaited() const {
 }
 
 bool PendingPost::advance() {
+  if (!socket_) return true;
   // The socket is asked before the clock, so that a delay on this side is not taken for silence.
   const auto now = Clock::now();
   return !(is_sending() ? send_more() : receive_more()) || now >= deadline_;
@@ -59,7 +47,7 @@ bool PendingPost::send_more() {
   if (rest_) parts[1] = part_from(*rest_, sent_ - std::min(sent_, head_.size()));
   const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
   const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
-  if (count < 0) return errno == EAGAIN;
+  if (count < 0) return (error_ = errno) == EAGAIN;
   if (sent_ == 0) deadline_ = Clock::now() + kTransferTimeout;
   sent_ += count;
   return true;
@@ -69,7 +57,7 @@ bool PendingPost::receive_more() {
   std::array<char, 4096> buffer{};
   while (received_.size() <= kLargestAnswer) {
     const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
-    if (count < 0) return errno == EAGAIN;
+    if (count < 0) return (error_ = errno) == EAGAIN;
     is_whole_ = count == 0;
     if (is_whole_) break;
     received_.append(buffer.data(), count);

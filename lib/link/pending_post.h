@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <cerrno>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -31,6 +32,9 @@ class PendingPost {
 
   /// Once it is over: nothing, if no whole answer came in time.
   std::optional<HttpAnswer> answer() const;
+  /// Once it is over: whether the other side refused, reset or closed the connection, rather than being
+  /// silent.
+  bool was_ended_by_peer() const { return is_whole_ || error_ == ECONNREFUSED || error_ == ECONNRESET; }
 
  private:
   bool is_sending() const { return sent_ < head_.size() + (rest_ ? rest_->size() : 0); }
@@ -44,6 +48,7 @@ class PendingPost {
   size_t sent_ = 0;
   std::string received_;
   bool is_whole_ = false;
+  int error_ = 0;
   Clock::time_point deadline_;
 };
 

@@ -47,4 +47,8 @@ std::string job_key(std::string_view master_key, std::string_view job_uid) {
   return sign(master_key, "job " + std::string(job_uid));
 }
 
+std::string rendezvous_key(std::string_view job_key) { return sign(job_key, "rendezvous v1"); }
+
+std::string master_key_id(std::string_view master_key) { return sign(master_key, "id"); }
+
 }  // namespace deepscale::link

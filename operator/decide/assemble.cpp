@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "operator/decide/bans.h"
 #include "operator/decide/diagnose.h"
+#include "operator/decide/earlier_pods.h"
 #include "operator/decide/moves.h"
 #include "operator/decide/place.h"
 #include "operator/decide/pod_group.h"
@@ -18,8 +19,6 @@ namespace {
 constexpr Seconds kExplainSlowStartAfter{20};
 constexpr Seconds kStartErrorPatience{900};
 constexpr Seconds kContainerCreationPatience{1800};
-// A kubelet reports the training container's end only once the sidecars have ended too.
-constexpr Seconds kUnseenSavePatience{60};
 // Long enough for an autoscaler to bring up nodes.
 constexpr Seconds kPartialSetPatience{900};
 constexpr Seconds kSpareLagsAfter{300};
@@ -36,6 +35,8 @@ class Assembly {
   Assembly(Plan& plan, const Observation& seen) : plan_(plan), seen_(seen), spec_(seen.job.spec) {}
 
   void run() {
+    if (!is_recovering()) predecessors_ = find_predecessors(seen_);
+    for (const Pod* pod : predecessors_) plan_.predecessors.push_back(agent_of(*pod));
     sort_out_pods();
     // What changed is first written and seen, so that placement never counts on a pod that is on its way out.
     if (!plan_.remove.empty() || plan_.status.pod_generation != seen_.job.status.pod_generation) return;
@@ -48,7 +49,11 @@ class Assembly {
       wait_for_nodes();
     } else if (give_out_ranks()) {
       const Pod* slow = first_not_ready();
-      slow == nullptr ? start_attempt() : wait_for(*slow);
+      if (slow != nullptr) {
+        wait_for(*slow);
+      } else if (!may_be_writing_unseen(seen_)) {
+        start_attempt();
+      }
     }
   }
 
@@ -101,16 +106,10 @@ class Assembly {
       plan_.status.phase = Phase::kPending;
   }
 
-  /// Pods from before a suspension, or of a deleted job of this name, may be saving into the same folder.
   bool waits_for_predecessors() {
     if (is_recovering() || std::ranges::count(ranks_, nullptr) == 0) return false;
-    const auto saving = std::ranges::find_if(seen_.pods, [&](const Pod& pod) {
-      return !is_kept(pod, seen_.job) && !pod.is_gone && pod.state == Pod::State::kRunning &&
-             is_node_ready(pod, seen_) && pod.deadline.value_or(Time::max()) > seen_.now &&
-             !(pod.has_sidecars && pod.deadline &&
-               seen_.now > *pod.deadline - pod.grace + kUnseenSavePatience);
-    });
-    if (saving == seen_.pods.end()) return false;
+    if (std::ranges::none_of(predecessors_, [&](const Pod* pod) { return may_still_save(*pod, seen_); }))
+      return false;
     wait("Waiting", "waiting for the earlier pods of this name to save and stop");
     return true;
   }
@@ -309,6 +308,7 @@ class Assembly {
     wait("Starting", formatted("starting attempt {} on {}", status.attempt, count_of(size, "node")),
          Phase::kStarting);
     assign(plan_, ranks_, spec_);
+    plan_.predecessors.clear();
     const std::set<const Pod*> members(ranks_.begin(), ranks_.end());
     for (const Pod* pod : usable_) {
       if (!members.contains(pod) && pod->state == Pod::State::kRunning)
@@ -319,6 +319,7 @@ class Assembly {
   Plan& plan_;
   const Observation& seen_;
   const JobSpec& spec_;
+  std::vector<const Pod*> predecessors_;
   std::vector<const Pod*> usable_;
   std::vector<const Pod*> ranks_;
 };

@@ -24,6 +24,7 @@ void set_phase(Plan& plan, Phase phase, const std::string& reason, const std::st
 void end_attempt(Plan& plan, Phase phase, const std::string& reason, const std::string& message) {
   set_phase(plan, phase, reason, message);
   plan.status.members.clear();
+  plan.status.finished_nodes.clear();
   plan.status.nodes = 0;
   plan.status.spares = 0;
   plan.status.stopping.reset();

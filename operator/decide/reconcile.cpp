@@ -4,6 +4,7 @@
 
 #include "core/format.h"
 #include "operator/decide/assemble.h"
+#include "operator/decide/keys.h"
 #include "operator/decide/moves.h"
 #include "operator/decide/planning.h"
 #include "operator/decide/pod_group.h"
@@ -95,11 +96,23 @@ void advance(Plan& plan, const Observation& seen) {
     end_attempt(plan, Phase::kFailed, "OutputInUse",
                 formatted("spec.outputDir: the unfinished job {} also writes to {}. Choose another outputDir",
                           seen.output_rival, job.spec.output_dir));
+  } else if (job.status.phase == Phase::kNew && job.blueprint.names_vanishing_output) {
+    end_attempt(plan, Phase::kFailed, "InvalidJob",
+                "spec.volume: the job uses {outputDir} but has no volume, so its output would be lost. Set "
+                "spec.volume.claimName, or an outputDir on a volume of the template");
   } else if (job.spec.suspend) {
     suspend(plan, seen, "Suspended", "suspended; set spec.suspend to false to go on");
   } else if (job.status.phase == Phase::kSuspended || has_outdated_pods(seen)) {
     // Pods are outdated if the job was suspended, edited and resumed before the operator looked.
     end_attempt(plan, Phase::kPending, "Resumed", "resuming");
+    release_pods(plan, seen, true);
+  } else if (const Pod* stranger = find_pod_with_other_key(seen)) {
+    // The kubelets' SIGTERM makes the ranks save, which no call of ours could.
+    end_attempt(
+        plan, Phase::kPending, "KeyChanged",
+        formatted("the key in the Secret {} is not the operator's, as after a reinstall. The pods save and "
+                  "are replaced",
+                  stranger->key_secret));
     release_pods(plan, seen, true);
   } else if (!job.status.members.empty()) {
     supervise(plan, seen);
@@ -109,8 +122,9 @@ void advance(Plan& plan, const Observation& seen) {
 }
 
 bool is_trouble(const Plan& plan) {
-  for (const char* reason : {"TooFewNodes", "PodRefused", "PodCannotStart", "Unreachable", "Disturbed",
-                             "SlowStart", "InvalidEdit", "SlowNode", "SlowSave", "SlowNetwork"}) {
+  for (const char* reason :
+       {"TooFewNodes", "PodRefused", "PodCannotStart", "Unreachable", "Disturbed", "SlowStart", "InvalidEdit",
+        "SlowNode", "SlowSave", "SlowNetwork", "KeyChanged"}) {
     if (plan.reason == reason) return true;
   }
   return plan.status.phase == Phase::kFailed;
@@ -148,6 +162,7 @@ Plan reconcile(const Observation& seen) {
     if (shun.until <= seen.now || node.empty()) continue;
     for (NewPod& pod : plan.create) pod.shunned.push_back(node);
   }
+  if (!plan.status.is_finished()) plan.awaited_keys = awaited_keys(seen);
   plan.end_groups = stuck_groups(seen);
   return plan;
 }

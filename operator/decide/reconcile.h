@@ -98,7 +98,9 @@ struct Plan {
   std::vector<Removal> remove;
   std::vector<Endpoint> agents;  ///< Those to watch, and to tell `directive`.
   Directive directive;
-  bool asks_all = false;  ///< Whether it needs a fresh answer from each of them.
+  bool asks_all = false;               ///< Whether it needs a fresh answer from each of them.
+  std::vector<Endpoint> predecessors;  ///< Agents to watch, and to tell nothing.
+  std::set<std::string> awaited_keys;  ///< Secrets to make again if they are gone.
   std::map<std::string, Shun> shun;
   bool delete_job = false;
   bool create_reader = false;

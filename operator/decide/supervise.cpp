@@ -17,6 +17,8 @@
 namespace deepscale::op {
 namespace {
 
+constexpr const char* kPodIsGone = "a pod of the job is gone";
+
 /// The pod that has each rank's label, or else the last one that had it.
 std::vector<const Pod*> pods_by_rank(const Observation& seen) {
   const auto recency = [](const Pod& pod) {
@@ -38,7 +40,10 @@ Member to_member(const Pod& pod, const Observation& seen) {
                 .contact = contact_with(pod, seen),
                 .pod_uid = pod.uid};
   const bool has_ended = pod.state == Pod::State::kEnded || pod.state == Pod::State::kRejected;
-  if (!seen.nodes.contains(pod.node) && !(has_ended && pod.deadline)) {
+  if (pod.uid.empty() && !has_ended) {
+    member.presence = Presence::kGone;
+    member.detail = kPodIsGone;
+  } else if (!seen.nodes.contains(pod.node) && !(has_ended && pod.deadline)) {
     member.presence = Presence::kGone;
     member.detail = formatted("the node {} is gone", pod.node);
   } else if (pod.is_gone && !has_ended) {
@@ -59,6 +64,7 @@ class Supervision {
       : plan_(plan), status_(plan.status), seen_(seen), spec_(seen.job.spec), pods_(std::move(pods)) {
     members_.reserve(pods_.size());
     for (const Pod* pod : pods_) members_.push_back(to_member(*pod, seen));
+    note_finished();
     progress_ = latest_progress(status_.attempt, members_);
     reserve_ = sort_out_reserve(plan, seen, pods_);
   }
@@ -69,10 +75,12 @@ class Supervision {
     if (is_first_step || (status_.phase != Phase::kRunning && has_program_begun()))
       note_training(plan_, progress_, seen_.now);
     const bool has_ended = verdict.kind != Verdict::Kind::kContinue && verdict.kind != Verdict::Kind::kSave;
-    if (is_first_step || has_ended || is_progress_stale(status_, progress_, seen_.now))
+    const bool has_any_just_finished = status_.finished_nodes != seen_.job.status.finished_nodes;
+    if (is_first_step || has_ended || has_any_just_finished ||
+        is_progress_stale(status_, progress_, seen_.now))
       show_progress(status_, progress_, seen_.now);
 
-    if (verdict.kind == Verdict::Kind::kContinue && status_.phase == Phase::kRunning)
+    if (verdict.kind == Verdict::Kind::kContinue && status_.phase == Phase::kRunning && may_change_nodes())
       verdict = reason_to_move().value_or(verdict);
     switch (verdict.kind) {
       case Verdict::Kind::kContinue:
@@ -97,6 +105,51 @@ class Supervision {
   }
 
  private:
+  void note_finished() {
+    const auto mark = [&] {
+      for (const int rank : status_.finished_nodes) {
+        if (rank >= 0 && rank < std::ssize(members_)) members_[rank].is_known_finished = true;
+      }
+    };
+    mark();
+    status_.finished_nodes = finished_members(status_.attempt, members_);
+    mark();
+  }
+
+  static bool has_agent(const Member& member) {
+    return member.presence == Member::Presence::kAlive || member.presence == Member::Presence::kLeaving;
+  }
+
+  /// A move would run the finished ranks again, and only the agents' answers show that there are none.
+  bool may_change_nodes() const {
+    return status_.finished_nodes.empty() && std::ranges::all_of(members_, [](const Member& member) {
+             return has_agent(member) &&
+                    (member.contact.status || member.contact.silent_for > Seconds::zero());
+           });
+  }
+
+  /// Watches the members that are left, and tells them to run if the hostfile can still be given.
+  void direct_members() {
+    assign(plan_, pods_, spec_);
+    const auto is_known = [](const Pod* pod) { return !pod->uid.empty() && !pod->address.empty(); };
+    if (!std::ranges::all_of(pods_, is_known))
+      plan_.directive = {Directive::Kind::kHalt, status_.attempt - 1};
+    plan_.agents.clear();
+    for (size_t index = 0; index < pods_.size(); ++index) {
+      const Member& member = members_[index];
+      if (!member.pod_uid.empty() && (has_agent(member) || !member.is_known_finished))
+        plan_.agents.push_back(agent_of(*pods_[index]));
+    }
+  }
+
+  /// Whether an agent has yet to start the attempt, and can no longer be told to.
+  bool has_missed_its_start() const {
+    return plan_.directive.kind != Directive::Kind::kRun &&
+           std::ranges::any_of(members_, [&](const Member& member) {
+             return member.contact.status && member.contact.status->attempt < status_.attempt;
+           });
+  }
+
   Circumstances circumstances() const {
     Circumstances result{.restarts = status_.restarts,
                          .ranks_save_together = spec_.uses_builtin_trainer(),
@@ -112,7 +165,7 @@ class Supervision {
   bool has_program_begun() const {
     return !spec_.uses_builtin_trainer() && std::ranges::all_of(members_, [&](const Member& member) {
       const auto& agent = member.contact.status;
-      return agent && agent->attempt == status_.attempt && !agent->failure;
+      return member.is_known_finished || (agent && agent->attempt == status_.attempt && !agent->failure);
     });
   }
 
@@ -193,8 +246,13 @@ class Supervision {
 
   void keep_running(const Verdict& verdict) {
     plan_.asks_all = verdict.needs_fresh_answers;
-    assign(plan_, pods_, spec_);
-    if (status_.phase != Phase::kRecovering) fill_reserve(plan_, seen_, pods_, reserve_);
+    direct_members();
+    if (has_missed_its_start()) {
+      restart({Verdict::Kind::kRestart, kPodIsGone, Cause::kNodeLost});
+      return;
+    }
+    if (status_.phase != Phase::kRecovering && may_change_nodes())
+      fill_reserve(plan_, seen_, pods_, reserve_);
     if (status_.phase != Phase::kRunning) {
       if (!verdict.message.empty()) set_phase(plan_, status_.phase, "Disturbed", verdict.message);
       return;
@@ -231,8 +289,7 @@ class Supervision {
     if (status_.stopping) deadline = std::min(deadline, status_.stopping->deadline);
     status_.stopping = {verdict.cause, verdict.node, verdict.message, deadline};
     set_phase(plan_, status_.phase, "Saving", "saving, because " + verdict.message);
-    assign(plan_, pods_, spec_);
-    std::erase_if(plan_.agents, [](const Endpoint& agent) { return agent.pod_uid.empty(); });
+    direct_members();
     // Agents from before pods named their release take kSave for kHalt, and need only the kubelet's SIGTERM.
     if (verdict.cause != Cause::kEvicted ||
         std::ranges::any_of(pods_, [](const Pod* pod) { return !pod->release.empty(); })) {
@@ -248,12 +305,15 @@ class Supervision {
     const size_t blamed = rank_on(verdict.node);
     if (blamed < members_.size()) settle_blame(verdict, blamed);
     Seconds silence{};
-    for (const size_t index : verdict.replace)
-      silence = std::max(silence, members_[index].contact.silent_for);
+    for (const size_t index : verdict.replace) {
+      if (!members_[index].is_known_finished) silence = std::max(silence, members_[index].contact.silent_for);
+    }
     record_fault(plan_, verdict, seen_.now - silence);
     plan_.directive = {Directive::Kind::kHalt, status_.attempt};
+    plan_.agents.clear();
     for (size_t index = 0; index < pods_.size(); ++index) {
-      if (std::ranges::count(verdict.replace, index) > 0 || is_banned(status_, pods_[index]->node)) {
+      if (std::ranges::count(verdict.replace, index) > 0 || !has_agent(members_[index]) ||
+          is_banned(status_, pods_[index]->node)) {
         remove_pod(plan_, *pods_[index], false);
       } else {
         plan_.agents.push_back(agent_of(*pods_[index]));
@@ -291,19 +351,18 @@ class Supervision {
 
 void supervise(Plan& plan, const Observation& seen) {
   std::vector<const Pod*> pods = pods_by_rank(seen);
-  // The others' save may well outlast all record of the pod that was drained.
-  const auto& stopping = plan.status.stopping;
-  const Pod departed{.node = stopping ? stopping->node : "",
-                     .state = Pod::State::kEnded,
-                     .deadline = Time(),
-                     .is_gone = true};
-  const bool goes_on_saving = stopping && std::ranges::count(pods, nullptr) > 0;
-  if (goes_on_saving) std::ranges::replace(pods, nullptr, &departed);
-  if (goes_on_saving || members_hash(pods) == plan.status.members) {
-    Supervision(plan, seen, std::move(pods)).run();
+  const bool has_gaps = std::ranges::count(pods, nullptr) > 0;
+  if (!has_gaps && members_hash(pods) != plan.status.members) {
+    record_fault(plan, {Verdict::Kind::kRestart, kPodIsGone, Cause::kNodeLost}, seen.now);
     return;
   }
-  record_fault(plan, {Verdict::Kind::kRestart, "a pod of the job is gone", Cause::kNodeLost}, seen.now);
+  // The others' work, or their save, may well outlast all record of a pod that has finished or was drained.
+  const auto& stopping = plan.status.stopping;
+  const Pod forgotten =
+      stopping ? Pod{.node = stopping->node, .state = Pod::State::kEnded, .deadline = Time(), .is_gone = true}
+               : Pod{.is_gone = true};
+  std::ranges::replace(pods, nullptr, &forgotten);
+  Supervision(plan, seen, std::move(pods)).run();
 }
 
 }  // namespace deepscale::op

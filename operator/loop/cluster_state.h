@@ -59,6 +59,7 @@ class ClusterState {
   bool take_news(const std::string& job_uid);
 
   const NodeTable& nodes() const { return nodes_; }
+  size_t job_count() const { return jobs_.size(); }
   const Job* find_job(const std::string& uid) const;
   /// Recovering jobs come first, since their nodes stand idle. Then by priority, running ones first, and by
   /// age.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "operator/decide/earlier_pods.h"
 #include "operator/decide/planning.h"
 #include "operator/loop/resources.h"
 #include "operator/objects/only_fields.h"
@@ -20,6 +21,11 @@ constexpr std::chrono::milliseconds kRest{900};
 
 // After a write of a pod has met a conflict, which only time or the watch resolves.
 constexpr Seconds kPauseAfterConflict{0.2};
+
+// The operator may not watch Secrets or ConfigMaps, so it looks in turn whether a job's are still there. With
+// many jobs it looks less often, and so makes at most five such calls a second for their hostfiles.
+constexpr std::chrono::milliseconds kBetweenChecks{5000};
+constexpr std::chrono::milliseconds kBetweenChecksPerJob{200};
 
 /// One that lacks nodes is not, since it must get those that are freed before the jobs behind it do.
 bool is_settled(const Plan& plan, const JobSpec& spec) {
@@ -147,12 +153,7 @@ void JobDriver::carry_out(Plan plan, Time now) {
   if (refusal_ && !refusal_->is_fresh(now) && plan.create.empty()) refusal_.reset();
   if (plan.trial) trial_.ask(job(), *plan.trial, now);
   write_status(plan.status);
-  if (plan.agents.empty()) {
-    fleet_.forget(identity_.uid);
-  } else {
-    fleet_.direct(identity_, plan.agents, plan.directive);
-  }
-  if (plan.asks_all) fleet_.ask_all(identity_.uid);
+  direct_agents(plan);
   for (const auto& [node, shun] : plan.shun) shunned_[node] = shun;
   for (const Event& event : plan.events) emit(event);
   if (is_settled(plan, job().spec)) rests_until_ = std::chrono::steady_clock::now() + kRest;
@@ -196,8 +197,19 @@ void JobDriver::finish(const Plan& plan) {
   if (plan.directive.kind == Directive::Kind::kRun) {
     publish_hostfile(hostfile_text(plan.directive.hosts, job().spec.slots_per_node));
   }
+  restore_keys(plan.awaited_keys);
   for (const std::string& group : plan.end_groups) end_group(group);
   if (plan.delete_job) client_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
+}
+
+void JobDriver::direct_agents(const Plan& plan) {
+  // The agent of a recovering job's only pod may yet ask whether it was given up.
+  if (plan.agents.empty() && plan.predecessors.empty() && plan.status.phase != Phase::kRecovering) {
+    fleet_.forget(identity_.uid);
+  } else {
+    fleet_.direct(identity_, plan.agents, plan.directive, {plan.predecessors, halt_after(job().spec)});
+  }
+  if (plan.asks_all) fleet_.ask_all(identity_.uid);
 }
 
 void JobDriver::write_status(const JobStatus& status) {
@@ -235,8 +247,26 @@ void JobDriver::end_group(const std::string& group) {
   ended_groups_.insert(group);
 }
 
+void JobDriver::restore_keys(const std::set<std::string>& names) {
+  const auto now = std::chrono::steady_clock::now();
+  if (names.empty() || now < next_key_check_) return;
+  next_key_check_ = now + kBetweenChecks;
+  for (const std::string& name : names) {
+    try {
+      if (create_once(client_, kSecrets, job().ns, key_secret_object(job(), name, identity_.key)))
+        emit({true, "KeyRestored", "the Secret " + name + " was gone, and has been made again"});
+    } catch (const kube::ApiError& error) {
+      if (!error.forbidden()) throw;  // a quota that is used up refuses even one that exists
+    }
+  }
+}
+
 void JobDriver::publish_hostfile(const std::string& text) {
-  if (text == published_hostfile_) return;
+  const auto now = std::chrono::steady_clock::now();
+  const bool is_new = text != published_hostfile_;
+  if (!is_new && now < next_hostfile_check_) return;
+  next_hostfile_check_ =
+      now + std::max(kBetweenChecks, static_cast<int>(state_.job_count()) * kBetweenChecksPerJob);
   const Json object = hostfile_object(job(), text);
   const std::string name = text_at(object, "metadata.name");
   try {
@@ -244,15 +274,16 @@ void JobDriver::publish_hostfile(const std::string& text) {
     if (!existing) {
       client_.create(kConfigMaps, job().ns, object);
     } else if (at_path(*existing, "metadata.labels").contains(kJobLabel)) {
-      client_.merge_patch(kConfigMaps, job().ns, name, object);
-    } else {
+      if (is_new || text_at(*existing, "data.hostfile") != text)
+        client_.merge_patch(kConfigMaps, job().ns, name, object);
+    } else if (is_new) {
       emit(
           {true, "HostfileNotPublished", "the ConfigMap " + name + " is somebody else's, and is left alone"});
     }
   } catch (const kube::ApiError& error) {
     // The ranks get their hostfile from the agents, so a quota on ConfigMaps need not hold up the job.
     if (!error.forbidden()) throw;
-    emit({true, "HostfileNotPublished", error.what()});
+    if (is_new) emit({true, "HostfileNotPublished", error.what()});
   }
   published_hostfile_ = text;
 }

@@ -42,9 +42,11 @@ class JobDriver {
   void release_bookings(const Plan& plan);
   /// What comes after the writes of pods.
   void finish(const Plan& plan);
+  void direct_agents(const Plan& plan);
   void write_status(const JobStatus& status);
   void emit(const Event& event);
   void end_group(const std::string& group);
+  void restore_keys(const std::set<std::string>& names);
   void publish_hostfile(const std::string& text);
 
   link::JobIdentity identity_;
@@ -65,6 +67,8 @@ class JobDriver {
   Time reader_looked_up_;
   std::optional<Refusal> refusal_;
   std::map<std::string, Shun> shunned_;
+  std::chrono::steady_clock::time_point next_key_check_;
+  std::chrono::steady_clock::time_point next_hostfile_check_;
   std::string published_hostfile_;
   Precedence claims_;
   std::set<std::string> ended_groups_;

@@ -6,7 +6,7 @@
 
 namespace deepscale::op {
 
-/// The key from which all job keys derive. It is created in `ns` the first time, and never changes.
+/// The key from which all job keys derive. It is created in `ns` if it is not there.
 std::string load_master_key(kube::Client& client, const std::string& ns);
 
 }  // namespace deepscale::op

@@ -50,6 +50,11 @@ class Health {
   link::HttpServer server_;
 };
 
+PodDefaults with_key_id(PodDefaults defaults, const std::string& master_key) {
+  defaults.master_key_id = link::master_key_id(master_key);
+  return defaults;
+}
+
 /// One term as the leader. It knows nothing from before the term began, so it sees all that its predecessor
 /// wrote.
 class Leader {
@@ -64,7 +69,8 @@ class Leader {
                 .port = options.link_port,
                 .on_news = [&](auto&) { waiter.wake(); }}),
         state_(options.topology_levels),
-        watches_(client, options.scope, options.pod_defaults, [&] { waiter.wake(); }) {}
+        watches_(client, options.scope, with_key_id(options.pod_defaults, master_key_),
+                 [&] { waiter.wake(); }) {}
 
   bool is_in_office() const { return term_ != 0 && lease_.term() == term_; }
 

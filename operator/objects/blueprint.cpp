@@ -42,9 +42,25 @@ fs::path path_in(const JobSpec& job, const Json& container, const std::string& p
   return (base / path / "").lexically_normal().parent_path();
 }
 
-/// A program with no volume, and nothing to resume from, may keep its results elsewhere or have none.
+/// A program with no volume, and nothing to resume from, may keep its results elsewhere or have none. Its
+/// output folder serves only for metrics.
 bool needs_no_lasting_output(const JobSpec& job) {
   return job.work.is_own_program && !job.volume && !job.work.resume && job.output_dir == "runs/" + job.name;
+}
+
+bool names_output_folder(const JobSpec& job) {
+  const auto filled_with = [&](const std::string& output) {
+    const Placeholders values = shared_placeholders(job.work, {.output = output});
+    Json all = {rank_command(job.work, job.command, values, 0, ""),
+                fill_json(job.work.launcher_arguments, values, "spec.launcherArgs")};
+    if (const auto& config = job.work.config) {
+      all.push_back(fill_json(config->overrides, values, "spec.deepspeedConfig.overrides"));
+      if (config->source == ConfigSpec::Source::kInline)
+        all.push_back(resolve_config(*config, "", "spec.deepspeedConfig.inline", values));
+    }
+    return all;
+  };
+  return filled_with("one") != filled_with("another");
 }
 
 fs::path output_in(const JobSpec& job, const Json& container) {
@@ -85,7 +101,7 @@ void add_mounts(Json& pod, const JobSpec& job, const std::string& key_secret) {
     add_mount(pod, "deepscale-shm", "/dev/shm", {{"emptyDir", {{"medium", "Memory"}}}});
   }
   add_hostfile_mount(pod, path_in(job, pod["containers"][0], job.hostfile_path));
-  add_mount(pod, "deepscale-key", kKeyFolder, {{"secret", {{"secretName", key_secret}}}});
+  add_mount(pod, kKeyVolume, kKeyFolder, {{"secret", {{"secretName", key_secret}}}});
 }
 
 /// Mounts what a user's program or a DeepSpeed config needs, and returns the agent's flags for it.
@@ -96,6 +112,9 @@ std::vector<std::string> add_work(Json& pod, const JobSpec& job) {
   add_mount(pod, kScratchVolume, kScratchFolder, {{"emptyDir", Json::object()}});
   std::vector<std::string> flags = {"--base=" + literal(path_in(job, pod["containers"][0], "").string()),
                                     formatted("--scratch={}", kScratchFolder)};
+  if (needs_no_lasting_output(job)) flags.emplace_back("--output-vanishes");
+  if (work.is_own_program)
+    flags.emplace_back("--api-server=$(KUBERNETES_SERVICE_HOST):$(KUBERNETES_SERVICE_PORT)");
   if (work.config && work.config->source == ConfigSpec::Source::kConfigMap) {
     // Optional, so that the agent says at once what is missing, where the kubelet would wait.
     add_mount(pod, "deepscale-config", kConfigFolder,
@@ -279,7 +298,7 @@ Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const P
   blueprint.hash = job.placement.queue.empty()
                        ? short_hash(to_text(Json::array({job.pod_template, job.slots_per_node})), 10)
                        : blueprint.hash_with_size;
-  blueprint.key_secret = formatted("{}-key-{}", job.name, short_hash(job_uid, 8));
+  blueprint.key_secret = formatted("{}-key-{}", job.name, short_hash(job_uid + defaults.master_key_id, 8));
   blueprint.metadata = pod_metadata(at_path(job.pod_template, "metadata"));
 
   Json& pod = blueprint.spec = at_path(job.pod_template, "spec");
@@ -305,6 +324,7 @@ Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const P
   blueprint.requests = pod_requests(pod);
   if (needs_no_lasting_output(job)) {
     blueprint.output_place = job_uid;
+    blueprint.names_vanishing_output = names_output_folder(job);
   } else {
     locate_output(blueprint, job);
   }

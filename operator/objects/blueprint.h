@@ -9,6 +9,7 @@
 namespace deepscale::op {
 
 inline constexpr const char* kAgentPortName = "deepscale";
+inline constexpr const char* kKeyVolume = "deepscale-key";
 
 /// The operator's settings that go into pods.
 struct PodDefaults {
@@ -16,6 +17,7 @@ struct PodDefaults {
   std::string trainer_cuda_image;
   std::string image_pull_policy = "IfNotPresent";
   JobDefaults for_jobs;
+  std::string master_key_id;
 };
 
 /// What all of a job's pods have in common.
@@ -28,9 +30,11 @@ struct Blueprint {
   /// Of our images, and what the defaults give the ranks. Ranks of two releases never train together.
   std::string release;
   Seconds grace{};  ///< How long the ranks get to save.
+  /// Another master key gives another name, since the operator can neither read nor replace a Secret.
   std::string key_secret;
-  std::string output_claim;  ///< The claim that holds the output, if it is on one.
-  std::string output_place;  ///< Equal for jobs of one namespace that write to the same folder.
+  std::string output_claim;             ///< The claim that holds the output, if it is on one.
+  std::string output_place;             ///< Equal for jobs of one namespace that write to the same folder.
+  bool names_vanishing_output = false;  ///< It hands its program an output folder that is on no volume.
 };
 
 /// Completes the job's template. Throws InputError, or Json::exception if a field has the wrong type.

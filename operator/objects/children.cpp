@@ -99,8 +99,8 @@ Json ranking_patch(const Ranking& ranking) {
             {"annotations", {{kRankingsAnnotation, std::to_string(ranking.number)}}}}}};
 }
 
-Json key_secret_object(const Job& job, const std::string& key) {
-  Json secret = child(job, "Secret", job.blueprint.key_secret);
+Json key_secret_object(const Job& job, const std::string& name, const std::string& key) {
+  Json secret = child(job, "Secret", name);
   secret["immutable"] = true;
   secret["stringData"]["key"] = key;
   return secret;

@@ -44,7 +44,7 @@ struct Ranking {
 
 Json ranking_patch(const Ranking& ranking);
 
-Json key_secret_object(const Job& job, const std::string& key);
+Json key_secret_object(const Job& job, const std::string& name, const std::string& key);
 
 Json hostfile_object(const Job& job, const std::string& hostfile);
 

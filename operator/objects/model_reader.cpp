@@ -64,7 +64,7 @@ Json reader_object(const Job& job) {
   for (const Json& volume : training["volumes"]) {
     const std::string name = text_at(volume, "name");
     // The key's Secret comes with the training pods.
-    if (name != "deepscale-key" && !may_be_unbound(job, volume)) continue;
+    if (name != kKeyVolume && !may_be_unbound(job, volume)) continue;
     erase_named(spec["volumes"], name);
     erase_named(container["volumeMounts"], name);
   }

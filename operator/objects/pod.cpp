@@ -83,6 +83,9 @@ Json trim_pod(const Json& pod) {
     for (const Json& container : at_path(spec, kind))
       kept["spec"][kind].push_back(only_fields(container, {"name", "ports", "resources", "restartPolicy"}));
   }
+  for (const Json& volume : at_path(spec, "volumes")) {
+    if (text_at(volume, "name") == kKeyVolume) kept["spec"]["volumes"].push_back(volume);
+  }
   return kept;
 }
 
@@ -107,11 +110,9 @@ Pod parse_pod(const Json& object) {
   pod.requests = pod_requests(at_path(object, "spec"));
   pod.starting_since = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(Time());
   pod.deadline = parse_time(text_at(object, "metadata.deletionTimestamp"));
-  pod.grace = Seconds(integer_at(object, "metadata.deletionGracePeriodSeconds"));
-  pod.has_sidecars = at_path(object, "spec.containers").size() > 1 ||
-                     std::ranges::any_of(at_path(object, "spec.initContainers"), [](const Json& each) {
-                       return text_at(each, "restartPolicy") == "Always";
-                     });
+  for (const Json& volume : at_path(object, "spec.volumes")) {
+    if (text_at(volume, "name") == kKeyVolume) pod.key_secret = text_at(volume, "secret.secretName");
+  }
   read_state(pod, object);
   return pod;
 }

@@ -25,7 +25,8 @@ struct Pod {
   int generation = 0;
   std::string blueprint;
   std::string release;
-  std::string node;  ///< Where it is, or is meant to go; empty until another system chooses.
+  std::string key_secret;  ///< The Secret from which it takes the job's key.
+  std::string node;        ///< Where it is, or is meant to go; empty until another system chooses.
   std::string address;
   Resources requests;
   Time starting_since;  ///< When it was bound, or else created.
@@ -38,9 +39,7 @@ struct Pod {
   bool is_over = false;       ///< No container runs, and it holds nothing on its node.
   bool has_failed = false;
   std::optional<Time> deadline;  ///< Set once it is being deleted: the end of its grace period.
-  Seconds grace{};               ///< The length of that period.
-  bool has_sidecars = false;
-  bool is_gone = false;  ///< It no longer exists; this is how it was last seen.
+  bool is_gone = false;          ///< It no longer exists; this is how it was last seen.
   Time gone_since;
 };
 

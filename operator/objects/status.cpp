@@ -38,6 +38,8 @@ JobStatus parse_status(const Json& status) {
   result.restarts = integer_at(status, "restarts");
   result.nodes = integer_at(status, "nodes");
   result.members = text_at(status, "members");
+  for (const Json& rank : at_path(status, "finishedNodes"))
+    result.finished_nodes.push_back(static_cast<int>(integer_at(rank, "", -1)));
   result.pod_generation = integer_at(status, "podGeneration");
   if (const Json& progress = at_path(status, "progress"); progress.is_object()) {
     result.progress = {integer_at(progress, "step"),
@@ -93,6 +95,7 @@ Json to_json(const JobStatus& status) {
                                   {"goodput", status.goodput},
                                   {"members", status.members},
                                   {"podGeneration", status.pod_generation}});
+  if (!status.finished_nodes.empty()) json["finishedNodes"] = status.finished_nodes;
   if (const auto& progress = status.progress) {
     json["progress"] = without_empty_text({{"step", progress->step},
                                            {"steps", progress->steps},

@@ -86,7 +86,8 @@ struct JobStatus {
   int attempt = 0;
   int64_t restarts = 0;
   int nodes = 0;
-  std::string members;  ///< Empty between attempts.
+  std::string members;              ///< Empty between attempts.
+  std::vector<int> finished_nodes;  ///< The node ranks that have succeeded in this attempt.
   int pod_generation = 0;
   std::optional<ShownProgress> progress;
   std::optional<ShownPlacement> placement;  ///< Of the latest attempt.

@@ -73,5 +73,77 @@ TEST(Board, SavesOnlyTheGivenAttemptAndThenTakesTheNext) {
   EXPECT_EQ(timeless(board.take(told(Kind::kRun, 3))), (AgentStatus{State::kRunning, 3}));
 }
 
+/// The operator's call that starts attempt 2 on three nodes.
+link::Inquiry started(std::optional<Seconds> halt_after) {
+  return {Directive{Kind::kRun, 2, {{.pod_uid = "me"}, {}, {}}}, Endpoint(), halt_after};
+}
+
+TEST(Board, HaltsAUsersRanksOnceTheNextAgentHasLeftTheAttempt) {
+  const struct {
+    const char* name;
+    AgentStatus next;
+    State state;
+    bool expects_next;
+  } cases[] = {
+      {"it runs", {State::kRunning, 2}, State::kRunning, true},
+      {"it has yet to start", {State::kIdle, 1}, State::kRunning, false},
+      {"it has finished", {State::kSucceeded, 2}, State::kRunning, false},
+      {"it is drained", {State::kRunning, 2, true}, State::kRunning, false},
+      {"it was halted", {State::kIdle, 2}, State::kIdle, false},
+      {"it runs a later attempt", {State::kRunning, 3}, State::kIdle, false},
+  };
+  for (const auto& each : cases) {
+    for (const bool is_users : {true, false}) {
+      Board board("me");
+      board.take(started(is_users ? std::optional(Seconds(5)) : std::nullopt));
+      board.note_next(2, each.next);
+      EXPECT_EQ(board.view().status.state, is_users ? each.state : State::kRunning) << each.name;
+      EXPECT_EQ(board.view().isolation.expects_next, each.expects_next) << each.name;
+    }
+  }
+}
+
+TEST(Board, RemembersWhoHasFinishedAfterIt) {
+  Board board("me");
+  board.take(started(Seconds(5)));
+  for (const auto& [further, known] : {std::pair{0, 1}, {1, 2}, {2, 2}}) {
+    board.note_next(2, AgentStatus{.state = State::kSucceeded, .attempt = 2, .finished_after = further});
+    board.note_next(2, std::nullopt);
+    EXPECT_EQ(board.view().status.finished_after, known);
+  }
+}
+
+TEST(Isolation, HaltsOnlyAfterTheTimeoutAndTwoVainSearches) {
+  const Seconds timeout(5);
+  const AgentStatus running{State::kRunning};
+  const struct {
+    const char* name;
+    Isolation isolation;
+    AgentStatus status;
+    Course course;
+  } cases[] = {
+      {"just confirmed", {timeout, Seconds(2)}, running, Course::kGoOn},
+      {"not for a while", {timeout, Seconds(3), 2}, running, Course::kSearch},
+      {"cut off", {timeout, timeout, 2}, running, Course::kHalt},
+      {"one packet is lost", {timeout, timeout, 1}, running, Course::kSearch},
+      {"this process was paused", {timeout, Seconds(99)}, running, Course::kSearch},
+      {"the next agent is only slow",
+       {timeout, timeout, 2},
+       {.state = State::kRunning, .hears_next = true},
+       Course::kSearch},
+      {"a long timeout", {Seconds(600), Seconds(599), 99}, running, Course::kSearch},
+      {"the built-in trainer", {std::nullopt, Seconds(99), 9}, running, Course::kGoOn},
+      {"it has finished", {timeout, Seconds(99), 9}, {State::kSucceeded}, Course::kGoOn},
+  };
+  for (const auto& each : cases)
+    EXPECT_EQ(choose_course(each.isolation, each.status), each.course) << each.name;
+}
+
+TEST(Isolation, CountsOnNoPeerDuringASave) {
+  EXPECT_FALSE(is_on_its_own({.expects_next = true}, {}));
+  EXPECT_TRUE(is_on_its_own({.expects_next = true}, {.saving = true}));
+  EXPECT_TRUE(is_on_its_own({.expects_next = true}, {.terminating = true}));
+}
+
 }  // namespace
 }  // namespace deepscale::agent

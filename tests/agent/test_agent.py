@@ -1,39 +1,15 @@
 """The agent's program, driven over its protocol as docs/architecture.md describes it."""
 
 import contextlib
-import hmac
-import http.client
-import json
-import secrets
 import shutil
 import signal
-import socket
 import subprocess
 from types import SimpleNamespace
 
 import pytest
+from agent.protocol import KEY, call, reserve_port, signed
 from cluster import wait_until
 from support.training import is_running
-
-KEY = "k" * 64
-
-
-def post(port, path, body=""):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("POST", path, body)
-        return connection.getresponse().read().decode()
-
-
-def call(port, request):
-    """The agent's status, or nothing while it does not listen."""
-    try:
-        text = "\n".join(
-            ["call v1", "job", "pod", post(port, "/challenge"), secrets.token_hex(), json.dumps(request)]
-        )
-    except ConnectionRefusedError:
-        return None
-    signature = hmac.new(KEY.encode(), text.encode(), "sha256").hexdigest()
-    return json.loads(post(port, "/call", f"{signature}\n{text}").split("\n")[-1])
 
 
 @pytest.fixture
@@ -43,10 +19,7 @@ def start(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def start(*command, launcher=("deepscale-agent",)):
-            reserved = stack.enter_context(socket.socket())
-            reserved.bind(("127.0.0.1", 0))
-            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            port = reserved.getsockname()[1]
+            port = reserve_port(stack)
             flags = f"--address=127.0.0.1 --port={port} --pod-uid=pod --job-uid=job --key-file=key --slots=2"
             arguments = [*launcher, *flags.split(), "--hostfile=etc/hosts", "--", *command]
             process = stack.enter_context(
@@ -84,6 +57,22 @@ def test_ranks_get_their_variables_and_the_hostfile_and_their_lines_are_marked(s
         "[rank 3] 127.0.0.2 slots=2",
         "[rank 3] 127.0.0.1 slots=2",
     ]
+
+
+def test_ranks_get_a_rendezvous_key_that_is_never_repeated(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEPSCALE_OUTPUT_DIR", "out")
+    monkeypatch.setenv("DEEPSCALE_RENDEZVOUS_KEY", "the template's")
+    script = """printenv DEEPSCALE_RENDEZVOUS_KEY | tee key-$RANK
+        until [ -s key-2 -a -s key-3 ]; do sleep 0.01; done; exit 1"""
+    agent = start("sh", "-c", script)
+    agent.direct("run")
+    assert agent.status_once("failed")["failure"]["message"] == "***"
+    agent.direct("exit")
+    key = signed("rendezvous v1")
+    assert [(tmp_path / f"key-{rank}").read_text() for rank in (2, 3)] == [f"{key}\n"] * 2
+    assert key not in agent.process.communicate(timeout=60)[0]
+    [log] = tmp_path.glob("out/logs/*/*/*.log")
+    assert "***" in log.read_text() and key not in log.read_text()
 
 
 def test_one_failure_ends_the_other_ranks_and_their_children(start, tmp_path):

@@ -26,6 +26,9 @@ struct Sketch {
   Sketch quiet(double seconds) { return member.contact.status->quiet_for = Seconds(seconds), *this; }
   Sketch stuck() { return member.contact.status->stuck = "rank 1 is stopped by a signal", *this; }
   Sketch unkillable() { return member.contact.status->unkillable = true, *this; }
+  Sketch uncalled() { return member.contact = {}, *this; }
+  Sketch recorded_as_finished() { return member.is_known_finished = true, uncalled(); }
+  Sketch saw_finish(int count) { return member.contact.status->finished_after = count, *this; }
   Sketch misses(const std::string& node, double seconds) {
     return member.contact.status->unheard[node] = Seconds(seconds), *this;
   }
@@ -40,14 +43,18 @@ Sketch failed(int code, double ago = 0.5, int attempt = kAttempt) {
   return sketch;
 }
 
-Verdict judge(const std::vector<Sketch>& sketches, const Circumstances& circumstances = {}) {
+std::vector<Member> members_of(const std::vector<Sketch>& sketches) {
   std::vector<Member> members;
   for (const Sketch& sketch : sketches) {
     members.push_back(sketch.member);
     members.back().pod_uid = members.back().node =
         std::string(1, static_cast<char>('a' + members.size() - 1));
   }
-  return judge_attempt(kAttempt, members,
+  return members;
+}
+
+Verdict judge(const std::vector<Sketch>& sketches, const Circumstances& circumstances = {}) {
+  return judge_attempt(kAttempt, members_of(sketches),
                        {.max_restarts = 2, .hang_timeout = Seconds(60), .fatal_exit_codes = {42, 143}},
                        circumstances);
 }
@@ -123,8 +130,47 @@ TEST(Policy, JudgesAnAttempt) {
        "NodeLost a[0]"},
       {"steps advance all the same", {running().misses("b", 9).stepped(1), running()}, "continue"},
       {"it may simply be down", {running().misses("b", 5), running().asked(6)}, "continue"},
+      {"an agent was cut off, and halted", {failed(1), Sketch(State::kIdle)}, "NodeLost []"},
+      {"one has yet to start", {running(), Sketch(State::kIdle, 1)}, "continue"},
   };
   for (const auto& each : cases) EXPECT_EQ(summary(judge(each.members)), each.verdict) << each.name;
+}
+
+TEST(Policy, LetsWhatHasFinishedStayFinished) {
+  const Sketch gone = running().recorded_as_finished().is(Presence::kGone);
+  const struct {
+    const char* name;
+    std::vector<Sketch> members;
+    const char* verdict;
+  } cases[] = {
+      {"its node is silent", {running(), succeeded().silent(60).not_ready()}, "continue"},
+      {"its pod is gone", {running(), succeeded().is(Presence::kGone)}, "continue"},
+      {"its pod is drained", {running(), succeeded().terminating().is(Presence::kLeaving)}, "continue"},
+      {"its agent died", {running(), succeeded().is(Presence::kDied)}, "continue"},
+      {"it is cut off", {running().misses("b", 9), succeeded()}, "continue"},
+      {"only the record is left", {running(), gone}, "continue"},
+      {"the last one ends", {succeeded(), gone}, "succeed"},
+      {"the last one fails", {failed(1), gone}, "RankFailed a[1]"},
+      {"the last one hangs", {running().quiet(60), gone}, "Hang [1]"},
+      {"the last one is drained", {running().is(Presence::kLeaving), gone}, "save"},
+      {"a new operator asks first",
+       {running().uncalled(), running().uncalled().is(Presence::kGone)},
+       "continue"},
+      {"also on a drain", {running(), running().uncalled().is(Presence::kLeaving)}, "continue"},
+  };
+  for (const auto& each : cases) EXPECT_EQ(summary(judge(each.members)), each.verdict) << each.name;
+}
+
+TEST(Policy, TakesAnAgentsWordThatThoseAfterItHaveFinished) {
+  const Sketch unknown = running().uncalled();
+  const std::pair<std::vector<Sketch>, std::vector<int>> cases[] = {
+      {{running(), succeeded(), unknown}, {1}},
+      {{running().saw_finish(2), unknown, unknown, unknown}, {1, 2}},
+      {{unknown, unknown, running().saw_finish(2), unknown}, {0, 3}},
+      {{Sketch(State::kRunning, 1).saw_finish(1), unknown}, {}},
+  };
+  for (const auto& [sketches, finished] : cases)
+    EXPECT_EQ(finished_members(kAttempt, members_of(sketches)), finished);
 }
 
 TEST(Policy, WaitsForASave) {

@@ -194,8 +194,12 @@ def test_code_a_config_map_and_mistakes_under_the_restricted_standard(cluster, v
         inputs={"steps": {"type": "integer", "value": 7}},
         deepspeedConfig={"configMap": {"name": "config"}, "overrides": {"steps": "{inputs.steps}"}},
     )
-    bare = submit("bare", "sh", "-c", "echo $(A) $PWD; touch {outputDir}/file", volume=None)
+    bare = submit("bare", "sh", "-c", "echo $(A) $PWD", volume=None)
     doomed = {
+        "uses {outputDir} but has no volume": submit("no-volume", "touch", "{outputDir}/file", volume=None),
+        "wrote file to its output folder": submit(
+            "no-keeping", "sh", "-c", "touch $DEEPSCALE_OUTPUT_DIR/file", volume=None
+        ),
         "pyton is not on the PATH": submit("no-command", "pyton"),
         "is mpi, but mpirun is not on the PATH": submit("no-launcher", "true", launcher="mpi"),
         "unknown placeholder {inputs.a}": submit("no-input", "echo", "{inputs.a}"),

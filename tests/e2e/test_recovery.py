@@ -3,10 +3,16 @@
 import os
 import signal
 
-from cluster import OPERATOR_NODE, wait_until
+from cluster import BASE_IMAGE, OPERATOR_NODE, wait_until
 from support.training import ENDLESS, is_running
 
 LONG = {"steps": ENDLESS, "checkpoint": {"everySteps": 20}}
+
+
+def script(text):
+    """The spec of a job that runs a shell script in its output folder."""
+    container = {"name": "main", "command": ["sh", "-c", f"cd $DEEPSCALE_OUTPUT_DIR; {text}"]}
+    return {"train": None, "template": {"spec": {"containers": [container]}}}
 
 
 def test_a_killed_rank_restarts_in_place_until_the_limit(volume, apply):
@@ -127,6 +133,82 @@ def test_a_node_that_was_given_up_and_comes_back_corrupts_nothing(cluster, volum
     attempts = [line["attempt"] for line in volume.metrics("zombie")]
     assert attempts == sorted(attempts) and not list(volume.output("zombie").glob("checkpoints/damaged-*"))
     volume.assert_undisturbed("zombie")
+
+
+def test_a_program_on_a_node_that_is_cut_off_stops_before_its_replacement_starts(cluster, volume, apply):
+    writer = script("while :; do echo $DEEPSCALE_ATTEMPT >> written; sleep 0.05; done")
+    job = apply("writer", spareNodes=1, recovery={"nodeTimeout": "3s"}, **writer)
+    job.await_status(phase="Running", spares=1)
+    written = volume.output("writer") / "written"
+    lost = job.node_of(0)
+    cluster.cut_off(lost)
+    try:
+        wait_until(lambda: written.exists() and written.read_text().count("2") > 10, "the replacement")
+    finally:
+        cluster.heal(lost)
+    attempts = written.read_text().split()
+    assert attempts == sorted(attempts)
+
+
+def test_a_rank_that_has_finished_is_not_run_again_when_its_pod_goes(cluster, volume, apply):
+    job = apply(
+        "early", nodes=2, **script("echo $RANK >> ran; until [ $RANK = 1 -o -e end ]; do sleep 0.1; done")
+    )
+    job.await_status(finishedNodes=[1])
+    cluster.kubectl("delete", "pod", job.pod_names()[1])
+    (volume.output("early") / "end").touch()
+    job.await_status(phase="Succeeded", attempt=1)
+    assert sorted((volume.output("early") / "ran").read_text().split()) == ["0", "1"]
+
+
+def test_a_job_gets_back_its_key_and_hostfile_and_outlasts_a_new_master_key(cluster, volume, apply):
+    def children():
+        return cluster.kubectl("get", "secret,configmap", "-l", "deepscale.io/job=keys", "-o", "name").split()
+
+    # The gate holds the pod back until its Secret is gone. The sidecar outlasts the ranks' save.
+    spec = script("trap 'touch saving; until [ -e saved ]; do sleep 0.1; done; exit' TERM; sleep 1d & wait")
+    pod = spec["template"]["spec"]
+    pod["schedulingGates"] = [{"name": "example.com/test"}]
+    pod["containers"].append(
+        {
+            "name": "sidecar",
+            "image": BASE_IMAGE,
+            "imagePullPolicy": "Never",
+            "command": ["sleep", "1d"],
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+                "runAsNonRoot": True,
+                "runAsUser": 65532,
+            },
+        }
+    )
+    job = apply("keys", **spec)
+    output = volume.output("keys")
+
+    def open_gate():
+        cluster.kubectl("patch", "pod", job.pod_names()[0], '--patch={"spec": {"schedulingGates": null}}')
+
+    wait_until(job.pods, "the pod")
+    cluster.kubectl("delete", *children())
+    open_gate()
+    job.await_status(phase="Running")
+    job.await_event("KeyRestored")
+    cluster.kubectl("delete", "configmap", "keys-hostfile")
+    wait_until(lambda: "configmap/keys-hostfile" in children(), "the hostfile")
+
+    operator = ["--namespace=deepscale-system"]
+    cluster.kubectl("delete", *operator, "secret", "deepscale-master-key")
+    cluster.kubectl("delete", *operator, "pod", cluster.leader(), "--wait=false")
+    wait_until((output / "saving").exists, "the save")
+    job.await_event("waiting for the earlier pods")
+    assert not job.pods()
+    (output / "saved").touch()
+    wait_until(job.pods, "the new pod")
+    assert len(job.all_pods()) == 2
+    open_gate()
+    job.await_status(phase="Running", attempt=2, restarts=0)
+    assert "KeyChanged" in job.describe() and "8471" not in job.describe()
 
 
 def test_the_right_side_of_a_partition_is_blamed_and_a_stuck_rank_is_named(cluster, volume, apply):

@@ -27,9 +27,10 @@ class StandIn {
   Endpoint endpoint() const { return {"127.0.0.1", listener_.port(), pod_uid_}; }
   int calls() const { return calls_; }
 
-  bool report(const std::string& pod_uid, const JobIdentity& job = kJob) {
+  std::optional<Receipt> report(const std::string& pod_uid, const JobIdentity& job = kJob) {
     const std::scoped_lock lock(mutex_);
-    return call(report_to_, job, Report{pod_uid}).has_value();
+    const std::optional<Json> answer = call(report_to_, job, Report{pod_uid});
+    return answer ? std::optional(answer->get<Receipt>()) : std::nullopt;
   }
 
   void fail() {
@@ -115,10 +116,10 @@ std::optional<Json> dial(Dialer::Call& call) {
   Dialer dialer;
   bool has_ended = false;
   std::optional<Json> result;
-  call.on_end = [&](const std::optional<Json>& answer, const Dialer::Challenge& challenge) {
+  call.on_end = [&](const Dialer::Outcome& outcome) {
     has_ended = true;
-    result = answer;
-    call.challenge = challenge;
+    result = outcome.answer;
+    call.challenge = outcome.challenge;
   };
   dialer.start(call);
   while (!has_ended) dialer.advance(Dialer::Clock::now() + 1h);
@@ -183,6 +184,29 @@ TEST(Fleet, ReachesAJobWhileManyAgentsOfAnotherAreSilent) {
   EXPECT_TRUE(eventually([&] { return std::ranges::any_of(fleet.contacts("another job"), has_timed_out); }));
   may_answer = true;
   may_answer.notify_all();
+}
+
+TEST(Fleet, TellsAnAgentWithAnotherKeyFromOneThatHasEnded) {
+  const StandIn agent("pod");
+  const Endpoint ended = StandIn("ended").endpoint();
+  Fleet fleet({.address = "127.0.0.1"});
+  fleet.direct({"job", job_key("new master", "job")}, {agent.endpoint(), ended}, {});
+  EXPECT_TRUE(eventually([&] {
+    auto contacts = fleet.contacts("job");
+    return contacts["pod"].rebuff == Rebuff::kOtherKey && contacts["ended"].rebuff == Rebuff::kNoAgent;
+  }));
+}
+
+TEST(Fleet, NeverEndsAPredecessorsSaveButTellsAPodThatWasGivenUp) {
+  StandIn agent("earlier");
+  Fleet fleet({.address = "127.0.0.1"});
+  fleet.direct(kJob, {}, {Directive::Kind::kHalt, 3}, {{agent.endpoint()}});
+  ASSERT_TRUE(eventually([&] { return fleet.contacts("job")["earlier"].status.has_value(); }));
+  EXPECT_EQ(fleet.contacts("job")["earlier"].status->attempt, 0);
+  EXPECT_EQ(agent.report("earlier")->ended_attempt, 0);
+  EXPECT_EQ(agent.report("given up")->ended_attempt, 3);
+  fleet.direct(kJob, {}, {Directive::Kind::kRun, 3});
+  EXPECT_EQ(agent.report("given up")->ended_attempt, 2);
 }
 
 /// Twenty agents, of which the fleet's rounds ask only the first three, once.

@@ -11,6 +11,9 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::SizeIs;
 
+constexpr const char* kProgram =
+    R"({"train": null, "template": {"spec": {"containers": [{"image": "a", "command": ["b"]}]}}})";
+
 void end_container(Pod& pod) {
   pod.state = Pod::State::kEnded;
   pod.is_over = true;
@@ -354,19 +357,23 @@ TEST(Suspend, WithAFaultyEditSavesAndWaitsForItToBeMended) {
   world.start_training();
 }
 
-TEST(Suspend, DoesNotWaitOutASidecarsGracePeriod) {
+TEST(Suspend, WaitsForTheSaveAndNotForASidecar) {
   World world(2, R"({"nodes": 1})");
   world.start_training();
+  const Pod earlier = world.pod(0);
   world.edit(R"({"suspend": true})");
   world.settle();
-  world.change_pod(0, [](Pod& pod) {
-    pod.has_sidecars = true;
-    pod.grace = Seconds(600);
-  });
   world.edit(R"({"suspend": false})");
-  world.settle();
-  EXPECT_THAT(world.placement(), IsEmpty());
-  world.pass(61);
+  world.pass(500);
+  // A deleted job of this name has another key.
+  for (const Rebuff rebuff : {Rebuff::kNone, Rebuff::kOtherKey}) {
+    world.contacts[earlier.uid].rebuff = rebuff;
+    world.settle();
+    EXPECT_THAT(world.placement(), IsEmpty());
+    EXPECT_THAT(world.plan.predecessors, ElementsAre(Field(&Endpoint::pod_uid, earlier.uid)));
+    EXPECT_THAT(world.plan.agents, IsEmpty());
+  }
+  world.contacts[earlier.uid].rebuff = Rebuff::kNoAgent;
   world.settle();
   EXPECT_THAT(world.placement(), ElementsAre("n1"));
 }
@@ -434,6 +441,131 @@ TEST(Finish, NeedsEveryNodeAndIsFinal) {
   world.pass(84);
   world.settle();
   EXPECT_TRUE(world.plan.delete_job);
+}
+
+TEST(Finish, OfOneNodeOutlastsItsPodAndTheOperator) {
+  const std::pair<const char*, std::function<void(World&)>> losses[] = {
+      {"silence", [](World& world) { world.silence(1, 60); }},
+      {"a drain", [](World& world) { world.change_pod(1, [](Pod& pod) { pod.deadline = Time::max(); }); }},
+      {"the agent's death", [](World& world) { world.change_pod(1, end_container); }},
+      {"a deletion", [](World& world) { world.change_pod(1, [](Pod& pod) { pod.is_gone = true; }); }},
+      {"the node's deletion", [](World& world) { world.state.remove_node("n1"); }},
+      {"an edit of the size", [](World& world) { world.edit(R"({"nodes": 1})"); }}};
+  for (const auto& [name, lose] : losses) {
+    SCOPED_TRACE(name);
+    World world(3, kProgram);
+    world.start_training();
+    const std::string finished = world.pod(1).uid;
+    world.end_ranks(1, 0);
+    world.settle();
+    EXPECT_THAT(world.status().finished_nodes, ElementsAre(1));
+    lose(world);
+    world.settle();
+    world.contacts.erase(finished);
+    world.pass(100);
+    world.state.expire(world.now);
+    world.settle();
+    EXPECT_TRUE(has_followed(*world.contacts[world.pod(0).uid].status, world.plan.directive));
+    world.end_ranks(0, 0);
+    world.settle();
+    EXPECT_EQ(world.status().phase, Phase::kSucceeded);
+    EXPECT_EQ(world.status().attempt, 1);
+    EXPECT_EQ(world.pods_created, 2);
+  }
+}
+
+TEST(Finish, ThatNoOperatorSawIsLearnedFromTheNeighbour) {
+  World world(3, kProgram);
+  world.start_training();
+  auto contacts = std::exchange(world.contacts, {});
+  world.change_pod(1, [](Pod& pod) { pod.is_gone = true; });
+  world.pass(61);
+  world.state.expire(world.now);
+  world.settle();
+  EXPECT_THAT(world.plan.agents, ElementsAre(Field(&Endpoint::pod_uid, world.pod(0).uid)));
+  Contact& survivor = world.contacts[world.pod(0).uid] = contacts[world.pod(0).uid];
+  survivor.status->finished_after = 1;
+  world.settle();
+  EXPECT_EQ(world.status().phase, Phase::kRunning);
+  EXPECT_THAT(world.status().finished_nodes, ElementsAre(1));
+
+  world.end_ranks(0, 1);  // the next attempt needs every rank again
+  world.start_training();
+  EXPECT_EQ(world.status().attempt, 2);
+  EXPECT_THAT(world.status().finished_nodes, IsEmpty());
+}
+
+TEST(Recovery, StartsAUsersProgramOnlyOnceTheLostNodeHasStoppedIt) {
+  for (const bool is_reported : {false, true}) {
+    World world(3, kProgram);
+    world.start_training();
+    Pod lost = world.pod(1);
+    world.silence(1, 5);
+    world.settle();
+    world.start_pods();
+    world.pass(kSelfHaltMargin.count() - 1);
+    world.settle();
+    EXPECT_EQ(world.status().attempt, 1);
+    end_container(lost);
+    is_reported ? world.state.set_pod(lost, world.now) : world.pass(1);
+    world.settle();
+    EXPECT_EQ(world.status().attempt, 2);
+  }
+}
+
+TEST(Key, IsMadeAgainUnderTheNameThatAWaitingPodMounts) {
+  World world(2);
+  world.settle();
+  const std::string mounted = world.job().blueprint.key_secret;
+  EXPECT_THAT(world.plan.awaited_keys, IsEmpty());
+  world.set_master_key("new");
+  world.pass(3);
+  world.settle();
+  EXPECT_THAT(world.plan.awaited_keys, ElementsAre(mounted));
+  world.start_pods();
+  EXPECT_THAT(world.plan.awaited_keys, IsEmpty());
+}
+
+TEST(Key, OfAnotherInstallationMakesThePodsSaveAndGo) {
+  World world(4);
+  world.start_training();
+  const std::string before = world.pod(0).key_secret;
+  world.set_master_key("new");
+  world.settle();
+  EXPECT_THAT(world.removals, IsEmpty()) << "after an upgrade the name differs, and the key does not";
+
+  for (auto& [uid, contact] : world.contacts)
+    contact = {.silent_for = Seconds(0.1), .rebuff = Rebuff::kOtherKey};
+  world.settle();
+  EXPECT_THAT(world.removals, ElementsAre(Field(&Removal::may_save, true), Field(&Removal::may_save, true)));
+  EXPECT_THAT(world.events, testing::Contains(Field(&Event::reason, "KeyChanged")));
+  EXPECT_THAT(world.placement(), IsEmpty());
+  world.finish_deletions();
+  world.start_training();
+  EXPECT_NE(world.pod(0).key_secret, before);
+  EXPECT_EQ(world.status().restarts, 0);
+}
+
+TEST(Output, OnNoVolumeIsRefusedToAProgramThatAsksForIt) {
+  const std::pair<const char*, bool> cases[] = {
+      {"{}", false},
+      {R"({"template": {"spec": {"containers": [{"command": ["b", "--out={outputDir}/x"]}]}}})", true},
+      {R"({"template": {"spec": {"containers": [{"command": ["b", "{{outputDir}}"]}]}}})", false},
+      {R"({"launcher": "mpi", "launcherArgs": ["{outputDir}"]})", true},
+      {R"({"deepspeedConfig": {"inline": {"a": "{outputDir}"}}})", true},
+      {R"({"deepspeedConfig": {"path": "c.json", "overrides": {"a": "{outputDir}"}}})", true},
+  };
+  for (const auto& [patch, is_refused] : cases) {
+    World world(2, kProgram);
+    world.edit(R"({"volume": null})");
+    world.edit(patch);
+    world.settle();
+    EXPECT_EQ(world.status().message.starts_with("spec.volume: the job uses {outputDir}"), is_refused)
+        << patch;
+    EXPECT_EQ(world.pods_created, is_refused ? 0 : 2) << patch;
+    EXPECT_THAT(world.job().blueprint.spec["containers"][0]["command"],
+                testing::Contains("--output-vanishes"));
+  }
 }
 
 }  // namespace

@@ -20,6 +20,11 @@ void World::set_job_defaults(const std::string& text) {
   store(job().object);
 }
 
+void World::set_master_key(const std::string& id) {
+  defaults_.master_key_id = id;
+  store(job().object);
+}
+
 void World::edit(const std::string& spec_patch) {
   Json object = job().object;
   object["spec"].merge_patch(Json::parse(spec_patch));

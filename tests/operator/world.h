@@ -20,6 +20,8 @@ class World {
   void join_queue(const std::string& queue);
   /// As a helm upgrade does.
   void set_job_defaults(const std::string& text);
+  /// As a reinstall does.
+  void set_master_key(const std::string& id);
   void set_node(int index, bool ready);
 
   /// Plays the scheduler: the pods that have no node get these.

@@ -70,6 +70,18 @@ def test_each_rank_gets_its_place_and_an_awkward_input_as_one_argument(runs, lau
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_jobs_ranks_share_a_rendezvous_key_that_no_other_job_has(runs, launcher):
+    [one], [other] = (
+        {
+            seen["variables"]["DEEPSCALE_RENDEZVOUS_KEY"]
+            for seen in notes(runs[job, launcher].result()[0], "started")
+        }
+        for job in ("interrupt", "fail")
+    )
+    assert len(bytes.fromhex(one)) == 32 and one != other
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_every_rank_gets_sigterm_and_may_finish_after_the_others(runs, launcher):
     output, printed = runs["interrupt", launcher].result()
     assert notes(output, "saved") == [0, 1, 2, 3], printed

@@ -1,8 +1,8 @@
 deepscale_library(agent
   SOURCES
-    board.cpp detective.cpp lookout.cpp nccl_log.cpp ranks.cpp stuck_ranks.cpp supervisor.cpp transcript.cpp
-    verbs.cpp launch/code.cpp launch/launch.cpp launch/launchers.cpp launch/preparation.cpp launch/resume.cpp
-    launch/stand_in.cpp
+    board.cpp detective.cpp finish_marks.cpp isolation.cpp lookout.cpp nccl_log.cpp ranks.cpp stuck_ranks.cpp
+    supervisor.cpp tether.cpp transcript.cpp vanishing_output.cpp verbs.cpp launch/code.cpp launch/launch.cpp
+    launch/launchers.cpp launch/preparation.cpp launch/resume.cpp launch/stand_in.cpp
   USES deepscale_link deepscale_process)
 
 deepscale_program(deepscale-agent COMPONENT trainer USES deepscale_agent CLI11::CLI11)

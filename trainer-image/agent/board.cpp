@@ -8,7 +8,11 @@ using State = AgentStatus::State;
 
 AgentStatus Board::take(const link::Inquiry& inquiry) {
   const std::scoped_lock lock(mutex_);
-  if (inquiry.report_to) view_.report_to = inquiry.report_to;
+  if (inquiry.report_to) {
+    view_.report_to = inquiry.report_to;
+    view_.isolation.halt_after = inquiry.halt_after;
+    confirm();
+  }
   if (inquiry.directive) follow(*inquiry.directive);
   return current().status;
 }
@@ -16,6 +20,7 @@ AgentStatus Board::take(const link::Inquiry& inquiry) {
 Board::View Board::current() const {
   View view = view_;
   view.status.quiet_for = Clock::now() - active_;
+  view.isolation.unconfirmed_for = Clock::now() - confirmed_;
   return view;
 }
 
@@ -28,6 +33,8 @@ void Board::follow(const Directive& directive) {
     status = {.state = State::kRunning, .attempt = directive.attempt, .unkillable = status.unkillable};
     active_ = Clock::now();
     first_step_.reset();
+    view_.isolation.expects_next = false;
+    view_.halted_because.clear();
     return;
   }
   if (directive.kind == Directive::Kind::kSave) {
@@ -56,9 +63,50 @@ void Board::set_terminating() {
   announce();
 }
 
-void Board::set_hears_next(bool hears) {
+void Board::note_next(int attempt, const std::optional<AgentStatus>& next) {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(view_.status.hears_next, hears) && !hears) announce();
+  if (!is_current(attempt)) return;
+  AgentStatus& status = view_.status;
+  if (std::exchange(status.hears_next, next.has_value()) && !next) announce();
+  if (!next) return;
+  confirm();
+  if (next->attempt < attempt) return;
+  if (next->attempt > attempt || next->state == State::kIdle) {
+    if (view_.isolation.halt_after) give_up("another node has left this attempt");
+    return;
+  }
+  view_.isolation.expects_next = next->state != State::kSucceeded && !next->is_stopping();
+  if (next->state != State::kSucceeded) return;
+  const int others = static_cast<int>(view_.assignment->hosts.size()) - 1;
+  const int finished = 1 + std::min(next->finished_after, others - 1);
+  // Ranks that wait in silence for the others to end do not hang.
+  if (status.finished_after == 0 && status.state == State::kRunning) active_ = Clock::now();
+  status.finished_after = std::max(status.finished_after, finished);
+}
+
+void Board::note_search(int attempt, bool is_confirmed) {
+  const std::scoped_lock lock(mutex_);
+  if (!is_current(attempt)) return;
+  ++view_.isolation.vain_searches;
+  if (is_confirmed) confirm();
+}
+
+void Board::halt(int attempt, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (is_current(attempt)) give_up(reason);
+}
+
+void Board::give_up(const std::string& reason) {
+  if (view_.status.state != State::kRunning) return;
+  follow({Directive::Kind::kHalt, view_.status.attempt});
+  view_.halted_because = reason;
+  announce();
+  on_halt_();
+}
+
+void Board::confirm() {
+  confirmed_ = Clock::now();
+  view_.isolation.vain_searches = 0;
 }
 
 void Board::set_unkillable() {
@@ -111,14 +159,15 @@ void Board::set_failed(int attempt, const RankExit& exit) {
   announce();
 }
 
-void Board::set_succeeded(int attempt) {
+bool Board::set_succeeded(int attempt) {
   const std::scoped_lock lock(mutex_);
   AgentStatus& status = view_.status;
-  if (!is_current(attempt) || status.state != State::kRunning) return;
+  if (!is_current(attempt) || status.state != State::kRunning) return false;
   // A program that was told to stop may well exit with 0.
   status.state = status.is_stopping() ? State::kFailed : State::kSucceeded;
   if (status.is_stopping()) status.failure = RankExit{.code = kExitStopped};
   announce();
+  return status.state == State::kSucceeded;
 }
 
 void Board::announce() {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "agent/isolation.h"
 #include "link/messages.h"
 
 namespace deepscale::agent {
@@ -19,10 +20,15 @@ class Board {
     std::shared_ptr<const Directive> assignment;  ///< The attempt whose ranks should exist, if any.
     std::optional<int> exit_code;                 ///< Set once the job is over.
     std::optional<Endpoint> report_to;
-    int64_t news = 0;  ///< Rises with each change that the operator should hear of.
+    Isolation isolation;
+    std::string halted_because;  ///< Set if the agent has halted the latest attempt by itself.
+    int64_t news = 0;            ///< Rises with each change that the operator should hear of.
   };
 
-  explicit Board(std::string pod_uid) : pod_uid_(std::move(pod_uid)) {}
+  /// `on_halt` is called, from any thread, when the agent halts an attempt by itself.
+  explicit Board(
+      std::string pod_uid, std::function<void()> on_halt = [] {})
+      : pod_uid_(std::move(pod_uid)), on_halt_(std::move(on_halt)) {}
 
   /// Takes note of an inquiry, and returns the status to answer with.
   AgentStatus take(const link::Inquiry& inquiry);
@@ -33,12 +39,17 @@ class Board {
   View await_news(int64_t seen, std::chrono::milliseconds timeout, const std::stop_token& stop);
 
   void set_terminating();
-  void set_hears_next(bool hears);
   void set_unkillable();
   /// What a look at quiet ranks and at the other agents has shown.
   void set_findings(int attempt, const std::string& stuck, const std::map<std::string, Seconds>& unheard);
 
   // These are dropped if `attempt` has been halted or replaced meanwhile.
+  /// What the next agent in rank order has answered to a probe, if anything.
+  void note_next(int attempt, const std::optional<AgentStatus>& next);
+  /// Whether a search has shown that this node is not cut off.
+  void note_search(int attempt, bool is_confirmed);
+  /// Has running ranks killed, as the operator's halt does.
+  void halt(int attempt, const std::string& reason);
   /// Times the steps of a program that does not do so itself.
   void set_progress(int attempt, const Progress& progress);
   /// A rank has printed something.
@@ -46,7 +57,8 @@ class Board {
   void set_uses_sockets(int attempt);
   /// Keeps whichever failure is most to blame.
   void set_failed(int attempt, const RankExit& exit);
-  void set_succeeded(int attempt);
+  /// Returns whether it counts as a success.
+  bool set_succeeded(int attempt);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -55,12 +67,16 @@ class Board {
   void follow(const Directive& directive);
   bool is_current(int attempt) const { return view_.assignment && view_.assignment->attempt == attempt; }
   void announce();
+  void confirm();
+  void give_up(const std::string& reason);
 
   std::string pod_uid_;
+  std::function<void()> on_halt_;
   mutable std::mutex mutex_;
   std::condition_variable_any announced_;
   View view_;
   Clock::time_point active_ = Clock::now();
+  Clock::time_point confirmed_ = Clock::now();
   std::optional<std::pair<Clock::time_point, int64_t>> first_step_;
 };
 

@@ -40,8 +40,10 @@ void Lookout::watch_neighbour(const std::stop_token& stop) {
       const std::vector<Endpoint>& hosts = view.assignment->hosts;
       const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
       const Endpoint& neighbour = hosts[(own + 1) % hosts.size()];
-      is_silent = !link::call(neighbour, options_.job, link::Inquiry{});
-      board_.set_hears_next(!is_silent);
+      const auto next = link::status_in(link::call(neighbour, options_.job, link::Inquiry{}));
+      board_.note_next(view.assignment->attempt, next);
+      // One that has finished is free to go.
+      is_silent = !next && view.status.finished_after == 0;
       if (is_silent) report(view, neighbour.pod_uid);
     }
     const auto now = std::chrono::steady_clock::now();

@@ -7,15 +7,24 @@
 
 #include "agent/supervisor.h"
 #include "agent/verbs.h"
+#include "core/text.h"
 #include "process/cores.h"
 
 namespace {
 
 using namespace deepscale;
 
+/// Nothing for text of another form, such as a $(VARIABLE) that the kubelet did not know.
+std::optional<Endpoint> parse_endpoint(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const auto port = colon == std::string::npos ? std::nullopt : parse_number<int>(text.substr(colon + 1));
+  return port ? std::optional(Endpoint{text.substr(0, colon), *port}) : std::nullopt;
+}
+
 int supervise_as_told(int argc, char** argv) {
   agent::Options options{.self = {.port = kAgentPort}, .cores = usable_cores(), .base = ".", .scratch = "."};
   std::string key_file;
+  std::string api_server;
   CLI::App app("Supervises one node's ranks. The operator and `deepscale run` start it.", "deepscale-agent");
   app.set_version_flag("--version", DEEPSCALE_VERSION);
   app.add_option("--address", options.self.address, "The address to listen on")->required();
@@ -30,6 +39,9 @@ int supervise_as_told(int argc, char** argv) {
   app.add_option("--scratch", options.scratch, "A folder for the DeepSpeed config and the launcher's files");
   app.add_option("--config-map", options.config_map, "Where the ConfigMap of deepspeedConfig is mounted");
   app.add_option("--code", options.code, "Where the ConfigMap of code is mounted");
+  app.add_flag("--output-vanishes", options.output_vanishes,
+               "Fail if a rank leaves a file in the output folder");
+  app.add_option("--api-server", api_server, "ADDRESS:PORT, whose silence shows that this node is cut off");
   app.footer(
       "After the flags come -- and what each rank runs.\n\n"
       "Example: deepscale-agent --address 10.0.0.7 --pod-uid POD --job-uid JOB --key-file key \\\n"
@@ -41,6 +53,7 @@ int supervise_as_told(int argc, char** argv) {
   if (end - dashes < 2) throw std::runtime_error("give what each rank runs, after --");
   options.command.assign(dashes + 1, end);
 
+  options.api_server = parse_endpoint(api_server);
   options.cores = std::min(options.cores, usable_cores());
   options.job.key = read_file(key_file);
   if (options.job.key.size() < 32) throw std::runtime_error(key_file + " holds no key");

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/finish_marks.h"
 #include "agent/nccl_log.h"
+#include "agent/vanishing_output.h"
 #include "core/error.h"
 #include "core/format.h"
 #include "process/table.h"
@@ -26,7 +28,15 @@ Ranks::Ranks(const Options& options, const Directive& assignment, Board& board, 
              Recorder& recorder)
     : attempt_(assignment.attempt), seat_(seat_in(assignment, options)), board_(board), recorder_(recorder) {
   recorder_.begin(attempt_, seat_.node_rank);
-  try_to_start([&] { launch_.emplace(seat_, desk, recorder_); });
+  try_to_start([&] {
+    if (!has_finished_before(seat_)) {
+      launch_.emplace(seat_, desk, recorder_);
+      return;
+    }
+    say(recorder_, "the program has finished in an earlier attempt, and is not run again");
+    is_starting_ = false;
+    board_.set_succeeded(attempt_);
+  });
 }
 
 void Ranks::try_to_start(const std::function<void()>& step) {
@@ -101,9 +111,23 @@ void Ranks::tend() {
   for (const Rank* rank : just_ended) {
     if (!were_killed || rank->process.exit()->signal != SIGKILL) note_exit(*rank);
   }
+  guard_output(!just_ended.empty());
   if (!just_ended.empty() && all_ended() && !killed_) {
     recorder_.catch_up();
-    board_.set_succeeded(attempt_);
+    if (board_.set_succeeded(attempt_)) mark_as_finished(seat_);
+  }
+}
+
+void Ranks::guard_output(bool have_just_ended) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!seat_.options.output_vanishes || killed_ ||
+      (!have_just_ended && (all_ended() || now < next_look_at_output_)))
+    return;
+  next_look_at_output_ = now + std::chrono::seconds(1);
+  if (const auto error = find_doomed_output(seat_.options.output)) {
+    board_.set_failed(attempt_,
+                      {.rank = seat_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
+    kill();
   }
 }
 
@@ -164,6 +188,12 @@ void Ranks::kill() {
   is_starting_ = false;
   for (const Rank& rank : ranks_) rank.process.signal(SIGKILL);
   if (launch_) launch_->kill();
+}
+
+void Ranks::abandon(const std::string& reason) {
+  if (killed_) return;
+  kill();
+  say(recorder_, "killed the ranks, because " + reason);
 }
 
 bool Ranks::clear_away() {

@@ -10,6 +10,7 @@ namespace deepscale::agent {
 class Ranks {
  public:
   /// `tend` starts them when all is ready. If that fails, the attempt is marked as failed and there are none.
+  /// Nor are there any if the job turns out to have finished already.
   Ranks(const Options& options, const Directive& assignment, Board& board, BriefingDesk& desk,
         Recorder& recorder);
 
@@ -33,6 +34,8 @@ class Ranks {
   /// Sends SIGTERM, once.
   void ask_to_stop();
   void kill();
+  /// Kills them, and says why, once.
+  void abandon(const std::string& reason);
 
   /// After `kill`, kills what the ranks have left behind. Returns true once nothing of the attempt runs.
   bool clear_away();
@@ -53,6 +56,7 @@ class Ranks {
   bool has_mpi_daemon() const;
   void read_from(Rank& rank);
   void note_exit(const Rank& rank);
+  void guard_output(bool have_just_ended);
 
   int attempt_;
   Seat seat_;
@@ -65,6 +69,7 @@ class Ranks {
   bool asked_to_stop_ = false;
   bool is_cleared_away_ = false;
   std::optional<std::chrono::steady_clock::time_point> killed_;
+  std::chrono::steady_clock::time_point next_look_at_output_;
 };
 
 }  // namespace deepscale::agent

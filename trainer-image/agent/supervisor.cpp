@@ -9,6 +9,8 @@
 #include "agent/detective.h"
 #include "agent/lookout.h"
 #include "agent/ranks.h"
+#include "agent/tether.h"
+#include "link/signing.h"
 #include "process/waiter.h"
 
 namespace deepscale::agent {
@@ -34,7 +36,7 @@ void reap_orphans(const std::optional<Ranks>& ranks, const Recorder& recorder) {
 int supervise(const Options& options) {
   const Waiter waiter({SIGCHLD, SIGTERM, SIGINT});
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  Board board(options.self.pod_uid);
+  Board board(options.self.pod_uid, [&] { waiter.wake(); });
   BriefingDesk desk;
   const link::Listener listener(
       options.self,
@@ -53,7 +55,8 @@ int supervise(const Options& options) {
       });
   const Lookout lookout(options, board);
   const Detective detective(options, board);
-  Recorder recorder(options.job.uid, board);
+  const Tether tether(options, board);
+  Recorder recorder(options.job.uid, link::rendezvous_key(options.job.key), board);
 
   std::optional<Ranks> ranks;
   while (true) {
@@ -67,6 +70,7 @@ int supervise(const Options& options) {
     const Board::View view = board.view();
     const bool are_wanted = ranks && view.assignment && view.assignment->attempt == ranks->attempt();
     if (ranks) {
+      if (!view.halted_because.empty()) ranks->abandon(view.halted_because);
       if (view.status.is_stopping()) ranks->ask_to_stop();
       const bool cannot_save =
           !options.work.is_own_program && lookout.neighbour_silent_for() > kGiveUpSavingAfter;

@@ -29,6 +29,10 @@ bool has_followed(const AgentStatus& status, const Directive& directive) {
   return false;
 }
 
+int attempts_ended_by(const Directive& directive) {
+  return directive.kind == Directive::Kind::kHalt ? directive.attempt : directive.attempt - 1;
+}
+
 int blame(const RankExit& exit) {
   if (exit.signal == 0 && (exit.code == kExitPeerLost || exit.code == kExitStopped)) return 0;
   return exit.code == kExitFatal ? 2 : 1;
@@ -98,6 +102,7 @@ void to_json(Json& json, const AgentStatus& value) {
           {"stuck", value.stuck},
           {"unkillable", value.unkillable}};
   if (value.uses_sockets) json["usesSockets"] = true;
+  if (value.finished_after > 0) json["finishedAfter"] = value.finished_after;
   for (const auto& [pod, time] : value.unheard) json["unheard"][pod] = time.count();
   if (const auto& exit = value.failure) {
     json["failure"] = {
@@ -117,6 +122,7 @@ void from_json(const Json& json, AgentStatus& value) {
            json.value("stuck", ""),
            json.value("unkillable", false)};
   value.uses_sockets = json.value("usesSockets", false);
+  value.finished_after = exact_int(json.value("finishedAfter", Json(0)));
   for (const auto& [pod, time] : at_path(json, "unheard").items())
     value.unheard[pod] = Seconds(time.get<double>());
   if (const Json& exit = at_path(json, "failure"); !exit.is_null()) {

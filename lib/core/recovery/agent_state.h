@@ -18,6 +18,9 @@ inline constexpr int kAgentPort = 8471;
 
 inline constexpr Seconds kKillPatience{60};
 
+/// An agent that is cut off has killed a user's ranks at most this long after the job's `nodeTimeout`.
+inline constexpr Seconds kSelfHaltMargin{3};
+
 /// Where an agent or the operator listens. The pod's UID is named too, since addresses are reused.
 struct Endpoint {
   std::string address;
@@ -55,6 +58,7 @@ struct RankExit {
 };
 
 struct AgentStatus {
+  /// In an attempt that the operator has not ended, kIdle means that the agents have halted it by themselves.
   enum class State { kIdle, kRunning, kSucceeded, kFailed };
   State state = State::kIdle;
   int attempt = 0;
@@ -70,6 +74,9 @@ struct AgentStatus {
   /// The attempt's agents that it has been failing to reach, by pod UID, and for how long.
   std::map<std::string, Seconds> unheard;
   bool uses_sockets = false;  ///< NCCL has chosen TCP for the attempt's traffic between nodes.
+  /// How many of the agents that follow it in rank order, round the ring, it knows to have succeeded. Thus a
+  /// node's success outlasts the node while no operator is there to hear of it.
+  int finished_after = 0;
 
   bool is_stopping() const { return terminating || saving; }
   bool operator==(const AgentStatus&) const = default;
@@ -77,6 +84,9 @@ struct AgentStatus {
 
 /// Whether an agent with this status has no more need of the directive.
 bool has_followed(const AgentStatus& status, const Directive& directive);
+
+/// The latest attempt that the directive shows to be over.
+int attempts_ended_by(const Directive& directive);
 
 /// How well an exit explains a failed attempt. A rank that only lost its peers or stopped with them has 0.
 int blame(const RankExit& exit);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <csignal>
+#include <functional>
 
 #include "core/format.h"
 #include "core/recovery/stall.h"
@@ -77,17 +78,28 @@ class Attempt {
 
   bool is_save_over(bool ranks_save_together) const {
     const auto is_saving = [&](const Member& member) { return may_be_saving(member); };
-    if (ranks_save_together) return !std::ranges::all_of(members_, is_saving);
+    if (ranks_save_together) return find(std::not_fn(is_saving)) != nullptr;
     // A node that went in the middle of its save leaves the others waiting for it.
     const auto vanished = [&](const Member& member) {
       return member.presence == Presence::kLeaving && is_silent(member) && in_state(member, State::kRunning);
     };
-    return std::ranges::none_of(members_, is_saving) || std::ranges::any_of(members_, vanished);
+    return find(is_saving) == nullptr || find(vanished) != nullptr;
   }
 
+  /// Whether an agent has yet to be called for the first time, as after a change of operator. It may know
+  /// that a member which is gone had finished.
+  bool lacks_a_first_call() const {
+    return find([](const Member& member) {
+             return (member.presence == Presence::kAlive || member.presence == Presence::kLeaving) &&
+                    !member.contact.status && member.contact.silent_for == Seconds::zero();
+           }) != nullptr;
+  }
+
+  /// Passes over the members that have finished.
   template <typename Predicate>
   const Member* find(Predicate predicate) const {
-    const auto found = std::ranges::find_if(members_, predicate);
+    const auto found = std::ranges::find_if(
+        members_, [&](const Member& member) { return !member.has_finished(number_) && predicate(member); });
     return found == members_.end() ? nullptr : &*found;
   }
 
@@ -117,16 +129,18 @@ class Attempt {
   bool all_accounted_for() const {
     const Seconds since_failure = since_first_failure();
     return std::ranges::all_of(members_, [&](const Member& member) {
-      return failure(member) != nullptr ||
+      return failure(member) != nullptr || member.has_finished(number_) ||
              (member.contact.status && member.contact.since_asked <= since_failure);
     });
   }
 
+  /// Adds the members whose agents are gone or going, finished or not, to a verdict that ends the attempt.
   Verdict with_replacements(Verdict verdict) const {
+    if (verdict.kind == Verdict::Kind::kContinue || verdict.kind == Verdict::Kind::kSave) return verdict;
     for (size_t i = 0; i < members_.size(); ++i) {
       const Member& member = members_[i];
-      if (is_lost(member) || is_leaving(member) || member.presence == Presence::kDied)
-        verdict.replace.push_back(i);
+      const bool is_out = is_lost(member) || is_leaving(member) || member.presence == Presence::kDied;
+      if (is_out && std::ranges::count(verdict.replace, i) == 0) verdict.replace.push_back(i);
     }
     return verdict;
   }
@@ -199,23 +213,12 @@ Verdict judge_stall(const Attempt& attempt, int number, const std::vector<Member
   return verdict;
 }
 
-}  // namespace
-
-std::string_view cause_name(Cause cause) { return kCauseNames.at(static_cast<size_t>(cause)); }
-
-Cause cause_named(std::string_view name) {
-  const auto* found = std::ranges::find(kCauseNames, name);
-  return found == kCauseNames.end() ? Cause::kRankFailed : static_cast<Cause>(found - kCauseNames.begin());
-}
-
-Verdict judge_attempt(int attempt_number, const std::vector<Member>& members, const RecoverySpec& spec,
-                      const Circumstances& circumstances) {
+Verdict judge_members(const Attempt& attempt, int attempt_number, const std::vector<Member>& members,
+                      const RecoverySpec& spec, const Circumstances& circumstances) {
   using Kind = Verdict::Kind;
   const int64_t restarts = circumstances.restarts;
-  const Attempt attempt(attempt_number, members, spec, circumstances.reaches_a_spare);
-  if (std::ranges::all_of(members, [&](const Member& m) { return attempt.in_state(m, State::kSucceeded); })) {
+  if (std::ranges::all_of(members, [&](const Member& m) { return m.has_finished(attempt_number); }))
     return {Kind::kSucceed};
-  }
   std::optional<Verdict> stop = circumstances.saving_for;
   if (const Member* leaving = attempt.find(Attempt::is_leaving)) {
     stop = {Kind::kSave, formatted("the pod on {} was removed", leaving->node), Cause::kEvicted,
@@ -229,17 +232,25 @@ Verdict judge_attempt(int attempt_number, const std::vector<Member>& members, co
     const std::string why = lost->presence == Presence::kGone
                                 ? lost->detail
                                 : formatted("{} was silent for {:g}s", lost->node, spec.node_timeout.count());
-    return attempt.with_replacements({Kind::kRestart, why, Cause::kNodeLost, lost->node});
+    return {Kind::kRestart, why, Cause::kNodeLost, lost->node};
+  }
+  if (const Member* halted =
+          attempt.find([&](const Member& m) { return attempt.in_state(m, State::kIdle); })) {
+    return {
+        Kind::kRestart,
+        formatted("the agent on {} stopped its ranks, since the operator and another node were out of reach",
+                  halted->node),
+        Cause::kNodeLost};
   }
   if (stop) {
     const bool together = circumstances.ranks_save_together;
     const bool hangs = together && measure_quiet(attempt_number, members).at_least >= spec.hang_timeout;
     if (!circumstances.save_is_overdue && !hangs && !attempt.is_save_over(together)) return *stop;
     stop->kind = Kind::kRestart;
-    return attempt.with_replacements(*stop);
+    return *stop;
   }
   if (const Member* died = attempt.find([](const Member& m) { return m.presence == Presence::kDied; })) {
-    return attempt.with_replacements(charge_restart(spec, restarts, died->node, died->detail));
+    return charge_restart(spec, restarts, died->node, died->detail);
   }
   if (exit != nullptr && attempt.all_accounted_for() &&
       (blame(*exit) > 0 || attempt.since_first_failure() >= kWaitForCulprit)) {
@@ -249,6 +260,42 @@ Verdict judge_attempt(int attempt_number, const std::vector<Member>& members, co
                           describe(*exit, culprit->node));
   }
   return judge_stall(attempt, attempt_number, members, spec, restarts);
+}
+
+}  // namespace
+
+bool Member::has_finished(int attempt) const {
+  const auto& status = contact.status;
+  return is_known_finished || (status && status->attempt == attempt && status->state == State::kSucceeded);
+}
+
+std::vector<int> finished_members(int attempt, const std::vector<Member>& members) {
+  std::vector<int> finished;
+  int vouched_for = 0;  // how many of the next members an earlier one knows of
+  for (const bool is_second_lap : {false, true}) {
+    for (int rank = 0; const Member& member : members) {
+      if (is_second_lap && (vouched_for > 0 || member.has_finished(attempt))) finished.push_back(rank);
+      const auto& status = member.contact.status;
+      vouched_for =
+          std::max(vouched_for - 1, status && status->attempt == attempt ? status->finished_after : 0);
+      ++rank;
+    }
+  }
+  return finished;
+}
+
+std::string_view cause_name(Cause cause) { return kCauseNames.at(static_cast<size_t>(cause)); }
+
+Cause cause_named(std::string_view name) {
+  const auto* found = std::ranges::find(kCauseNames, name);
+  return found == kCauseNames.end() ? Cause::kRankFailed : static_cast<Cause>(found - kCauseNames.begin());
+}
+
+Verdict judge_attempt(int attempt_number, const std::vector<Member>& members, const RecoverySpec& spec,
+                      const Circumstances& circumstances) {
+  const Attempt attempt(attempt_number, members, spec, circumstances.reaches_a_spare);
+  if (attempt.lacks_a_first_call()) return circumstances.saving_for.value_or(Verdict());
+  return attempt.with_replacements(judge_members(attempt, attempt_number, members, spec, circumstances));
 }
 
 Verdict charge_restart(const RecoverySpec& spec, int64_t restarts, const std::string& node,

@@ -12,13 +12,21 @@
 
 namespace deepscale {
 
+/// How a call ended that brought no answer.
+enum class Rebuff {
+  kNone,      ///< Nothing came back.
+  kNoAgent,   ///< The pod is there, and no agent listens in it.
+  kOtherKey,  ///< An agent listens, and does not take our signature.
+};
+
 /// What calls to an agent have shown. Times are ages, so that no clock enters a decision.
 struct Contact {
   std::optional<AgentStatus> status;  ///< Absent until it first answers.
   Seconds since_asked{};              ///< Since the start of the last call that it answered.
   Seconds since_state_changed{};
-  Seconds since_step{1e9};  ///< Since it last showed a new step.
-  Seconds silent_for{};     ///< How long calls have gone unanswered; 0 if the last was answered.
+  Seconds since_step{1e9};        ///< Since it last showed a new step.
+  Seconds silent_for{};           ///< How long calls have gone unanswered; 0 if the last was answered.
+  Rebuff rebuff = Rebuff::kNone;  ///< Of the last call.
 };
 
 /// One node of a running attempt.
@@ -37,7 +45,15 @@ struct Member {
   bool node_ready = true;
   Contact contact;
   std::string pod_uid;
+  bool is_known_finished =
+      false;  ///< From the job's record or from another agent, whatever became of its own.
+
+  /// Whether all its ranks have exited with 0. Nothing that happens to its pod or node then ends the attempt.
+  bool has_finished(int attempt) const;
 };
+
+/// The members that have finished, by their own word or by that of the agents before them.
+std::vector<int> finished_members(int attempt, const std::vector<Member>& members);
 
 enum class Cause { kRankFailed, kNodeLost, kEvicted, kHang, kBadNode, kSlowNode, kResized };
 

@@ -10,8 +10,11 @@ Quiet measure_quiet(int attempt, const std::vector<Member>& members) {
   Seconds oldest_answer{};
   for (const Member& member : members) {
     const Contact& contact = member.contact;
-    if (!contact.status || contact.status->attempt != attempt) return {};
-    since_activity = std::min(since_activity, contact.since_asked + contact.status->quiet_for);
+    const bool is_heard_of = contact.status && contact.status->attempt == attempt;
+    if (is_heard_of)
+      since_activity = std::min(since_activity, contact.since_asked + contact.status->quiet_for);
+    if (member.has_finished(attempt)) continue;  // it prints no more, so its answer cannot be out of date
+    if (!is_heard_of) return {};
     oldest_answer = std::max(oldest_answer, contact.since_asked);
   }
   return {since_activity - oldest_answer, since_activity};
@@ -20,7 +23,8 @@ Quiet measure_quiet(int attempt, const std::vector<Member>& members) {
 Partition find_partition(int attempt, const std::vector<Member>& members) {
   const auto answers = [&](const Member& member) {
     const Contact& contact = member.contact;
-    return contact.status && contact.status->attempt == attempt && contact.silent_for == Seconds::zero();
+    return contact.status && contact.status->attempt == attempt && contact.silent_for == Seconds::zero() &&
+           !member.has_finished(attempt);
   };
   Partition partition;
   std::set<std::pair<size_t, size_t>> broken;

@@ -235,7 +235,12 @@ void Cluster::train(const Process& first) {
   for (Process* rank : ranks) {
     rank->agent.progress = progress;
     rank->agent.quiet_for = {};
-    if (stops || progress.step == last_step) end_rank(*rank, stops ? kExitStopped : 0);
+    rank->works_alone = has_epilogue && !stops && progress.step == last_step && rank == ranks.front();
+    if (rank->works_alone) {
+      rank->agent.finished_after = static_cast<int>(ranks.size()) - 1;
+    } else if (stops || progress.step == last_step) {
+      end_rank(*rank, stops ? kExitStopped : 0);
+    }
   }
 }
 
@@ -273,7 +278,7 @@ void Cluster::tick() {
   std::erase_if(processes, [](const auto& entry) { return entry.second.pod.is_gone; });
   for (auto& [uid, process] : processes) process.pod.node.empty() ? schedule(process) : run_kubelet(process);
   const auto is_alive = [&](const Process& each) {
-    return each.is_training() && machines.at(each.pod.node).trouble != Trouble::kOff;
+    return each.is_training() && !each.works_alone && machines.at(each.pod.node).trouble != Trouble::kOff;
   };
   for (auto& [uid, process] : processes) {
     if (is_alive(process)) wait_for_peers(process);

@@ -38,7 +38,8 @@ struct Process {
   bool has_agent = false;
   AgentStatus agent;
   std::vector<Endpoint> hosts;
-  bool is_frozen = false;  ///< Its rank, that is.
+  bool is_frozen = false;    ///< Its rank, that is.
+  bool works_alone = false;  ///< Its rank has made the last step, and needs no peer for what is left.
 
   bool is_training() const { return has_agent && agent.state == AgentStatus::State::kRunning; }
 };
@@ -77,6 +78,7 @@ class Cluster {
   std::map<std::string, Process> processes;  ///< By UID.
   std::array<std::deque<Change>, 3> undelivered;
   int64_t last_step = INT64_MAX;
+  bool has_epilogue = false;  ///< Rank 0 works on after the last step, until it is ended.
   int64_t checkpoint = 0;
   /// The pod that started each node rank of each attempt.
   std::map<std::pair<int, int>, std::string> holders;

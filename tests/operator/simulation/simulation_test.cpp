@@ -200,6 +200,29 @@ TEST_P(Simulation, TheJobFinishesOnceTheFaultsStopAndStaysFinished) {
   });
 }
 
+TEST_P(Simulation, NodesThatHaveFinishedMayGoWhileRankZeroWorksOn) {
+  run([](History& history) {
+    Cluster& cluster = history.cluster;
+    ASSERT_TRUE(history.await([&] { return history.is_whole(); }));
+    const int attempt = history.status().attempt;
+    cluster.has_epilogue = true;
+    cluster.last_step = cluster.checkpoint + 10;
+    ASSERT_TRUE(history.await([&] { return history.ranks().size() == 1; }));
+    constexpr std::array kLosses = {Fault::kAgentKilled, Fault::kPowerLoss, Fault::kUnplugged, Fault::kDrain,
+                                    Fault::kPodDropped};
+    for (auto& [uid, process] : cluster.processes) {
+      if (process.agent.state == AgentStatus::State::kSucceeded)
+        history.strike(kLosses.at(history.dice.below(kLosses.size())), process);
+    }
+    history.pass(history.dice.below(80));
+    ASSERT_THAT(history.ranks(), testing::SizeIs(1));
+    cluster.end_rank(*history.ranks().front(), 0);
+    ASSERT_TRUE(history.await([&] { return history.status().is_finished(); }));
+    EXPECT_EQ(history.status().phase, Phase::kSucceeded);
+    EXPECT_EQ(history.status().attempt, attempt);
+  });
+}
+
 TEST(Seed, ReplaysItsHistory) {
   const auto log = [] {
     History history(7);

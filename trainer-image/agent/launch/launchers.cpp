@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "link/signing.h"
 
 namespace deepscale::agent {
 namespace {
@@ -108,9 +109,12 @@ Variables default_variables(const Seat& seat) {
 }
 
 Variables rank_variables(const Seat& seat, int local_rank) {
-  if (seat.options.work.launcher == Launcher::kNode) return {};
-  return {{"RANK", std::to_string(seat.first_rank() + local_rank)},
-          {"LOCAL_RANK", std::to_string(local_rank)}};
+  // Kept from the launchers, which may put their variables on a command line.
+  Variables variables = {{"DEEPSCALE_RENDEZVOUS_KEY", link::rendezvous_key(seat.options.job.key)}};
+  if (seat.options.work.launcher == Launcher::kNode) return variables;
+  variables["RANK"] = std::to_string(seat.first_rank() + local_rank);
+  variables["LOCAL_RANK"] = std::to_string(local_rank);
+  return variables;
 }
 
 Arguments launcher_command(const Seat& seat, const Arguments& extra, const Arguments& stand_in) {

@@ -30,8 +30,12 @@ Recorder::Leading::Leading(std::shared_ptr<ProgressWatch> watch, std::shared_ptr
                is_restart] { return (is_restart || watch->has_seen_a_line()) && charge->update(); },
               kBetweenCopies) {}
 
-Recorder::Recorder(std::string run, Board& board)
-    : run_(std::move(run)), board_(board), output_(setting(kOutputVariable)), key_(setting("WANDB_API_KEY")) {
+Recorder::Recorder(std::string run, std::string_view rendezvous_key, Board& board)
+    : run_(std::move(run)),
+      board_(board),
+      output_(setting(kOutputVariable)),
+      key_(setting("WANDB_API_KEY")),
+      rendezvous_key_(rendezvous_key) {
   if (output_.empty()) return;
   log_ = std::make_shared<LogWriter>(log_folder(output_, run_), notes_);
   logging_.emplace(

@@ -18,7 +18,7 @@ namespace deepscale::agent {
 class Recorder {
  public:
   /// Takes its settings from the environment. Without an output folder it only conceals.
-  Recorder(std::string run, Board& board);
+  Recorder(std::string run, std::string_view rendezvous_key, Board& board);
 
   /// Call it before an attempt's first rank starts. Waits briefly, to tell earlier metrics from new.
   void begin(int attempt, int node_rank);
@@ -26,8 +26,10 @@ class Recorder {
   /// Keeps a line of a rank, or of kAgentAsRank, and returns it concealed.
   std::string record(int rank, std::string line);
 
-  /// The text without the W&B key.
-  std::string conceal(std::string text) const { return key_.concealed_in(std::move(text)); }
+  /// The text without the W&B key and the rendezvous key.
+  std::string conceal(std::string text) const {
+    return rendezvous_key_.concealed_in(key_.concealed_in(std::move(text)));
+  }
 
   /// Call it about once a second, and on SIGCHLD.
   void tend();
@@ -60,6 +62,7 @@ class Recorder {
   Board& board_;
   fs::path output_;
   Secret key_;
+  Secret rendezvous_key_;
   std::shared_ptr<Notes> notes_ = std::make_shared<Notes>();
   std::shared_ptr<LogWriter> log_;
   std::optional<Background> logging_;
