@@ -80,7 +80,7 @@ class Supervision {
         is_progress_stale(status_, progress_, seen_.now))
       show_progress(status_, progress_, seen_.now);
 
-    if (verdict.kind == Verdict::Kind::kContinue && status_.phase == Phase::kRunning && may_change_nodes())
+    if (verdict.kind == Verdict::Kind::kContinue && status_.phase == Phase::kRunning)
       verdict = reason_to_move().value_or(verdict);
     switch (verdict.kind) {
       case Verdict::Kind::kContinue:
@@ -120,18 +120,17 @@ class Supervision {
     return member.presence == Member::Presence::kAlive || member.presence == Member::Presence::kLeaving;
   }
 
-  /// A move would run the finished ranks again, and only the agents' answers show that there are none.
+  /// A move would run the finished ranks again.
   bool may_change_nodes() const {
-    return status_.finished_nodes.empty() && std::ranges::all_of(members_, [](const Member& member) {
-             return has_agent(member) &&
-                    (member.contact.status || member.contact.silent_for > Seconds::zero());
-           });
+    return status_.finished_nodes.empty() && std::ranges::all_of(members_, has_agent);
   }
 
   /// Watches the members that are left, and tells them to run if the hostfile can still be given.
   void direct_members() {
     assign(plan_, pods_, spec_);
-    const auto is_known = [](const Pod* pod) { return !pod->uid.empty() && !pod->address.empty(); };
+    const auto is_known = [](const Pod* pod) {
+      return pod->state == Pod::State::kRunning || !pod->address.empty();
+    };
     if (!std::ranges::all_of(pods_, is_known))
       plan_.directive = {Directive::Kind::kHalt, status_.attempt - 1};
     plan_.agents.clear();
@@ -197,6 +196,8 @@ class Supervision {
 
   /// A better set of nodes that is worth a save and a restart.
   std::optional<Verdict> reason_to_move() {
+    const auto awaits_call = [](const Member& member) { return member.contact.awaits_first_call(); };
+    if (!may_change_nodes() || std::ranges::any_of(members_, awaits_call)) return std::nullopt;
     const int size = largest_size(spec_, status_.nodes + reserve_.ready).value_or(status_.nodes);
     if (status_.nodes > spec_.nodes || (size > status_.nodes && !reserve_.is_filling)) {
       return Verdict{Verdict::Kind::kSave,

@@ -91,7 +91,7 @@ class Attempt {
   bool lacks_a_first_call() const {
     return find([](const Member& member) {
              return (member.presence == Presence::kAlive || member.presence == Presence::kLeaving) &&
-                    !member.contact.status && member.contact.silent_for == Seconds::zero();
+                    member.contact.awaits_first_call();
            }) != nullptr;
   }
 

@@ -27,6 +27,8 @@ struct Contact {
   Seconds since_step{1e9};        ///< Since it last showed a new step.
   Seconds silent_for{};           ///< How long calls have gone unanswered; 0 if the last was answered.
   Rebuff rebuff = Rebuff::kNone;  ///< Of the last call.
+
+  bool awaits_first_call() const { return !status && silent_for == Seconds::zero(); }
 };
 
 /// One node of a running attempt.

@@ -205,6 +205,7 @@ TEST_P(Simulation, NodesThatHaveFinishedMayGoWhileRankZeroWorksOn) {
     Cluster& cluster = history.cluster;
     ASSERT_TRUE(history.await([&] { return history.is_whole(); }));
     const int attempt = history.status().attempt;
+    history.op.adversity.stale = 0;  // an agent reports its success at once, if there is an operator
     cluster.has_epilogue = true;
     cluster.last_step = cluster.checkpoint + 10;
     ASSERT_TRUE(history.await([&] { return history.ranks().size() == 1; }));
