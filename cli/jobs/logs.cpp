@@ -38,6 +38,7 @@ class LogPrinter {
 
  private:
   std::string line_text(const Json& line) {
+    if (flag_at(line, "gap")) return formatted("--- {} ---\n", plain(text_at(line, "text")));
     std::string text;
     const int64_t attempt = integer_at(line, "attempt");
     if (attempt > std::max<int64_t>(attempt_, 1) && flags_.attempt == 0)

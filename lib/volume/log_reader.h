@@ -24,7 +24,7 @@ LogQuery parse_log_query(const Json& request);
 
 /// Merges the files in a `log_folder` by attempt and time. Returns `lines`, each with `attempt`, `time`,
 /// `text` and (unless it is the agent's) `rank`; the `cursor`; `more` if the next page is ready; and the
-/// `attempts` that exist.
+/// `attempts` that exist. Where lines are missing there is one with `gap`, whatever the query selects.
 Json read_logs(const fs::path& folder, const LogQuery& query);
 
 Json log_line_json(int attempt, const LogLine& line);

@@ -128,7 +128,7 @@ class Logs : public testing::Test {
 TEST_F(Logs, AreMergedByAttemptThenTimeAndFiltered) {
   say({1, 0, 0}, 1, 0, "a");
   say({1, 1, 0}, 2, 1, "b Error");
-  say({1, 0, 5}, 30, 0, "c");
+  say({1, 0, 1}, 30, 0, "c");
   say({2, 0, 0}, 20, kAgentAsRank, "d");
   say({2, 1, 0}, 21, 1, "e");
   append(path({2, 1, 0}), "foreign\n");
@@ -149,6 +149,38 @@ TEST_F(Logs, GoOnFromTheCursorWithWholeLinesOnly) {
   append(path({1, 0, 0}), "lf\n");
   say({2, 0, 0}, 3, 0, "new");
   EXPECT_THAT(read(query), ElementsAre("half", "new"));
+  EXPECT_THAT(read(query), ElementsAre());
+}
+
+TEST_F(Logs, MarkWhatWasRemovedOrDroppedWhateverIsSelected) {
+  const auto parts = testing::StartsWith("lines of node 0 left out here");
+  const auto attempts = testing::StartsWith("attempts 2 to 3 left out here");
+  const std::string dropped = "7 lines left out here: the volume did not keep up";
+  say({1, 0, 0}, 1, 0, "a");
+  say({1, 1, 0}, 2, 1, "b");
+  say({1, 0, 5}, 3, 0, "c");
+  say({4, 0, 0}, 4, kAgentAsRank, dropped);
+  say({4, 0, 0}, 5, 0, "d");
+  EXPECT_THAT(read({}), ElementsAre("a", "b", parts, "c", attempts, dropped, "d"));
+  EXPECT_THAT(read({.last_lines = 99}), ElementsAre("a", "b", parts, "c", attempts, dropped, "d"));
+  EXPECT_THAT(read({.rank = 0, .search = "c"}), ElementsAre(parts, "c", attempts, dropped));
+  EXPECT_THAT(read({.attempt = 4}), ElementsAre(dropped, "d"));
+  LogQuery tail{.last_lines = 1};
+  EXPECT_THAT(read(tail), ElementsAre("d"));
+  EXPECT_THAT(read(tail), ElementsAre());
+  EXPECT_EQ(read_logs(folder_.path("logs"), {})["lines"][2]["gap"], true);
+}
+
+TEST_F(Logs, MarkOnlyWhatAFollowerHasMissed) {
+  for (int part = 0; part < 3; ++part) say({1, 0, part}, part, 0, "early");
+  LogQuery query;
+  EXPECT_EQ(read(query).size(), 3);
+  fs::remove(path({1, 0, 1}));
+  say({1, 0, 3}, 3, 0, "next");
+  EXPECT_THAT(read(query), ElementsAre("next"));
+  for (const int part : {2, 3}) fs::remove(path({1, 0, part}));
+  say({1, 0, 4}, 9, 0, "late");
+  EXPECT_THAT(read(query), ElementsAre(testing::HasSubstr("left out here"), "late"));
   EXPECT_THAT(read(query), ElementsAre());
 }
 

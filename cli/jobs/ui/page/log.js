@@ -11,7 +11,7 @@ function highlighted(text, search) {
 }
 
 function row(line, search) {
-  return element("div.line", element("span.time", moment(line.time)), element("span.rank", line.rank ?? "–"),
+  return element(line.gap ? "div.line.gap" : "div.line", element("span.time", moment(line.time)), element("span.rank", line.rank ?? "–"),
     element("span.text", ...highlighted(line.text, search)));
 }
 
