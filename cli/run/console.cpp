@@ -23,15 +23,18 @@ size_t terminal_width() {
 }  // namespace
 
 std::string progress_line(const Progress& progress, double seconds_left, size_t width) {
-  std::string figures = formatted("step {}/{}  loss {:.4f}  {:.0f} tokens/s", progress.step, progress.steps,
-                                  progress.loss, progress.tokens_per_second);
+  // A user's program tells only what it likes, and the rest stays 0.
+  std::string figures = formatted("step {}", progress.step);
+  if (progress.steps > 0) figures += formatted("/{}", progress.steps);
+  if (progress.loss != 0) figures += formatted("  loss {:.4f}", progress.loss);
+  if (progress.tokens_per_second > 0) figures += formatted("  {:.0f} tokens/s", progress.tokens_per_second);
   if (seconds_left >= 0) {
     const auto seconds = static_cast<int64_t>(seconds_left);
     figures += formatted("  {}:{:02}:{:02} left", seconds / 3600, seconds / 60 % 60, seconds % 60);
   }
-  if (width < figures.size() + 8) return figures.substr(0, width);
+  if (progress.steps <= 0 || width < figures.size() + 8) return figures.substr(0, width);
   const size_t cells = std::min<size_t>(width - figures.size() - 3, 40);
-  const size_t filled = std::min<size_t>(cells, cells * progress.step / std::max<int64_t>(progress.steps, 1));
+  const size_t filled = std::min<size_t>(cells, cells * progress.step / progress.steps);
   return formatted("[{}{}] {}", std::string(filled, '#'), std::string(cells - filled, '.'), figures);
 }
 

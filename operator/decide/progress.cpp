@@ -25,10 +25,11 @@ int64_t kept_milliseconds(const ShownProgress& before, int64_t resumed_step) {
 void show_progress(JobStatus& status, const Progress& progress, Time now) {
   if (progress.step == 0) return;
   const ShownProgress before = status.progress.value_or(ShownProgress());
+  // A job that was already at its last step makes none, and a program that tells no loss leaves it at 0.
+  const bool has_loss = progress.step > progress.resumed_step && progress.loss != 0;
   status.progress = {.step = progress.step,
                      .steps = progress.steps,
-                     // A job that was already at its last step makes none, and has no loss to show.
-                     .loss = progress.step > progress.resumed_step ? formatted("{:.4f}", progress.loss) : "",
+                     .loss = has_loss ? formatted("{:.4f}", progress.loss) : "",
                      .tokens_per_second = std::llround(progress.tokens_per_second),
                      .checkpoint_step = progress.checkpoint_step,
                      .time = now,
@@ -41,6 +42,7 @@ void show_progress(JobStatus& status, const Progress& progress, Time now) {
   if (!status.start_time || now <= *status.start_time) return;
   const std::chrono::milliseconds useful(status.progress->milliseconds +
                                          status.progress->earlier_milliseconds);
+  if (useful.count() == 0) return;  // a program's steps are timed from its second on
   status.goodput = formatted("{:.2f}", std::min(1.0, useful / (now - *status.start_time)));
 }
 
@@ -70,6 +72,7 @@ void note_training(Plan& plan, const Progress& progress, Time now) {
     while (first != status.recoveries.begin() && std::prev(first)->seconds.empty()) --first;
     for (auto each = first; each != status.recoveries.end(); ++each) {
       each->seconds = formatted("{:.1f}", (now - each->time).count());
+      if (progress.step > 0) each->lost_steps = 0;
     }
     if (progress.step > 0) first->lost_steps = std::max<int64_t>(0, first->step - progress.resumed_step);
     news += formatted(", {}s after {}", first->seconds,

@@ -72,8 +72,11 @@ void add_progress(Samples& samples, const ShownJob& job, const ShownProgress& pr
   const SampleLabels& labels = job.labels;
   samples.add("job_step", "The latest step.", labels, progress.step);
   if (progress.steps > 0) samples.add("job_steps", "The step at which the job ends.", labels, progress.steps);
-  samples.add("job_checkpoint_step", "The step of the latest checkpoint.", labels, progress.checkpoint_step);
+  if (progress.checkpoint_step > 0)
+    samples.add("job_checkpoint_step", "The step of the latest checkpoint.", labels,
+                progress.checkpoint_step);
   samples.add_parsed("job_loss", "The training loss at the latest step.", labels, progress.loss);
+  if (progress.tokens_per_second == 0) return;
   samples.add("job_tokens_per_second", "The throughput, or 0 unless the job is running.", labels,
               job.status.phase == Phase::kRunning ? progress.tokens_per_second : 0);
 }
@@ -89,8 +92,9 @@ void add_recoveries(Samples& samples, const ShownJob& job) {
   if (last.seconds.empty()) return;
   samples.add_parsed("job_last_recovery_seconds", "How long the latest recovery took.", job.labels,
                      last.seconds);
+  if (!last.lost_steps) return;
   samples.add("job_last_recovery_lost_steps", "The steps that the latest recovery made again.", job.labels,
-              last.lost_steps);
+              *last.lost_steps);
 }
 
 void add_job(Samples& samples, const ShownJob& job) {

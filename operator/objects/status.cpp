@@ -20,6 +20,14 @@ Json without_empty_text(Json object) {
   return object;
 }
 
+/// These counts are 0 where they are not known, and the status then lacks them.
+Json without_unknown(Json object, std::initializer_list<const char*> counts) {
+  for (const char* count : counts) {
+    if (integer_at(object, count) == 0) object.erase(count);
+  }
+  return object;
+}
+
 }  // namespace
 
 std::string_view phase_name(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
@@ -72,8 +80,8 @@ JobStatus parse_status(const Json& status) {
     result.recovery_counts[cause] = integer_at(count, "");
   for (const Json& each : at_path(status, "recoveries")) {
     result.recoveries.push_back({text_at(each, "cause"), text_at(each, "node"), time_at(each, "time"),
-                                 integer_at(each, "step"), text_at(each, "seconds"),
-                                 integer_at(each, "lostSteps")});
+                                 integer_at(each, "step"), text_at(each, "seconds")});
+    if (each.contains("lostSteps")) result.recoveries.back().lost_steps = integer_at(each, "lostSteps");
   }
   for (const Json& each : at_path(status, "conditions")) {
     result.conditions.push_back({text_at(each, "type"), text_at(each, "status") == "True",
@@ -107,6 +115,7 @@ Json to_json(const JobStatus& status) {
                                            {"resumedStep", progress->resumed_step},
                                            {"milliseconds", progress->milliseconds},
                                            {"earlierMilliseconds", progress->earlier_milliseconds}});
+    json["progress"] = without_unknown(json["progress"], {"steps", "tokensPerSecond", "checkpointStep"});
   }
   if (const auto& placement = status.placement) {
     json["placement"] = {
@@ -131,8 +140,8 @@ Json to_json(const JobStatus& status) {
                                         {"time", format_time(each.time)},
                                         {"step", each.step},
                                         {"seconds", each.seconds}});
-    if (!each.seconds.empty()) recovery["lostSteps"] = each.lost_steps;
-    json["recoveries"].push_back(recovery);
+    if (each.lost_steps) recovery["lostSteps"] = *each.lost_steps;
+    json["recoveries"].push_back(without_unknown(std::move(recovery), {"step"}));
   }
   for (const Condition& each : status.conditions) {
     json["conditions"].push_back({{"type", each.type},

@@ -17,6 +17,7 @@ enum class Phase { kNew, kPending, kStarting, kRunning, kRecovering, kSuspended,
 
 std::string_view phase_name(Phase phase);
 
+/// `steps`, `tokens_per_second` and `checkpoint_step` are 0 where they are not known.
 struct ShownProgress {
   int64_t step = 0;
   int64_t steps = 0;
@@ -44,9 +45,9 @@ struct Recovery {
   std::string cause;
   std::string node;
   Time time;
-  int64_t step = 0;
-  std::string seconds;  ///< Empty until training is going again.
-  int64_t lost_steps = 0;
+  int64_t step = 0;                   ///< 0 if none had been seen.
+  std::string seconds;                ///< Empty until training is going again.
+  std::optional<int64_t> lost_steps;  ///< Known only once a step has been seen since.
 
   bool operator==(const Recovery&) const = default;
 };

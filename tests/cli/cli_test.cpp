@@ -89,6 +89,7 @@ TEST(ProgressLine, FitsTheTerminal) {
   EXPECT_EQ(progress_line(progress, 3725, 63),
             "[##......] step 25/100  loss 2.5000  900 tokens/s  1:02:05 left");
   EXPECT_EQ(progress_line(progress, -1, 11), "step 25/100");
+  EXPECT_EQ(progress_line({.step = 7, .tokens_per_second = 900}, -1, 80), "step 7  900 tokens/s");
 }
 
 }  // namespace

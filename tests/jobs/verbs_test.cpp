@@ -65,6 +65,16 @@ TEST(Summary, PrefersTheMetricsAndNamesEachRecoveryOnce) {
                     Not(HasSubstr("\x1b"))));
 }
 
+TEST(Summary, ShowsWhatIsUnknownAsUnknown) {
+  const Json job = Json::parse(R"({"metadata": {"name": "j"}, "spec": {"train": {"steps": 400}},
+    "status": {"recoveries": [{"cause": "Hang", "node": "n", "step": 0, "seconds": "7.9"}]}})");
+  const Json summary = summarise(job, nullptr);
+  EXPECT_FALSE(summary["recoveries"][0].contains("step"));
+  EXPECT_THAT(status_text(summary, {}, {}), testing::ContainsRegex("Hang +n +- +7.9s +- "));
+  EXPECT_THAT(list_text(Json::array({summary}), false, {}),
+              testing::ContainsRegex("Pending +- +-/400 +- +- +- "));
+}
+
 TEST(Summary, CountsNoSuspensionAsARecovery) {
   const Json curves = Json::parse(R"({"restarts": [{"step": 11, "lostSteps": 0, "time": 100}]})");
   EXPECT_EQ(summarise(Json::parse(R"({"status": {"attempt": 2}})"), curves)["recoveries"], Json::array());
@@ -169,6 +179,21 @@ TEST(PodLog, TellsTheRank) {
   EXPECT_EQ(parse_pod_line("2030-01-01T00:00:00.123456789Z [rank 12] a b")->rank, 12);
   EXPECT_EQ(parse_pod_line("2030-01-01T00:00:00Z [rank x] a")->text, "[rank x] a");
   EXPECT_FALSE(parse_pod_line("unable to retrieve logs"));
+}
+
+TEST(PodLog, HasAGapWhereTheLastLineReadIsGone) {
+  const auto texts = [](const std::string& log, std::string& seen) {
+    std::vector<std::string> all;
+    for (const LogLine& line : pod_lines_after("p", log, seen)) all.push_back(line.text);
+    return all;
+  };
+  using testing::ElementsAre;
+  std::string seen;
+  EXPECT_THAT(texts("2030-01-01T00:00:01Z a\n", seen), ElementsAre("a"));
+  EXPECT_THAT(texts("2030-01-01T00:00:01Z a\n2030-01-01T00:00:02Z b\n", seen), ElementsAre("b"));
+  EXPECT_THAT(texts("", seen), ElementsAre());
+  EXPECT_THAT(texts("2030-01-01T00:00:08Z y\n2030-01-01T00:00:09Z z\n", seen),
+              ElementsAre(HasSubstr("lines of the pod p left out here"), "y", "z"));
 }
 
 TEST(Guard, AdmitsOnlyItsOwnPageAndUser) {

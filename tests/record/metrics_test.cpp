@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "operator/decide/progress.h"
+
 namespace deepscale::op {
 namespace {
 
@@ -66,6 +68,21 @@ TEST(Metrics, ShowJobsOnlyWhileLeading) {
   metrics.stand_by();
   EXPECT_THAT(metrics.text(), HasSubstr("\ndeepscale_operator_leader 0\n"));
   EXPECT_THAT(metrics.text(), Not(HasSubstr("llama")));
+}
+
+TEST(Metrics, AndTheStatusLackWhatAProgramDoesNotTell) {
+  Job job{.ns = "team", .name = "llama"};
+  job.status = {.phase = Phase::kRunning, .start_time = Time(Seconds(1))};
+  job.status.recoveries.push_back({.cause = "Hang", .seconds = "7.5"});
+  show_progress(job.status, {.step = 7}, Time(Seconds(100)));
+  EXPECT_THAT(shown(job), has_sample("step", "} 7"));
+  EXPECT_THAT(shown(job), Not(testing::ContainsRegex("steps|loss|goodput|checkpoint|tokens")));
+  const Json stored = to_json(job.status);
+  for (const char* field : {"steps", "loss", "tokensPerSecond", "checkpointStep"})
+    EXPECT_FALSE(stored["progress"].contains(field)) << field;
+  for (const char* field : {"step", "lostSteps"})
+    EXPECT_FALSE(stored["recoveries"][0].contains(field)) << field;
+  EXPECT_EQ(parse_status(stored), job.status);
 }
 
 }  // namespace

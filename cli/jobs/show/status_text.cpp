@@ -21,10 +21,12 @@ std::string loss_text(const Json& summary) {
   return summary.contains("lossNotFiniteAt") ? "NaN" : "";
 }
 
+std::string count_text(const Json& object, const char* field) {
+  return object.contains(field) ? std::to_string(integer_at(object, field)) : "-";
+}
+
 std::string step_text(const Json& summary) {
-  const std::string step = std::to_string(integer_at(summary, "step"));
-  if (summary.contains("steps")) return formatted("{}/{}", step, integer_at(summary, "steps"));
-  return summary.contains("step") ? step : "";
+  return count_text(summary, "step") + (summary.contains("steps") ? "/" + count_text(summary, "steps") : "");
 }
 
 std::string speed_text(const Json& summary) {
@@ -77,10 +79,9 @@ std::string recoveries_text(const Json& recoveries, Time now) {
   for (size_t i = recoveries.size() - std::min(recoveries.size(), kMostRecoveriesShown);
        i < recoveries.size(); ++i) {
     const Json& each = recoveries[i];
-    rows.push_back({text_at(each, "cause"), text_at(each, "node", "-"),
-                    std::to_string(integer_at(each, "step")),
+    rows.push_back({text_at(each, "cause"), text_at(each, "node", "-"), count_text(each, "step"),
                     each.contains("seconds") ? formatted("{:.1f}s", number_at(each, "seconds")) : "-",
-                    each.contains("lostSteps") ? std::to_string(integer_at(each, "lostSteps")) : "-",
+                    count_text(each, "lostSteps"),
                     each.contains("time") ? age_of(each, "time", now) + " ago" : "-"});
   }
   return "\n" + table(rows, "  ");
@@ -90,8 +91,9 @@ Curve loss_curve(const Json& summary) {
   const Json& loss = at_path(summary, "curves.loss");
   if (loss.is_null()) return {};
   Curve curve{loss.at("step"), loss.at("mean")};
-  for (const Json& recovery : at_path(summary, "recoveries"))
-    curve.marked_steps.push_back(integer_at(recovery, "step"));
+  for (const Json& recovery : at_path(summary, "recoveries")) {
+    if (recovery.contains("step")) curve.marked_steps.push_back(integer_at(recovery, "step"));
+  }
   return curve;
 }
 
@@ -121,9 +123,8 @@ std::string list_text(const Json& summaries, bool with_namespaces, Time now) {
       {"NAMESPACE", "NAME", "PHASE", "NODES", "STEP", "LOSS", "TOKENS/S", "RESTARTS", "AGE"}};
   for (const Json& each : summaries) {
     rows.push_back({text_at(each, "namespace"), text_at(each, "name"), text_at(each, "phase"),
-                    std::to_string(integer_at(each, "nodes")), step_text(each), loss_text(each),
-                    speed_text(each), std::to_string(integer_at(each, "restarts")),
-                    age_of(each, "created", now)});
+                    count_text(each, "nodes"), step_text(each), loss_text(each), speed_text(each),
+                    count_text(each, "restarts"), age_of(each, "created", now)});
     std::ranges::replace(rows.back(), std::string(), std::string("-"));
   }
   for (auto& row : rows) row.erase(row.begin(), row.begin() + (with_namespaces ? 0 : 1));

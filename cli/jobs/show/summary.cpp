@@ -43,6 +43,7 @@ Json recoveries_of(const Json& job, const Json& curves) {
   }
   for (Json each : known) {
     each["seconds"] = number_in(at_path(each, "seconds"));
+    if (integer_at(each, "step") == 0) each["step"] = nullptr;  // as an earlier release stored an unknown one
     recoveries.push_back(without_nulls(std::move(each)));
   }
   return recoveries;

@@ -78,7 +78,7 @@ class Chart {
   }
 
   update(series, beside, recoveries) {
-    this.#recoveries = recoveries;
+    this.#recoveries = recoveries.filter((each) => each.step != null);
     this.#key.hidden = !beside;
     this.#data = uPlot.join([[series.step, series.high, series.low, series.mean], [beside?.step ?? [], beside?.mean ?? []]]);
     if (this.#plot) this.#plot.setData(this.#drawable());
