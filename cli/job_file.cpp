@@ -7,6 +7,7 @@
 #include "core/encoding.h"
 #include "core/error.h"
 #include "core/format.h"
+#include "core/local_path.h"
 #include "core/text.h"
 #include "formats/files/file.h"
 #include "yaml/reader.h"
@@ -47,6 +48,7 @@ void refuse_directives(const std::string& text, const std::string& path) {
 /// With the items of a List in its place, as `kubectl get -o yaml` prints them and `kubectl apply` takes
 /// them.
 std::vector<YamlDocument> read_objects(const std::string& path) {
+  refuse_url("the job file", path);
   std::string bytes;
   try {
     bytes = read_file(path == "-" ? "/dev/stdin" : path, kLargestJobFile);
@@ -170,6 +172,7 @@ Json read_local_job(const std::string& path, const std::vector<std::string>& set
                     const std::vector<std::string>& inputs) {
   const std::vector<YamlDocument> objects = read_objects(path);
   Json job = changed(only_job(objects, path), settings, inputs);
+  if (job.is_object()) job.erase("status");  // as `kubectl get` prints it, which is of another run
   const Json config = at_path(job, "spec.deepspeedConfig");
   const char* variable = std::getenv(kConfigTextVariable);
   if (const Json& reference = at_path(config, "configMap");

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/local_path.h"
 #include "core/text.h"
 #include "jobs/access/pod_session.h"
 #include "jobs/access/temporary_pod.h"
@@ -66,6 +67,7 @@ void report_copy(const volume::CopyProgress& done, double seconds, bool as_json)
 }  // namespace
 
 CopyEnd parse_copy_end(const std::string& argument) {
+  if (argument.find("://") != std::string::npos) refuse_url("cp", argument);  // CLAIM:/PATH is none
   const bool is_job = argument.starts_with("job/");
   const size_t start = is_job ? 4 : 0;
   const size_t colon = argument.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.", start);

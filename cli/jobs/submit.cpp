@@ -3,6 +3,8 @@
 #include "cli/job_file.h"
 #include "core/error.h"
 #include "core/format.h"
+#include "core/job/warmup.h"
+#include "core/local_path.h"
 #include "jobs/code.h"
 #include "jobs/logs.h"
 #include "jobs/show/terminal.h"
@@ -60,10 +62,12 @@ int submit(const ClusterFlags& where, const SubmitFlags& flags) {
   for (const char* field : {"uid", "resourceVersion", "managedFields"}) job["metadata"].erase(field);
   std::optional<Code> code;
   if (flags.code) {
+    refuse_url("--code", *flags.code);
     code = pack_code(*flags.code, formatted("{}-code-{:08x}", name_of(job), std::random_device()()));
     job["spec"]["code"] = code->field;
   }
-  cli::parse_job_file(job, flags.file);
+  const JobSpec spec = cli::parse_job_file(job, flags.file);
+  if (const std::string warning = warmup_warning(spec.train); !warning.empty()) note("warning: " + warning);
   for (const std::string& other : cli::other_objects_in(flags.file))
     note(other + " is not submitted with the job. Use kubectl apply for it");
 

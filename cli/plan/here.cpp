@@ -6,7 +6,10 @@
 #include <iostream>
 
 #include "core/error.h"
+#include "core/job/warmup.h"
+#include "core/layout/fit.h"
 #include "core/plan/admission.h"
+#include "core/plan/sizes.h"
 #include "core/recovery/rank_protocol.h"
 #include "core/training/schedule.h"
 #include "formats/model/model_config.h"
@@ -67,6 +70,24 @@ JobSpec settled_here(const JobSpec& job) {
   std::cerr << "chose " << planner::settings_text(settled.train) << '\n';
   if (!warning.empty()) std::cerr << "warning: " << warning << '\n';
   return settled;
+}
+
+void check_here(const JobSpec& job) {
+  if (!job.uses_builtin_trainer() || job.train.awaits_deepspeed_config) return;
+  std::optional<ModelBlocks> model;
+  JobSpec known = job;
+  std::optional<planner::Hardware> hardware;
+  try {
+    model.emplace(load_model_config(job.train.model));
+    check_layout(model->config(), job.train);
+    known = with_facts_of_data(job, model->config());
+    hardware = local_hardware(job.nodes);
+  } catch (const std::runtime_error&) {
+    hardware.reset();  // the trainer has more to say of a faulty model or data, and needs no known GPU
+  }
+  if (model && hardware) planner::check_sizes(known, *model, *hardware);
+  if (const std::string warning = warmup_warning(known.train); !warning.empty())
+    std::cerr << "warning: " << warning << '\n';
 }
 
 }  // namespace deepscale::cli

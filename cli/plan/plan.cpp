@@ -7,7 +7,9 @@
 #include "core/deepspeed/hjson.h"
 #include "core/error.h"
 #include "core/format.h"
+#include "core/job/warmup.h"
 #include "core/layout/fit.h"
+#include "core/local_path.h"
 #include "core/numbers.h"
 #include "core/plan/admission.h"
 #include "core/text.h"
@@ -35,6 +37,7 @@ auto read_yaml_file(const std::string& path, Read read) {
 }
 
 planner::Hardware hardware_named(const std::string& name, int nodes, std::string_view place) {
+  refuse_url(place, name);
   if (name == "local") return local_hardware(nodes);
   if (const auto known = planner::find_hardware(name)) return *known;
   std::error_code unreachable;
@@ -142,6 +145,8 @@ std::string plan_job(const PlanFlags& flags) {
   question.work.engine = engine;
   if (!job.train.data.sequence_length)
     question.notes.emplace_back("the job has no data.sequenceLength, so this is for the trainer's default");
+  if (std::string warning = warmup_warning(job.train); !warning.empty())
+    question.notes.push_back(std::move(warning));
   if (!at_path(job.train_json, "checkpoint.everySteps").is_null() || engine.name == "deepscale")
     question.every_steps = job.train.checkpoint_every_steps;
   if (flags.search) {
@@ -158,6 +163,7 @@ std::string plan_job(const PlanFlags& flags) {
 
 std::string plan_dlcalc(const PlanFlags& flags) {
   const planner::Engine engine = planner::engine_named(flags.engine);
+  refuse_url("cfg_path", flags.file);
   DlcalcFile file =
       read_yaml_file(flags.file, [&](const Json& document) { return parse_dlcalc_file(document, engine); });
   Question question{ModelBlocks(file.model), file.work};

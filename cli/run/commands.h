@@ -23,7 +23,9 @@ inline void add_run_command(CLI::App& app, Command& command) {
   verb->callback([&command, flags] {
     command = [flags] {
       const Json job = read_local_job(flags->file, flags->settings, flags->inputs);
-      return run_job(settled_here(parse_job_file(job, flags->file)));
+      const JobSpec settled = settled_here(parse_job_file(job, flags->file));
+      check_here(settled);
+      return run_job(settled);
     };
   });
 }

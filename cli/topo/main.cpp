@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "core/error.h"
+#include "core/local_path.h"
 #include "core/printable.h"
 #include "formats/files/file.h"
 #include "topo/assign.h"
@@ -115,6 +116,7 @@ std::string topoeval(const Flags& flags) {
 }
 
 std::string topoviz(const Flags& flags) {
+  refuse_url("--output", flags.output);
   const std::string format = flags.output.substr(flags.output.rfind('.') + 1);
   if (flags.output != "text" && format != "html" && format != "svg" && format != "json") {
     throw InputError("--output: must be text, html, svg, json or a file such as cluster.html, not " +

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "core/json_limits.h"
+#include "core/local_path.h"
 #include "formats/files/file.h"
 #include "kube/client.h"
 #include "yaml/reader.h"
@@ -70,6 +71,8 @@ std::vector<Json> list_cluster(const Source& source) {
 }  // namespace
 
 Snapshot load_snapshot(const Source& source) {
+  refuse_url("--from", source.file.value_or(""));
+  refuse_url("--kubeconfig", source.kubeconfig.value_or(""));
   if (!source.file) return read_snapshot(list_cluster(source), source.levels, "the cluster");
   const bool is_piped = *source.file == "-";
   const std::string name = is_piped ? "standard input" : *source.file;

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/job/warmup.h"
 #include "core/layout/fit.h"
 #include "core/model/presets.h"
 #include "core/text.h"
@@ -105,6 +106,8 @@ class Planning {
     }
     if (!shown_.warning.empty() && shown_.warning != before_.warning)
       plan_.events.push_back({true, "MayNotFit", shown_.warning});
+    if (const std::string warning = warmup_warning(spec_.train); !warning.empty() && !plan_.status.plan)
+      plan_.events.push_back({true, "LongWarmup", warning});
     plan_.status.plan = shown_;
   }
 

@@ -83,6 +83,11 @@ def test_a_template_names_no_namespace_or_owner(workspace):
         assert f"spec.template.metadata.{field}: unknown field" in printed
 
 
+def test_a_warm_up_that_outlasts_the_epochs_is_pointed_out(workspace):
+    train = {"steps": None, "epochs": 1, "globalBatchSize": 600, "optimizer": {"warmupSteps": 50}}
+    assert workspace.run(train=train).count("warning: the warm-up of 50 steps is longer than the run") == 1
+
+
 def test_a_terminal_gets_a_progress_bar(workspace):
     screen, terminal = pty.openpty()
     with workspace.start(train=LONG, stderr=terminal):
@@ -109,6 +114,20 @@ def test_a_terminal_gets_a_progress_bar(workspace):
         ({"train": {"model": "405B"}}, "train.model needs 6047.7 GiB on each rank"),
         ({"train": {"microBatchSize": 5}}, "job.yaml: spec.train.globalBatchSize: 12 does not divide"),
         ({"nodes": 99996, "train": {"globalBatchSize": 199992}}, "more than this machine's memory holds"),
+        ({"train": {"globalBatchSize": 2 * 10**9}}, "spec.train.globalBatchSize: must be"),
+        ({"train": {"data": {"sequenceLength": 2 * 10**9}}}, "spec.train.data.sequenceLength: must be"),
+        (
+            {
+                "train": {
+                    "globalBatchSize": 4 * 10**6,
+                    "microBatchSize": 2 * 10**6,
+                    "data": {"sequenceLength": 16},
+                    "model": "125M",
+                }
+            },
+            "spec.train.microBatchSize: a micro-batch of 2000000 by 16 tokens needs",
+        ),
+        ({"outputDir": "s3://b/run"}, "spec.outputDir: s3://b/run is a URL"),
         ({"outputDir": "text.txt/out"}, "Not a directory"),
         ({"hostfilePath": "text.txt"}, "text.txt exists and is no hostfile"),
         ({"suspend": True}, "the job is suspended"),

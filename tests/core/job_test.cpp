@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "core/job/spec.h"
+#include "core/job/warmup.h"
 #include "core/model/presets.h"
 #include "core/model/shapes.h"
 #include "sample_job.h"
@@ -157,6 +158,61 @@ TEST(Clock, ReadsAndWritesTimesAndDurations) {
     EXPECT_FALSE(parse_time(text)) << text;
   EXPECT_EQ(parse_duration("1h2m3s500ms"), Seconds(3723.5));
   for (const char* text : {"", "5", "s", "5d", "-5s", "1.5s"}) EXPECT_FALSE(parse_duration(text)) << text;
+}
+
+TEST(Job, TakesNoUrlForAPath) {
+  const std::string program =
+      R"("train": null, "template": {"spec": {"containers": [{"command": ["x"]}]}}, )";
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"("outputDir": "s3://b/run")", "spec.outputDir: s3://b/run"},
+      {R"("outputDir": "gs:/b/run")", "spec.outputDir: gs:/b/run"},
+      {R"("hostfilePath": "file:///h")", "spec.hostfilePath: file:///h"},
+      {R"("train": {"model": "hf://a/b"})", "spec.train.model: hf://a/b"},
+      {R"("train": {"data": {"path": "cache::s3://d"}})", "spec.train.data.path: cache::s3://d"},
+      {R"("train": {"data": {"validationPath": "S3://v"}})", "spec.train.data.validationPath: S3://v"},
+      {R"("template": {"spec": {"containers": [{"workingDir": "s3://w"}]}})", "workingDir: s3://w"},
+      {R"("deepspeedConfig": {"path": "az://c"})", "spec.deepspeedConfig.path: az://c"},
+      {R"("deepspeedConfig": {"path": "{inputs.c}"}, "inputs": {"c": {"type": "string", "value": "az://c"}})",
+       "spec.deepspeedConfig.path: az://c"},
+      {program + R"("inputs": {"d": {"type": "path", "value": "s3://d"}})", "spec.inputs.d.value: s3://d"},
+      {program + R"("resumeFrom": {"glob": "s3://b/*", "args": ["a"]})", "spec.resumeFrom.glob: s3://b/*"}};
+  for (const auto& [patch, start] : cases)
+    EXPECT_THAT(complaint_of([&] { parse_job(sample_job("{" + patch + "}")); }),
+                HasSubstr(start + " is a URL"));
+  for (const std::string patch :
+       {R"("outputDir": "./s3://b")", R"("outputDir": "run:1/a")", R"("outputDir": "a/s3://b")",
+        R"("outputDir": "run:")", R"("inputs": {"u": {"type": "string", "value": "s3://b"}})"})
+    EXPECT_NO_THROW(parse_job(sample_job("{" + patch + "}"))) << patch;
+}
+
+TEST(Job, ThatHasStartedKeepsItsFolderWhateverItIsNamed) {
+  Json job = sample_job(R"({"outputDir": "s3://b/run"})");
+  job["status"]["attempt"] = 1;
+  EXPECT_EQ(parse_job(job).output_dir, "s3://b/run");
+}
+
+TEST(Job, RefusesSizesThatNoRunHas) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"globalBatchSize": 2000000000})", "spec.train.globalBatchSize: must be"},
+      {R"({"globalBatchSize": 2000000000, "microBatchSize": 1000000000})",
+       "spec.train.microBatchSize: must be"},
+      {R"({"data": {"sequenceLength": 2000000000}})", "spec.train.data.sequenceLength: must be"},
+      {R"({"globalBatchSize": 4194304, "data": {"sequenceLength": 4096}})",
+       "It counts sequences, not tokens"},
+      {R"({"globalBatchSize": 32768, "data": {"sequenceLength": 131072}})", "accepted"}};
+  for (const auto& [train, message] : cases)
+    EXPECT_THAT(complaint_of([&] { parse_job(sample_job(R"({"train": )" + train + "}")); }),
+                HasSubstr(message));
+}
+
+TEST(Job, IsToldOfAWarmUpThatOutlastsIt) {
+  const auto warning = [](const char* patch) { return warmup_warning(parse_job(sample_job(patch)).train); };
+  EXPECT_THAT(warning(R"({"train": {"optimizer": {"warmupSteps": 101}}})"),
+              HasSubstr("101 steps is longer than the run of 100 steps"));
+  EXPECT_THAT(warning(R"({"deepspeedConfig": {"inline": {"scheduler": {"type": "WarmupLR"}}}})"),
+              HasSubstr("warmup_num_steps"));
+  EXPECT_EQ(warning(R"({"train": {"optimizer": {"warmupSteps": 100}}})"), "");
+  EXPECT_EQ(warning(R"({"train": {"steps": null, "epochs": 1, "optimizer": {"warmupSteps": 101}}})"), "");
 }
 
 }  // namespace

@@ -83,6 +83,14 @@ TEST(Preflight, RefusesOnlyWhatItIsSureOf) {
        "This fits: parallelism: {tensor: "},
       {R"({"train": {"zero": {"stage": 2}, "data": {"sequenceLength": 65536}}})", "p5.48xlarge",
        "warns: may run out of memory"},
+      {R"({"train": {"zero": {"stage": 2}, "data": {"sequenceLength": 2000000}}})", "p5.48xlarge",
+       "failed: spec.train.data.sequenceLength: a micro-batch of 1 by 2000000 tokens needs"},
+      {R"({"train": {"zero": {"stage": 2}, "globalBatchSize": 16000, "microBatchSize": 1000}})",
+       "p5.48xlarge", "failed: spec.train.microBatchSize: a micro-batch of 1000 by 2048 tokens needs"},
+      {R"({"train": {"zero": {"stage": 2}, "globalBatchSize": 16000000, "data": {"sequenceLength": null}},
+           "template": {"spec": {"nodeSelector": {"node.kubernetes.io/instance-type": "p5.48xlarge"},
+             "containers": [{"resources": {"limits": {"nvidia.com/gpu": 8, "memory": "200Gi"}}}]}}})",
+       "p5.48xlarge", "failed: spec.train.globalBatchSize: 16000000 sequences of 2048 tokens take"},
       {R"({"train": {"model": "405B", "zero": {"stage": 3, "offloadOptimizer": true}}})", "p5.48xlarge",
        "failed: spec.train.zero: what is offloaded needs"},
       {R"({"parallelism": {"tensor": 16}})", "p5.48xlarge",
@@ -262,6 +270,13 @@ TEST(Preflight, GoesOnWithoutTheReaderUnlessItMustChoose) {
       EXPECT_THAT(planned.outcome(), testing::StartsWith(outcome));
     }
   }
+}
+
+TEST(Preflight, PointsOutALongWarmUpOnce) {
+  Planned planned(R"({"train": {"zero": {"stage": 2}, "optimizer": {"warmupSteps": 2000}}})");
+  EXPECT_EQ(std::ranges::count(planned.plan.events, "LongWarmup", &Event::reason), 1);
+  planned.edit(R"({"nodes": 3})");
+  EXPECT_EQ(std::ranges::count(planned.plan.events, "LongWarmup", &Event::reason), 0);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "core/deepspeed/hjson.h"
 #include "core/encoding.h"
 #include "core/error.h"
+#include "core/local_path.h"
 #include "core/model/presets.h"
 #include "core/numbers.h"
 #include "core/plan/units.h"
@@ -166,6 +167,9 @@ std::string findings_text(const std::vector<std::string>& findings) {
 std::string explain(const ExplainFlags& flags) {
   if (flags.accelerate.empty() && flags.deepspeed.empty())
     throw InputError("explain needs --accelerate, --deepspeed or both");
+  refuse_url("--model", flags.model);
+  refuse_url("--accelerate", flags.accelerate);
+  refuse_url("--deepspeed", flags.deepspeed);
   const SettingsFile accelerate =
       flags.accelerate.empty() ? SettingsFile() : read_accelerate_file(flags.accelerate);
   const auto config =

@@ -5,6 +5,7 @@
 
 #include "core/encoding.h"
 #include "core/format.h"
+#include "core/local_path.h"
 #include "core/text.h"
 #include "formats/output/checkpoint.h"
 #include "formats/output/generation.h"
@@ -157,6 +158,7 @@ Summary summarize_folder(fs::path folder) {
 }  // namespace
 
 Summary summarize(const fs::path& path) {
+  refuse_url("the checkpoint", path.string());
   if (fs::is_directory(path)) return summarize_folder(path);
   if (path.filename() == kManifestName) return summarize_checkpoint(fs::absolute(path).parent_path());
   Summary summary{path};

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "core/job/spec.h"
+#include "core/local_path.h"
 #include "core/text.h"
 #include "jobs/show/terminal.h"
 #include "volume/message.h"
@@ -14,6 +15,7 @@ namespace deepscale::jobs {
 namespace {
 
 kube::Config config_for(const ClusterFlags& flags) {
+  refuse_url("--kubeconfig", flags.kubeconfig.value_or(""));
   kube::ConfigSource source = kube::ConfigSource::from_environment();
   source.kubeconfig = flags.kubeconfig;
   source.context = flags.context;

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/local_path.h"
 #include "jobs/show/summary.h"
 #include "jobs/ui/source.h"
 #include "volume/service.h"
@@ -58,6 +59,7 @@ class FolderSource : public Source {
 }  // namespace
 
 std::unique_ptr<Source> folder_source(const fs::path& folder) {
+  refuse_url("the folder", folder.string());
   if (!fs::is_directory(folder))
     throw InputError(folder.string() +
                      ": is no folder. Name a run's output, such as runs/NAME; or nothing, for the cluster");

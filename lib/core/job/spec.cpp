@@ -6,6 +6,7 @@
 #include "core/deepspeed/training.h"
 #include "core/format.h"
 #include "core/job/fields.h"
+#include "core/local_path.h"
 
 namespace deepscale {
 namespace {
@@ -184,6 +185,26 @@ PlacementSpec parse_placement(const Json& job, const Fields& spec) {
   return placement;
 }
 
+void refuse_urls(const JobSpec& job, const Json& container) {
+  refuse_url("spec.outputDir", job.output_dir);
+  refuse_url("spec.hostfilePath", job.hostfile_path);
+  refuse_url("spec.template.spec.containers[0].workingDir", text_at(container, "workingDir"));
+  for (const std::string field : {"model", "data.path", "data.validationPath"})
+    refuse_url("spec.train." + field, text_at(job.train_json, field));
+  const WorkSpec& work = job.work;
+  for (const auto& [name, input] : work.inputs) {
+    if (input.is_path) refuse_url(formatted("spec.inputs.{}.value", name), text_at(input.value, ""));
+  }
+  if (work.config) {
+    const char* place = "spec.deepspeedConfig.path";
+    refuse_url(place, fill_text(work.config->path, shared_placeholders(work, {}), place));
+  }
+  if (work.resume) {
+    refuse_url("spec.resumeFrom.glob", work.resume->glob);
+    refuse_url("spec.resumeFrom.completeWhen", work.resume->complete_when);
+  }
+}
+
 }  // namespace
 
 JobSpec parse_job(const Json& job) {
@@ -234,6 +255,8 @@ JobSpec parse_job(const Json& job) {
     result.ttl_after_finished = Seconds(spec.integer("ttlSecondsAfterFinished", 0));
   }
   parse_what_runs(spec, container, result);
+  // A job that an earlier release started keeps the folder that it has, since its paths cannot be edited.
+  if (integer_at(job, "status.attempt") == 0) refuse_urls(result, container);
   return result;
 }
 

@@ -11,12 +11,18 @@
 namespace deepscale {
 namespace {
 
+// Far above any real run, so that a slip is refused wherever the job is read, whatever the hardware.
+constexpr int64_t kLongestSequence = 1 << 24;
+constexpr int64_t kLargestBatch = 1 << 24;
+constexpr int64_t kMostTokensInAStep = int64_t{1} << 32;
+
 DataSpec parse_data(const Fields& train, int64_t checkpoint_every_steps) {
   const Fields data =
       train.object("data", {"path", "sequenceLength", "shuffle", "validationPath", "validateEverySteps"});
   DataSpec spec;
   spec.path = data.text("path");
-  if (data.has("sequenceLength")) spec.sequence_length = data.integer("sequenceLength", 1);
+  if (data.has("sequenceLength"))
+    spec.sequence_length = data.integer("sequenceLength", 1, {}, kLongestSequence);
   spec.shuffle = data.flag("shuffle", spec.shuffle);
   if (data.has("validationPath") || data.has("validateEverySteps")) {
     spec.validation_path = data.text("validationPath");
@@ -68,6 +74,13 @@ ZeroSpec parse_zero(const Fields& train) {
 }
 
 void check_batch(const Fields& train, const TrainSpec& spec, int64_t ranks) {
+  if (const int64_t length = spec.data.sequence_length.value_or(1);
+      spec.global_batch_size * length > kMostTokensInAStep) {
+    train.fail("globalBatchSize",
+               formatted("{} sequences of {} tokens are more than a step can hold. It counts sequences, not "
+                         "tokens. Lower it, or data.sequenceLength",
+                         spec.global_batch_size, length));
+  }
   const int64_t unit = spec.micro_batch_size * ranks;
   if (spec.global_batch_size % unit == 0) return;
   const int64_t below = spec.global_batch_size / unit * unit;
@@ -128,8 +141,8 @@ TrainSpec parse_train_spec(const Json& train, const Layout& layout) {
     fields.fail("steps", "give exactly one of steps and epochs");
   spec.steps = fields.integer("steps", 1, 0);
   spec.epochs = fields.integer("epochs", 1, 0);
-  spec.global_batch_size = fields.integer("globalBatchSize", 1);
-  spec.micro_batch_size = fields.integer("microBatchSize", 1, spec.micro_batch_size);
+  spec.micro_batch_size = fields.integer("microBatchSize", 1, spec.micro_batch_size, kLargestBatch);
+  spec.global_batch_size = fields.integer("globalBatchSize", 1, {}, kLargestBatch);
   check_batch(fields, spec, layout.data);
   spec.optimizer = parse_optimizer(fields);
   spec.precision = parse_precision(fields);

@@ -5,5 +5,5 @@ configure_file(hardware_table.h.in generated/hardware_table.h @ONLY)
 target_include_directories(deepscale_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 target_sources(deepscale_core PRIVATE
-  activations.cpp admission.cpp engine.cpp estimate.cpp fabric.cpp hardware.cpp memory.cpp outlook.cpp search.cpp timing.cpp
-  units.cpp workload.cpp)
+  activations.cpp admission.cpp engine.cpp estimate.cpp fabric.cpp hardware.cpp memory.cpp outlook.cpp search.cpp
+  sizes.cpp timing.cpp units.cpp workload.cpp)

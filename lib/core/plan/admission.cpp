@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/plan/sizes.h"
 #include "core/plan/units.h"
 #include "core/recovery/resize.h"
 #include "core/text.h"
@@ -93,6 +94,7 @@ JobSpec with_choice(JobSpec job, const Choice& choice) {
 }
 
 std::string check_memory(const JobSpec& job, const ModelBlocks& model, const Hardware& hardware) {
+  check_sizes(job, model, hardware);
   const Workload work = workload_of(job, model.config());
   const Estimate found = estimate(model, work, hardware);
   if (found.fits()) return "";

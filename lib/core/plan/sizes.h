@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/job/spec.h"
+#include "core/layout/blocks.h"
+#include "core/plan/hardware.h"
+
+namespace deepscale::planner {
+
+/// Throws an InputError, which names the field, for a batch or a sequence that is so far beyond the
+/// hardware's memory that no error of the estimate can explain it. The job's layout must suit the model.
+/// It passes a model that is too large by itself, since no smaller batch would help.
+void check_sizes(const JobSpec& job, const ModelBlocks& model, const Hardware& hardware);
+
+}  // namespace deepscale::planner
