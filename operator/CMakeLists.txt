@@ -5,9 +5,9 @@ deepscale_library(operator
     decide/pod_group.cpp decide/progress.cpp decide/reconcile.cpp decide/reserve.cpp decide/roster.cpp
     decide/planning.cpp decide/slow_network.cpp decide/supervise.cpp
     loop/cluster_state.cpp loop/job_driver.cpp loop/master_key.cpp loop/operator.cpp loop/pod_trial.cpp
-    loop/pod_writer.cpp loop/watches.cpp
+    loop/pod_writer.cpp loop/policy_keeper.cpp loop/watches.cpp
     objects/blueprint.cpp objects/children.cpp objects/job.cpp objects/job_defaults.cpp
-    objects/model_reader.cpp objects/pod.cpp objects/shown_plan.cpp objects/status.cpp
+    objects/model_reader.cpp objects/network_policy.cpp objects/pod.cpp objects/shown_plan.cpp objects/status.cpp
   USES deepscale_core
   PRIVATE deepscale_kube deepscale_link deepscale_process spdlog::spdlog)
 

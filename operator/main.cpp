@@ -15,8 +15,12 @@ int main(int argc, char** argv) {
   app.add_option("--address", options.address, "Its own IP address, which the jobs' pods can reach")
       ->required();
   app.add_option("--link-port", options.link_port, "Where agents report")->check(CLI::Range(1, 65535));
-  app.add_option("--health-port", options.health_port, "Serves /healthz, /readyz and /metrics")
+  app.add_option("--health-port", options.health_port, "Serves /healthz and /readyz")
       ->check(CLI::Range(1, 65535));
+  app.add_option("--metrics-port", options.metrics_port, "Serves /metrics over HTTPS, to authorized callers")
+      ->check(CLI::Range(1, 65535));
+  app.add_option("--job-network-policies", options.makes_network_policies,
+                 "Whether each job gets a NetworkPolicy (true)");
   app.add_option("--trainer-image", options.pod_defaults.trainer_image, "For jobs without GPUs")->required();
   app.add_option("--trainer-cuda-image", options.pod_defaults.trainer_cuda_image, "For jobs with GPUs")
       ->required();

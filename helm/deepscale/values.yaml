@@ -38,11 +38,14 @@ monitoring:
   alerts: {enabled: false, labels: {}}
   dashboard: {enabled: false, labels: {}}
 
-# Closes the operator's pods, and the jobs' pods in `jobNamespaces`, to all but each other.
 networkPolicy:
+  # The operator closes each job's pods to all but each other, itself, and callers of the template's ports.
+  perJob: true
+  # Closes the operator's pods to all but the jobs' pods and `metricsFrom`.
   enabled: false
+  # Lets all jobs in each of these namespaces reach one another, and the operator reach them. Needs `enabled`.
   jobNamespaces: []
-  # Who may read the operator's metrics, as in the `from` of a NetworkPolicy.
+  # Who may reach the operator's metrics, as in the `from` of a NetworkPolicy.
   metricsFrom: []
 
 # The rest applies to the operator's pods only.

@@ -9,9 +9,6 @@ namespace {
 
 constexpr size_t kRecoveriesKept = 10;
 constexpr size_t kLongestMessage = 2000;
-// Below the ports that Linux hands out, and changing with the attempt so that stragglers find nobody.
-constexpr int kFirstMasterPort = 29500;
-constexpr int kMasterPorts = 100;
 
 }  // namespace
 

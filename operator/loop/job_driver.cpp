@@ -59,7 +59,9 @@ void JobDriver::run(Time now, Precedence& ahead, bool is_admitted) {
   has_begun_creating_ = false;
   try {
     if (!writer_ && is_due(now, is_admitted) && see_to_plan(now, ahead)) {
-      carry_out(reconcile(observe(now, ahead)), now);
+      Observation seen = observe(now, ahead);
+      if (hold_) seen.refusal = hold_;
+      carry_out(reconcile(seen), now);
     } else if (writer_ && writer_->ends_within({})) {
       finish_pod_writes(now);
     }

@@ -22,6 +22,9 @@ class JobDriver {
   /// for this job until they are over. A waiting job begins only if it `is_admitted`.
   void run(Time now, Precedence& ahead, bool is_admitted);
 
+  /// No pod is created while there is such a refusal of something that must exist before the pods do.
+  void hold_for(std::optional<Refusal> refusal) { hold_ = std::move(refusal); }
+
   bool is_creating() const { return writer_ && !writer_->plan().create.empty(); }
   /// Whether it began to in the last `run`.
   bool has_begun_creating() const { return has_begun_creating_; }
@@ -66,6 +69,7 @@ class JobDriver {
   std::optional<ModelReader> reader_;
   Time reader_looked_up_;
   std::optional<Refusal> refusal_;
+  std::optional<Refusal> hold_;
   std::map<std::string, Shun> shunned_;
   std::chrono::steady_clock::time_point next_key_check_;
   std::chrono::steady_clock::time_point next_hostfile_check_;

@@ -13,9 +13,11 @@
 #include "link/signing.h"
 #include "operator/loop/job_driver.h"
 #include "operator/loop/master_key.h"
+#include "operator/loop/policy_keeper.h"
 #include "operator/loop/start_gate.h"
 #include "operator/loop/watches.h"
 #include "operator/metrics/metrics.h"
+#include "operator/metrics/server.h"
 #include "process/waiter.h"
 
 namespace deepscale::op {
@@ -29,12 +31,11 @@ constexpr std::chrono::milliseconds kLongestBreather{20};
 // Longer than a call to an API server that is down can take.
 constexpr std::chrono::minutes kStuckAfter{5};
 
-/// Answers the kubelet's probes and Prometheus.
+/// Answers the kubelet's probes.
 class Health {
  public:
-  Health(const std::string& address, int port, const Metrics& metrics)
-      : server_(address, port, [this, &metrics](const std::string& path, const std::string&) {
-          if (path == "/metrics") return link::HttpAnswer{200, metrics.text()};
+  Health(const std::string& address, int port)
+      : server_(address, port, [this](const std::string& path, const std::string&) {
           if (path != "/healthz" && path != "/readyz") return link::HttpAnswer{404, "no such path\n"};
           const bool is_well =
               path == "/readyz" ? is_ready_.load() : Clock::now() - last_beat_.load() < kStuckAfter;
@@ -70,7 +71,9 @@ class Leader {
                 .on_news = [&](auto&) { waiter.wake(); }}),
         state_(options.topology_levels),
         watches_(client, options.scope, with_key_id(options.pod_defaults, master_key_),
-                 [&] { waiter.wake(); }) {}
+                 [&] { waiter.wake(); }) {
+    if (options.makes_network_policies) policies_.emplace(client, options.scope, options.ns);
+  }
 
   bool is_in_office() const { return term_ != 0 && lease_.term() == term_; }
 
@@ -99,6 +102,8 @@ class Leader {
       JobDriver& driver = drivers_.at(uid);
       const std::string ns = state_.find_job(uid)->ns;
       const bool is_retry = driver.was_refused();
+      if (policies_)
+        driver.hold_for(policies_->keep(*state_.find_job(uid), std::chrono::system_clock::now()));
       driver.run(std::chrono::system_clock::now(), ahead, gate.admits(ns, is_retry));
       if (driver.has_begun_creating()) gate.note_begun(ns, is_retry);
       if (driver.is_creating()) gate.note_creating(ns);
@@ -121,6 +126,7 @@ class Leader {
   link::Fleet fleet_;
   ClusterState state_;
   Watches watches_;
+  std::optional<PolicyKeeper> policies_;
   std::map<std::string, JobDriver> drivers_;
   bool has_begun_ = false;
 };
@@ -137,8 +143,9 @@ std::string holder_name() {
 void run_operator(const OperatorOptions& options) {
   const Waiter waiter({SIGTERM, SIGINT});
   Metrics metrics;
-  Health health(options.address, options.health_port, metrics);
+  Health health(options.address, options.health_port);
   const kube::Config config = kube::load_config(kube::ConfigSource::from_environment());
+  const MetricsServer metrics_server(options.address, options.metrics_port, metrics, config);
   kube::Client client(config, {.user_agent = "deepscale-operator"});
   const kube::Lease lease(
       config, {.ns = options.ns,

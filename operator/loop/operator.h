@@ -13,6 +13,8 @@ struct OperatorOptions {
   std::string address;  ///< Where agents reach the operator.
   int link_port = 8470;
   int health_port = 8081;
+  int metrics_port = 8443;
+  bool makes_network_policies = true;
   Scope scope;
   PodDefaults pod_defaults;
   std::vector<std::string> topology_levels;

@@ -12,6 +12,7 @@ inline const kube::Resource kClaims{"v1", "persistentvolumeclaims"};
 inline const kube::Resource kSecrets{"v1", "secrets"};
 inline const kube::Resource kConfigMaps{"v1", "configmaps"};
 inline const kube::Resource kEvents{"v1", "events"};
+inline const kube::Resource kNetworkPolicies{"networking.k8s.io/v1", "networkpolicies"};
 inline const kube::Resource kPriorityClasses{"scheduling.k8s.io/v1", "priorityclasses"};
 /// A release of Kueue serves one of these, or both.
 inline const std::vector<kube::Resource> kWorkloads{{"kueue.x-k8s.io/v1beta2", "workloads"},

@@ -10,6 +10,10 @@ namespace deepscale::op {
 
 inline constexpr const char* kAgentPortName = "deepscale";
 inline constexpr const char* kKeyVolume = "deepscale-key";
+/// The rendezvous's port is below those that Linux hands out, and changes with the attempt so that stragglers
+/// find nobody.
+inline constexpr int kFirstMasterPort = 29500;
+inline constexpr int kMasterPorts = 100;
 
 /// The operator's settings that go into pods.
 struct PodDefaults {

@@ -126,6 +126,7 @@ def test_a_confined_operator_serves_its_namespaces_and_others_refuse_jobs(
     new = apply("new", nodes=2)
     new.await_status(phase="Succeeded")
     assert sorted(pod["spec"]["nodeName"] for pod in new.pods()) == rdma_nodes
+    assert get(cluster, "networkpolicies", "--selector=deepscale.io/job=new")["items"]
     spec = new.pods()[0]["spec"]
     assert spec["containers"][0]["env"][:2] == [defaults["env"][1], {"name": "OMP_NUM_THREADS", "value": "1"}]
     assert defaults["tolerations"][0] in spec["tolerations"]
@@ -151,6 +152,41 @@ def test_a_job_gets_only_its_own_key_and_changes_nothing_that_is_not_its_own(clu
     derived = hmac.new(master.encode(), f"job {uid}".encode(), "sha256").hexdigest()
     assert base64.b64decode(secret["data"]["key"]).decode() == derived
     cluster.kubectl("delete", "configmap/tenant-hostfile")
+
+
+def test_a_job_has_its_network_policy_before_its_pods_and_keeps_it(cluster, apply):
+    """The cluster enforces none. tests/operator has whom it admits."""
+
+    def policies():
+        return get(cluster, "networkpolicies", "--selector=deepscale.io/job=closed")["items"]
+
+    def forbid_policies():
+        cluster.kubectl("create", "quota", "none", "--hard=count/networkpolicies.networking.k8s.io=0")
+        wait_until(lambda: get(cluster, "quota/none")["status"].get("used"), "the quota to count")
+
+    forbid_policies()
+    container = {"name": "main", "ports": [{"containerPort": 6006}]}
+    job = apply("closed", train={"steps": ENDLESS}, template={"spec": {"containers": [container]}})
+    wait_until(lambda: "NetworkPolicy cannot be written" in job.status().get("message", ""), "the refusal")
+    assert job.all_pods() == []
+    cluster.kubectl("delete", "quota/none")
+    job.await_status(phase="Running")
+    [made] = policies()
+    assert made["spec"]["ingress"][-1] == {"ports": [{"port": 6006, "protocol": "TCP"}]}
+    assert made["spec"]["podSelector"]["matchLabels"].items() <= job.pods()[0]["metadata"]["labels"].items()
+    [operators] = made["spec"]["ingress"][1]["from"]
+    for pod in get(cluster, *OPERATORS)["items"]:
+        assert operators["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+    name = f"networkpolicy/{made['metadata']['name']}"
+    for change in (["patch", name, "--type=merge", '--patch={"spec": {"ingress": [{}]}}'], ["delete", name]):
+        cluster.kubectl(*change)
+        wait_until(lambda: [each["spec"] for each in policies()] == [made["spec"]], "the policy to come back")
+
+    forbid_policies()
+    cluster.kubectl("delete", name)
+    job.await_event("NoNetworkPolicy")
+    assert job.await_status(phase="Running")["attempt"] == 1
 
 
 def test_the_examples_for_clouds_are_accepted(cluster):

@@ -1,20 +1,31 @@
 """What is left to see of a job that loses the node of rank 0: in a real Prometheus, and on the volume."""
 
+import base64
 import json
 import re
 import subprocess
 
 import pytest
 import yaml
-from cluster import ClusterError, wait_until
+from cluster import ClusterError, chart, wait_until
 from cluster.errors import run
 from cluster.paths import CHECKOUT
+from support.chart import CHART, REGISTRY, helm
 from support.prometheus import dashboard_queries, promtool
 from support.tensorboard import scalars
 from support.training import ENDLESS
 
 MONITORING = CHECKOUT / "helm/deepscale/monitoring"
 ADDRESS = "127.0.0.1:9090"  # on the cluster's own network
+FETCH = """
+import ssl, sys, urllib.error, urllib.request as r
+headers = {"Authorization": f"Bearer {token}"} if (token := sys.stdin.read()) else {}
+try:
+    answer = r.urlopen(r.Request(sys.argv[1], headers=headers), context=ssl._create_unverified_context())
+except urllib.error.HTTPError as refusal:
+    answer = refusal
+print(answer.status, answer.read().decode(), sep="\\n")
+"""
 
 
 @pytest.fixture
@@ -22,13 +33,51 @@ def operators(cluster):
     pods = json.loads(cluster.kubectl("get", "pods", "--namespace=deepscale-system", "--output=json"))[
         "items"
     ]
-    return [f"{pod['status']['podIP']}:8081" for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+    return [f"{pod['status']['podIP']}:8443" for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+
+@pytest.fixture(scope="module")
+def token(cluster):
+    """That of the chart's ServiceMonitor. This cluster lacks the CRD for the monitor itself."""
+    own = f"--namespace={chart.NAMESPACE}"
+    flags = ["--set=monitoring.serviceMonitor.enabled=true", "--show-only=templates/monitoring.yaml"]
+    made = yaml.safe_load_all(helm("template", "deepscale", CHART, REGISTRY, own, *flags).stdout)
+    wanted = [each for each in made if each["kind"] in ("ServiceAccount", "Secret", "ClusterRoleBinding")]
+    objects = yaml.dump_all(sorted(wanted, key=lambda each: each["kind"] == "Secret"))
+    cluster.kubectl("create", "--filename=-", stdin=objects)
+
+    def issued():
+        return cluster.kubectl(
+            "get", "secret/deepscale-metrics-reader", own, "--output=jsonpath={.data.token}"
+        )
+
+    wait_until(issued, "the Secret to get its token")
+    yield base64.b64decode(issued()).decode()
+    cluster.kubectl("delete", "--ignore-not-found", "--filename=-", stdin=objects)
+
+
+def fetch(cluster, url, token=""):
+    """The status and the body."""
+    status, _, body = run(*cluster.command("python", "-c", FETCH, url), stdin=token).partition("\n")
+    return int(status), body
+
+
+def test_only_a_token_that_may_get_metrics_reads_them(cluster, operators, token):
+    stranger = cluster.kubectl("create", "token", "default").strip()
+    for address in operators:
+        for sent, wanted in [("", 401), ("made-up", 401), (stranger, 403), (token, 200)]:
+            status, body = fetch(cluster, f"https://{address}/metrics", sent)
+            assert (status, "deepscale_operator_leader" in body) == (wanted, wanted == 200)
+        probes = f"http://{address.replace(':8443', ':8081')}"
+        assert [fetch(cluster, f"{probes}/{path}")[0] for path in ("healthz", "metrics")] == [200, 404]
 
 
 @pytest.fixture
-def query(cluster, operators, tmp_path):
+def query(cluster, operators, token, tmp_path):
     """Asks a Prometheus that scrapes the operators, and gives pairs of labels and value."""
     scrape = {"job_name": "operator", "honor_labels": True, "static_configs": [{"targets": operators}]}
+    scrape |= {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
+    scrape |= {"authorization": {"credentials": token}}
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
     (tmp_path / "prometheus.yml").write_text(json.dumps(config))
 
@@ -49,7 +98,7 @@ def query(cluster, operators, tmp_path):
             server.kill()
 
 
-def test_a_lost_node_shows_everywhere_and_costs_no_line(cluster, volume, apply, operators, query):
+def test_a_lost_node_shows_everywhere_and_costs_no_line(cluster, volume, apply, operators, token, query):
     job = apply("watched", nodes=2, train={"steps": ENDLESS, "checkpoint": {"everySteps": 20}})
     output = volume.output("watched")
     volume.await_steps("watched", count=30)
@@ -80,8 +129,7 @@ def test_a_lost_node_shows_everywhere_and_costs_no_line(cluster, volume, apply, 
         for selector in re.findall(r"deepscale_\w+(?:\{.*?\})?", rule["expr"]):
             assert query(selector), f"{rule['alert']} asks for {selector}"
     for address in operators:
-        fetch = f"import urllib.request as r; print(r.urlopen('http://{address}/metrics').read().decode())"
-        promtool("check", "metrics", stdin=run(*cluster.command("python", "-c", fetch)))
+        promtool("check", "metrics", stdin=fetch(cluster, f"https://{address}/metrics", token)[1])
 
     job.delete()
     wait_until(lambda: not query("deepscale_job_phase"), "the job's series to end")

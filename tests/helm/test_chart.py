@@ -78,6 +78,9 @@ def test_the_operator_may_do_this_and_no_more():
         ("ClusterRole", "", "secrets"): {"create"},
         ("ClusterRole", "", "events"): {"create"},
         ("ClusterRole", "", "persistentvolumeclaims"): {"get"},
+        ("ClusterRole", "networking.k8s.io", "networkpolicies"): {"get", "list", "watch", "create", "update"},
+        ("ClusterRole", "authentication.k8s.io", "tokenreviews"): {"create"},
+        ("ClusterRole", "authorization.k8s.io", "subjectaccessreviews"): {"create"},
         ("Role", "", "secrets", "deepscale-master-key"): {"get"},
         ("Role", "coordination.k8s.io", "leases"): {"create"},
         ("Role", "coordination.k8s.io", "leases", "deepscale-operator"): {"get", "update"},
@@ -111,16 +114,31 @@ def test_a_confined_operator_only_reads_outside_its_namespaces(counted):
         return {(None, resource, verb) for resource in resources for verb in ("list", "watch")}
 
     everywhere = {each for each in permissions() if each[0] is None}
-    for_jobs = everywhere - reading("nodes", "priorityclasses")
+    reviews = {
+        (None, "tokenreviews", "create"),
+        (None, "subjectaccessreviews", "create"),
+    }  # they store nothing
+    for_jobs = everywhere - reading("nodes", "priorityclasses") - reviews
     settings = f"--set=watchNamespaces={{a,b}},countAllPods={bool(counted)}"
     assert permissions(settings) == (
         reading("nodes", "priorityclasses", *counted)
+        | reviews
         | {(namespace, resource, verb) for namespace in "ab" for _, resource, verb in for_jobs}
         | (permissions() - everywhere)
         | {("ops", "secrets", "create")}
     )
     arguments = operator_pod(settings)["containers"][0]["args"]
     assert "--watch-namespaces=a,b" in arguments and ("--count-all-pods" in arguments) == bool(counted)
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_on"),
+    [("replicas=2", True), ("networkPolicy=null", True), ("networkPolicy.perJob=false", False)],
+)
+def test_each_job_gets_a_network_policy_unless_that_is_turned_off(setting, is_on):
+    arguments = operator_pod(f"--set={setting}")["containers"][0]["args"]
+    assert f"--job-network-policies={json.dumps(is_on)}" in arguments
+    assert ((None, "networkpolicies", "create") in permissions(f"--set={setting}")) == is_on
 
 
 def test_the_admission_policy_needs_confinement_and_a_kubernetes_that_has_it():

@@ -9,6 +9,7 @@ from support.chart import render
 from support.prometheus import dashboard_queries, promtool
 
 ALL = [f"--set=monitoring.{part}.enabled=true" for part in ("serviceMonitor", "alerts", "dashboard")]
+READER = "deepscale-metrics-reader"
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +21,7 @@ def test_they_are_optional(objects):
     assert objects.keys() - render().keys() == {
         ("Service", "deepscale-metrics"),
         ("ServiceMonitor", "deepscale-metrics"),
+        *((kind, READER) for kind in ("ServiceAccount", "Secret", "ClusterRoleBinding")),
         ("PrometheusRule", "deepscale-alerts"),
         ("ConfigMap", "deepscale-dashboard"),
     }
@@ -32,9 +34,21 @@ def test_the_monitor_leads_to_the_operators_port(objects):
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
     [port], [container] = service["spec"]["ports"], pod["spec"]["containers"]
-    assert monitor["spec"]["endpoints"] == [{"port": port["name"], "interval": "5s", "honorLabels": True}]
+    [endpoint] = monitor["spec"]["endpoints"]
+    wanted = {"port": port["name"], "scheme": "https", "interval": "5s", "honorLabels": True}
+    assert wanted.items() <= endpoint.items()
     [number] = [each["containerPort"] for each in container["ports"] if each["name"] == port["targetPort"]]
-    assert f"--health-port={number}" in container["args"]
+    assert f"--metrics-port={number}" in container["args"]
+
+
+def test_the_monitors_token_may_read_metrics_and_no_more(objects):
+    [endpoint] = objects["ServiceMonitor", "deepscale-metrics"]["spec"]["endpoints"]
+    secret = objects["Secret", endpoint["authorization"]["credentials"]["name"]]
+    account = secret["metadata"]["annotations"]["kubernetes.io/service-account.name"]
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": "ops"}
+    [binding] = [each for each in objects.values() if subject in each.get("subjects", [])]
+    role = render()["ClusterRole", binding["roleRef"]["name"]]  # it is there without the monitor too
+    assert role["rules"] == [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
 
 
 def test_the_labels_by_which_they_are_found(objects):

@@ -58,12 +58,12 @@ def test_only_the_documented_ports_are_open():
         (JOB, OPERATOR, [8470]),
         (FOREIGN_JOB, OPERATOR, [8470]),
         (NEIGHBOUR, OPERATOR, []),
-        (PROMETHEUS, OPERATOR, [8081]),
+        (PROMETHEUS, OPERATOR, [8443]),
     ]:
         assert open_ports(made, caller, receiver) == ports, (caller, receiver)
 
 
-def test_there_are_none_by_default_and_the_metrics_are_closed_unless_asked_for():
+def test_the_chart_has_none_by_default_and_the_metrics_are_closed_unless_asked_for():
     assert policies() == []
     assert open_ports(policies(enabled=True), PROMETHEUS, OPERATOR) == []
 

@@ -1,7 +1,7 @@
 deepscale_test(operator_test
   SOURCES
-    elastic_test.cpp job_defaults_test.cpp objects_test.cpp placement_test.cpp pod_trial_test.cpp pod_writer_test.cpp
-    reconcile_test.cpp world.cpp
+    elastic_test.cpp job_defaults_test.cpp metrics_access_test.cpp network_policy_test.cpp objects_test.cpp
+    placement_test.cpp pod_trial_test.cpp pod_writer_test.cpp reconcile_test.cpp world.cpp
   USES deepscale_operator kube_test_support)
 deepscale_test(simulation_test
   SOURCES simulation/cluster.cpp simulation/operator.cpp simulation/simulation_test.cpp

@@ -57,6 +57,10 @@ std::vector<std::string> Installation::served_namespaces() const {
   return flag_values(deployment, "--watch-namespaces");
 }
 
+bool Installation::makes_network_policies() const {
+  return flag_value(deployment, "--job-network-policies") == "true";
+}
+
 Json Installation::default_tolerations() const {
   const Json defaults =
       Json::parse(flag_value(deployment, "--job-defaults"), nullptr, /*allow_exceptions=*/false);

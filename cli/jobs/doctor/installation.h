@@ -15,6 +15,7 @@ struct Installation {
   std::vector<std::string> topology_levels() const;
   /// Empty for all.
   std::vector<std::string> served_namespaces() const;
+  bool makes_network_policies() const;
   /// Those that it adds to every job. May be null.
   Json default_tolerations() const;
   /// `address` and `port` of each pod to which agents may have to report. Only the leader listens.

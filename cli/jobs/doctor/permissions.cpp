@@ -65,22 +65,29 @@ std::vector<Permission> user_permissions(const std::string& ns) {
 std::vector<Permission> operator_permissions(const Installation& installation, const std::string& ns) {
   const std::string own = namespace_of(installation.deployment);
   const std::string watched = installation.served_namespaces().empty() ? "" : ns;
-  return spelled_out({{{"list", "watch"}, "deepscale.io", "deepscalejobs", watched},
-                      {{"delete"}, "deepscale.io", "deepscalejobs", ns},
-                      {{"update"}, "deepscale.io", "deepscalejobs/status", ns},
-                      {{"list", "watch"}, "", "pods", watched},
-                      {{"create", "patch", "delete"}, "", "pods", ns},
-                      {{"list", "watch"}, "", "nodes"},
-                      {{"get", "create", "patch"}, "", "configmaps", ns},
-                      {{"create"}, "", "secrets", ns},
-                      {{"create"}, "", "events", ns},
-                      {{"get"}, "", "persistentvolumeclaims", ns},
-                      {{"list", "watch"}, "scheduling.k8s.io", "priorityclasses"},
-                      {{"delete"}, "kueue.x-k8s.io", "workloads", ns},
-                      {{"get"}, "", "secrets", own, "deepscale-master-key"},
-                      {{"create"}, "", "secrets", own},
-                      {{"create"}, "coordination.k8s.io", "leases", own},
-                      {{"get", "update"}, "coordination.k8s.io", "leases", own, "deepscale-operator"}});
+  std::vector<Rule> rules = {{{"list", "watch"}, "deepscale.io", "deepscalejobs", watched},
+                             {{"delete"}, "deepscale.io", "deepscalejobs", ns},
+                             {{"update"}, "deepscale.io", "deepscalejobs/status", ns},
+                             {{"list", "watch"}, "", "pods", watched},
+                             {{"create", "patch", "delete"}, "", "pods", ns},
+                             {{"list", "watch"}, "", "nodes"},
+                             {{"get", "create", "patch"}, "", "configmaps", ns},
+                             {{"create"}, "", "secrets", ns},
+                             {{"create"}, "", "events", ns},
+                             {{"get"}, "", "persistentvolumeclaims", ns},
+                             {{"list", "watch"}, "scheduling.k8s.io", "priorityclasses"},
+                             {{"delete"}, "kueue.x-k8s.io", "workloads", ns},
+                             {{"create"}, "authentication.k8s.io", "tokenreviews"},
+                             {{"create"}, "authorization.k8s.io", "subjectaccessreviews"},
+                             {{"get"}, "", "secrets", own, "deepscale-master-key"},
+                             {{"create"}, "", "secrets", own},
+                             {{"create"}, "coordination.k8s.io", "leases", own},
+                             {{"get", "update"}, "coordination.k8s.io", "leases", own, "deepscale-operator"}};
+  if (installation.makes_network_policies()) {
+    rules.push_back({{"list", "watch"}, "networking.k8s.io", "networkpolicies", watched});
+    rules.push_back({{"get", "create", "update"}, "networking.k8s.io", "networkpolicies", ns});
+  }
+  return spelled_out(rules);
 }
 
 Json review_for_user(const Permission& permission) {

@@ -21,3 +21,8 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $registry := required $missing $chart.Values.image.registry | trimSuffix "/" -}}
 {{ $registry }}/{{ last . }}:{{ $chart.Values.image.tag | default $chart.Chart.AppVersion }}
 {{- end }}
+
+{{/* "true" or "false". `helm upgrade --reuse-values` from a release without this value brings no default. */}}
+{{- define "deepscale.policyPerJob" -}}
+{{ dig "perJob" true (.Values.networkPolicy | default dict) }}
+{{- end }}

@@ -45,6 +45,8 @@ spec:
             - --address=$(POD_IP)
             - --health-port=8081
             - --link-port=8470
+            - --metrics-port=8443
+            - --job-network-policies={{ include "deepscale.policyPerJob" . }}
             - --trainer-image={{ include "deepscale.image" (list . .Values.image.trainer) }}
             - --trainer-cuda-image={{ include "deepscale.image" (list . .Values.image.trainerCuda) }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
@@ -67,6 +69,7 @@ spec:
           ports:
             - {name: health, containerPort: 8081}
             - {name: link, containerPort: 8470}
+            - {name: metrics, containerPort: 8443}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5

@@ -1,6 +1,35 @@
 {{- /* `helm upgrade --reuse-values` from a release without these values brings no defaults. */}}
 {{- $monitoring := .Values.monitoring | default dict }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: deepscale-metrics-reader
+  labels: {{- include "deepscale.labels" . | nindent 4 }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
 {{- if ($monitoring.serviceMonitor).enabled }}
+{{- /* Not Prometheus's own token: that can do far more, and some installations refuse a monitor that names its file. */}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "deepscale.monitoringMetadata" (list . "metrics-reader" dict) | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata: {{- include "deepscale.monitoringMetadata" (list . "metrics-reader" dict) | nindent 2 }}
+  annotations: {kubernetes.io/service-account.name: deepscale-metrics-reader}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: deepscale-metrics-reader
+  labels: {{- include "deepscale.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: deepscale-metrics-reader}
+subjects:
+  - {kind: ServiceAccount, name: deepscale-metrics-reader, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: v1
 kind: Service
@@ -10,7 +39,7 @@ spec:
   publishNotReadyAddresses: true
   selector: {{- include "deepscale.selector" . | nindent 4 }}
   ports:
-    - {name: metrics, port: 8081, targetPort: health}
+    - {name: metrics, port: 8443, targetPort: metrics}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -20,6 +49,11 @@ spec:
     matchLabels: {{- include "deepscale.selector" . | nindent 6 }}
   endpoints:
     - port: metrics
+      scheme: https
+      # Each of the operator's processes signs its own certificate.
+      tlsConfig: {insecureSkipVerify: true}
+      authorization:
+        credentials: {name: deepscale-metrics-reader, key: token}
       interval: {{ $monitoring.serviceMonitor.interval | default "30s" }}
       # So that `namespace` stays the job's, and does not become the operator's.
       honorLabels: true

@@ -21,7 +21,7 @@ spec:
       from: [{namespaceSelector: {}, podSelector: {{ $jobPods }}}]
     {{- /* The kubelet's probes need no rule, and one with an empty `from` would admit everybody. */}}
     {{- with $policy.metricsFrom }}
-    - ports: [{protocol: TCP, port: 8081}]
+    - ports: [{protocol: TCP, port: 8443}]
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
 {{- range $namespace := $policy.jobNamespaces }}

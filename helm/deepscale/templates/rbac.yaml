@@ -12,6 +12,9 @@ metadata:
 {{ include "deepscale.grant" (list . "ClusterRole" $name "") }}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  {{- /* To ask who reads the metrics. Reviews store nothing, and no Role can allow them. */}}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- if not $namespaces }}
   {{- include "deepscale.jobRules" . | nindent 2 }}
   {{- else if .Values.countAllPods }}
@@ -38,6 +41,9 @@ metadata:
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [delete]}
+{{- if eq (include "deepscale.policyPerJob" .) "true" }}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update]}
+{{- end }}
 {{- end }}
 
 {{- /* The operator's binding to a role, and that role up to its rules. Takes a list of the chart's context, and the role's kind, name and namespace. */}}

@@ -1,0 +1,65 @@
+#include "operator/objects/network_policy.h"
+
+#include <set>
+
+#include "core/format.h"
+#include "core/recovery/agent_state.h"
+#include "core/text.h"
+#include "operator/objects/children.h"
+
+namespace deepscale::op {
+namespace {
+
+Json having_label(const char* key, const std::string& value) { return {{"matchLabels", {{key, value}}}}; }
+
+/// Templates from other operators declare the rendezvous's port out of habit, and mean it for the peers.
+bool is_internal_port(int64_t number, const std::string& protocol) {
+  return protocol == "TCP" &&
+         (number == kAgentPort || (number >= kFirstMasterPort && number < kFirstMasterPort + kMasterPorts));
+}
+
+/// A faulty port is left out, so that the API server's complaint is about the pod, which the user wrote.
+Json declared_ports(const Json& pod) {
+  std::set<std::pair<int64_t, std::string>> found;
+  for (const char* kind : {"containers", "initContainers"}) {
+    for (const Json& container : at_path(pod, kind)) {
+      for (const Json& port : at_path(container, "ports")) {
+        const int64_t number = integer_at(port, "containerPort");
+        const std::string written = text_at(port, "protocol");
+        const std::string protocol = written.empty() ? "TCP" : written;
+        const bool is_valid =
+            number >= 1 && number <= 65535 && (protocol == "TCP" || protocol == "UDP" || protocol == "SCTP");
+        if (is_valid && !is_internal_port(number, protocol)) found.emplace(number, protocol);
+      }
+    }
+  }
+  Json ports = Json::array();
+  for (const auto& [number, protocol] : found) ports.push_back({{"port", number}, {"protocol", protocol}});
+  return ports;
+}
+
+}  // namespace
+
+Json network_policy_object(const Job& job, const std::string& operator_ns) {
+  const Json own_pods = having_label(kJobLabel, job.name);
+  const Json operators = {{"namespaceSelector", having_label("kubernetes.io/metadata.name", operator_ns)},
+                          {"podSelector", having_label("app.kubernetes.io/name", "deepscale")}};
+  Json rules = Json::array();
+  // On every port, since Gloo, NCCL and Open MPI choose their own.
+  rules.push_back({{"from", Json::array({{{"podSelector", own_pods}}})}});
+  rules.push_back({{"from", Json::array({operators})},
+                   {"ports", Json::array({{{"port", kAgentPort}, {"protocol", "TCP"}}})}});
+  // A rule with an empty list of ports would open them all.
+  if (const Json ports = declared_ports(at_path(job.spec.pod_template, "spec")); !ports.empty())
+    rules.push_back({{"ports", ports}});
+  return {
+      {"apiVersion", "networking.k8s.io/v1"},
+      {"kind", "NetworkPolicy"},
+      {"metadata",
+       {{"name", formatted("{}-ingress-{}", job.name, short_hash(job.uid, 8))},
+        {"labels", {{kJobLabel, job.name}}},
+        {"ownerReferences", owner_references(job)}}},
+      {"spec", {{"podSelector", own_pods}, {"policyTypes", Json::array({"Ingress"})}, {"ingress", rules}}}};
+}
+
+}  // namespace deepscale::op

@@ -1,0 +1,77 @@
+#include "operator/objects/network_policy.h"
+
+#include <gmock/gmock.h>
+
+#include "operator/objects/children.h"
+#include "sample_job.h"
+
+namespace deepscale::op {
+namespace {
+
+struct Peer {
+  std::string ns;
+  Json labels = Json::object();
+};
+
+bool has_labels(const Json& selector, const Json& labels) {
+  for (const auto& [key, value] : at_path(selector, "matchLabels").items()) {
+    if (labels.value(key, Json()) != value) return false;
+  }
+  return true;
+}
+
+/// By Kubernetes' rules, for a policy in the namespace "ns": an absent or empty list matches everything.
+bool lets_in(const Json& policy, const Peer& caller, int port) {
+  const auto is_caller = [&](const Json& peer) {
+    const bool is_there =
+        peer.contains("namespaceSelector")
+            ? has_labels(peer["namespaceSelector"], {{"kubernetes.io/metadata.name", caller.ns}})
+            : caller.ns == "ns";
+    return is_there && has_labels(at_path(peer, "podSelector"), caller.labels);
+  };
+  const auto is_port = [&](const Json& each) { return each == Json{{"port", port}, {"protocol", "TCP"}}; };
+  return std::ranges::any_of(policy["spec"]["ingress"], [&](const Json& rule) {
+    const Json& from = at_path(rule, "from");
+    const Json& ports = at_path(rule, "ports");
+    return (from.empty() || std::ranges::any_of(from, is_caller)) &&
+           (ports.empty() || std::ranges::any_of(ports, is_port));
+  });
+}
+
+TEST(NetworkPolicy, AdmitsTheJobsPodsTheOperatorAndCallersOfDeclaredPorts) {
+  const Job job = read_job(sample_job(R"({"template": {"spec": {
+    "containers": [{"ports": [{"containerPort": 6006}, {"containerPort": 29501}]},
+                   {"name": "a", "ports": [{"containerPort": 53, "protocol": "UDP"}, {"containerPort": 8471}]}],
+    "initContainers": [{"name": "b", "restartPolicy": "Always", "ports": [{"containerPort": 9400}]}]}}})"),
+                           {});
+  const Json policy = network_policy_object(job, "ops");
+  const Json own = pod_object(job, {0, "node"})["metadata"]["labels"];
+  const Json operators = {{"app.kubernetes.io/name", "deepscale"}};
+  EXPECT_TRUE(has_labels(policy["spec"]["podSelector"], own));
+  EXPECT_FALSE(has_labels(policy["spec"]["podSelector"], {{kJobLabel, "other"}}));
+  const std::vector<int> all = {53, 6006, 8471, 9400, 29501, 40000};
+  const std::vector<int> declared = {6006, 9400};
+  const std::vector<std::pair<Peer, std::vector<int>>> cases = {{{"ns", own}, all},
+                                                                {{"ops", operators}, {6006, 8471, 9400}},
+                                                                {{"ns", {{kJobLabel, "other"}}}, declared},
+                                                                {{"elsewhere", own}, declared},
+                                                                {{"ns", operators}, declared},
+                                                                {{"ops"}, declared}};
+  for (const auto& [caller, wanted] : cases) {
+    std::vector<int> open = all;
+    std::erase_if(open, [&](int port) { return !lets_in(policy, caller, port); });
+    EXPECT_EQ(open, wanted) << caller.ns << caller.labels;
+  }
+}
+
+TEST(NetworkPolicy, OpensNothingToStrangersWithoutASoundPort) {
+  for (const char* patch : {"{}", R"({"template": {"spec": {"containers": [{"ports": [{"name": "a"},
+      {"containerPort": 70000}, {"containerPort": 80, "protocol": "tcp"}, {"containerPort": 29500}]}]}}})"}) {
+    const Job job = read_job(sample_job(patch), {});
+    ASSERT_EQ(job.problem, "");
+    EXPECT_EQ(network_policy_object(job, "ops")["spec"]["ingress"].size(), 2) << patch;
+  }
+}
+
+}  // namespace
+}  // namespace deepscale::op
