@@ -134,7 +134,7 @@ def throttle(cluster: Cluster) -> dict[str, bool]:
     seconds = time.monotonic() - began
     job.settle(needs_spares=False)  # the only node left for one is banned
     recoveries = [
-        (each["cause"], each["node"], each["lostSteps"]) for each in job.status().get("recoveries", [])
+        (each["cause"], each["node"], each.get("lostSteps")) for each in job.status().get("recoveries", [])
     ]
     job.delete()
     return {

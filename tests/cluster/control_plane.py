@@ -71,6 +71,7 @@ class ControlPlane:
         client = {"kubeconfig": STATE.kubeconfig, "leader-elect": "false", "secure-port": 0}
         controllers = client | {
             "root-ca-file": _KEYS / "ca.crt",
+            "service-account-private-key-file": _KEYS / "service-accounts.key",  # for tokens in Secrets
             "kube-api-qps": 200,
             "kube-api-burst": 400,
             "pvclaimbinder-sync-period": "1s",  # a claim made while the binder starts waits for two of these
