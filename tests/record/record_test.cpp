@@ -92,7 +92,8 @@ TEST_F(Logs, OutlastAFailingVolumeAndSayWhatIsMissing) {
   EXPECT_THAT(notes_->take(), ElementsAre(HasSubstr("cannot keep the ranks' output in " + logs_.string())));
   fs::remove(logs_);
   log.write();
-  EXPECT_THAT(text(), testing::MatchesRegex(".* 0 line 0\n.* - 7 lines left out .* 0 line 8\n.* 0 line 9\n"));
+  EXPECT_THAT(text(),
+              testing::MatchesRegex(".* 0 line 0\n.* - 7 lines left out here: .* 0 line 8\n.* 0 line 9\n"));
 }
 
 TEST(Background, AHungRoundHoldsNobodyUp) {
