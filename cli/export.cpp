@@ -1,12 +1,17 @@
 #include "cli/export.h"
 
-#include <unistd.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <csignal>
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/local_path.h"
+#include "formats/model/companions.h"
 #include "formats/model/export.h"
-#include "formats/model/model_source.h"
 #include "formats/output/generation.h"
+#include "process/waiter.h"
 
 namespace deepscale::cli {
 namespace {
@@ -22,12 +27,20 @@ fs::path find_checkpoint(const fs::path& path) {
   return output.checkpoint(steps.front());
 }
 
-void write_whole(CheckpointReader& checkpoint, const std::vector<fs::path>& companions,
-                 const fs::path& folder) {
-  const fs::path draft = formatted("{}.{}.partial", folder.string(), getpid());
+/// The draft's name is always the same, so that an export finds what a killed one has left.
+void write_whole(CheckpointReader& checkpoint, const fs::path& source, const fs::path& folder) {
+  const fs::path draft = folder.string() + ".deepscale-partial";
+  const Waiter signals({SIGINT, SIGTERM, SIGHUP});
   fs::create_directories(draft);
+  const Descriptor lock(open(draft.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw InputError(formatted("another export is writing {}. Wait for it", folder.string()));
   try {
-    export_model(checkpoint, companions, draft);
+    for (const fs::directory_entry& left : fs::directory_iterator(draft)) fs::remove_all(left);
+    export_model(checkpoint, source, draft, [&](std::string_view, int64_t, int64_t) {
+      if (!signals.wait({}, {}).empty())
+        throw InputError("the export was interrupted, and nothing is written");
+    });
     fs::rename(draft, folder);
   } catch (...) {
     std::error_code ignored;
@@ -40,6 +53,9 @@ void write_whole(CheckpointReader& checkpoint, const std::vector<fs::path>& comp
 
 std::string export_checkpoint(const std::string& checkpoint, const std::string& folder,
                               const std::string& tokenizer) {
+  refuse_url("the checkpoint", checkpoint);
+  refuse_url("the folder", folder);
+  refuse_url("--tokenizer", tokenizer);
   const fs::path target = (fs::absolute(folder) / "").lexically_normal().parent_path();
   if (fs::exists(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
     throw InputError(folder + " exists and is not an empty folder. Name a new one");
@@ -47,10 +63,9 @@ std::string export_checkpoint(const std::string& checkpoint, const std::string& 
   try {
     CheckpointReader reader(find_checkpoint(checkpoint));
     const std::string source = tokenizer.empty() ? reader.manifest().source : tokenizer;
-    const std::vector<fs::path> companions = companion_files(source);
-    if (!tokenizer.empty() && companions.empty())
+    if (!tokenizer.empty() && read_companions(source).empty())
       throw InputError("--tokenizer " + tokenizer + ": has no tokenizer's files");
-    write_whole(reader, companions, target);
+    write_whole(reader, source, target);
     const bool is_lost = !source.empty() && !fs::exists(source);
     return formatted(
         "wrote step {} to {}{}", reader.manifest().step, folder,

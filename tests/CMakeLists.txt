@@ -24,7 +24,8 @@ add_subdirectory(record)
 if(DEEPSCALE_TRAINER)
   # Not for CTest: runtime/test_library.py starts it on several ranks.
   add_executable(library_test
-    runtime/attention_test.cpp runtime/library_test.cpp runtime/operations_test.cpp runtime/repeatable_test.cpp)
+    runtime/attention_test.cpp runtime/library_test.cpp runtime/operations_test.cpp runtime/repeatable_test.cpp
+    runtime/store_test.cpp)
   target_link_libraries(library_test PRIVATE deepscale_runtime GTest::gtest_main)
   target_compile_options(library_test PRIVATE -O0)
   set_target_properties(library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

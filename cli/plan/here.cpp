@@ -3,10 +3,8 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <iostream>
 
 #include "core/error.h"
-#include "core/job/warmup.h"
 #include "core/layout/fit.h"
 #include "core/plan/admission.h"
 #include "core/plan/sizes.h"
@@ -86,8 +84,6 @@ void check_here(const JobSpec& job) {
     hardware.reset();  // the trainer has more to say of a faulty model or data, and needs no known GPU
   }
   if (model && hardware) planner::check_sizes(known, *model, *hardware);
-  if (const std::string warning = warmup_warning(known.train); !warning.empty())
-    std::cerr << "warning: " << warning << '\n';
 }
 
 }  // namespace deepscale::cli

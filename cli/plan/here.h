@@ -17,8 +17,8 @@ JobSpec with_facts_of_data(JobSpec job, const ModelConfig& model);
 /// The job with the layout that `parallelism: {auto: true}` stands for on this machine, which it prints.
 JobSpec settled_here(const JobSpec& job);
 
-/// Throws InputError for a settled job whose batch is far beyond this machine, and prints a warning for one
-/// that ends in its warm-up. What else is wrong with it is left to the trainer.
+/// Throws InputError for a settled job whose batch is far beyond this machine. What else is wrong with it
+/// is left to the trainer.
 void check_here(const JobSpec& job);
 
 }  // namespace deepscale::cli

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "cli/programs.h"
@@ -39,6 +40,10 @@ Child start_agent(const JobSpec& job, const link::JobIdentity& identity, const S
   agent.environment[kTrainVariable] = job.uses_builtin_trainer() ? to_text(job.train_json) : "";
   agent.environment[kOutputVariable] =
       job.uses_builtin_trainer() ? job.output_dir : fs::absolute(job.output_dir).string();
+  utsname machine{};
+  uname(&machine);
+  // The output folder's lock keeps two runs on one machine apart, whatever their names.
+  agent.environment[kJobVariable] = formatted("deepscale run on {}", std::string_view(machine.nodename));
   agent.environment[kWorkVariable] = to_text(job.work.json);
   return Child(agent);
 }

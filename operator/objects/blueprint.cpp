@@ -137,6 +137,8 @@ void add_variables(Json& container, const JobSpec& job) {
   Json& variables = container["env"];
   variables.push_back(from_pod("DEEPSCALE_POD_IP", "status.podIP"));
   variables.push_back(from_pod("DEEPSCALE_POD_UID", "metadata.uid"));
+  variables.push_back(from_pod("DEEPSCALE_NAMESPACE", "metadata.namespace"));
+  variables.push_back({{"name", kJobVariable}, {"value", "$(DEEPSCALE_NAMESPACE)/" + job.name}});
   // Without a limit this is all that the node has.
   variables.push_back(
       {{"name", "DEEPSCALE_CORES"}, {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.cpu"}}}}}});

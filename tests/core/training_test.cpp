@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/error.h"
 #include "core/job/spec.h"
 #include "core/model/presets.h"
 #include "core/training/identity.h"
@@ -87,7 +88,7 @@ TEST(Identity, DecidesWhatMayResume) {
   const auto identity = [](const char* patch, const char* model, const char* weights, const char* data) {
     TrainSpec spec = train_spec(patch);
     spec.data.sequence_length = 16;
-    return run_identity(spec, *find_preset(model), weights, data);
+    return run_identity(spec, *find_preset(model), {"samples", weights}, {"samples", data});
   };
   const Json stored = Json::parse(to_text(identity("{}", "125M", "w", "d")));
   const struct {
@@ -113,6 +114,11 @@ TEST(Identity, DecidesWhatMayResume) {
     EXPECT_THAT(complaint_of([&] { check_resumable(stored, each.wanted, true, "c"); }),
                 HasSubstr(each.forced));
   }
+  Json sampled = stored;
+  for (const char* input : {"data", "model"}) sampled[input].erase("checksum");
+  EXPECT_NO_THROW(check_resumable(sampled, stored, false, "c"));
+  sampled["data"]["fingerprint"] = "other";
+  EXPECT_THROW(check_resumable(sampled, stored, false, "c"), InputError);
 }
 
 }  // namespace

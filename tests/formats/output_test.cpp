@@ -2,8 +2,11 @@
 
 #include "core/error.h"
 #include "formats/files/checksum.h"
+#include "formats/model/companions.h"
 #include "formats/model/export.h"
+#include "formats/output/heartbeat.h"
 #include "formats/output/metrics.h"
+#include "formats/output/model_folder.h"
 #include "test_support.h"
 
 namespace deepscale {
@@ -19,12 +22,12 @@ void write_checkpoint(const fs::path& folder, int64_t step = 1) {
   const std::vector<std::string> first = {"aei", "bcd"};
   const std::vector<std::string> second = {"fghjkl", "xy"};
   Manifest manifest{step, step, {{"seed", 1}}, {{"model_type", "llama"}}};
+  merge_index(index_text(write_shard(folder / "shard-0.safetensors",
+                                     {{grid, {{0, 0}, {3, 1}}}, {grid, {{0, 1}, {1, 3}}}},
+                                     [&](size_t i) { return bytes_of(first[i]); })),
+              manifest.tensors);
   merge_index(
-      index_text(write_shard(folder / "0.safetensors", {{grid, {{0, 0}, {3, 1}}}, {grid, {{0, 1}, {1, 3}}}},
-                             [&](size_t i) { return bytes_of(first[i]); })),
-      manifest.tensors);
-  merge_index(
-      index_text(write_shard(folder / "1.safetensors",
+      index_text(write_shard(folder / "shard-1.safetensors",
                              {{grid, {{1, 1}, {2, 3}}}, {{"weights/pair", "U8", {2}}, Box::whole({2})}},
                              [&](size_t i) { return bytes_of(second[i]); })),
       manifest.tensors);
@@ -67,7 +70,7 @@ TEST(Checkpoint, NoFlippedByteOrCutGoesUnnoticedAndChangesTheData) {
       return true;
     }
   };
-  for (const char* name : {kManifestName, "1.safetensors"}) {
+  for (const char* name : {kManifestName, "shard-1.safetensors"}) {
     const std::string original = folder.read(name);
     for (size_t i = 0; i < original.size(); ++i) {
       std::string flipped = original;
@@ -93,20 +96,73 @@ TEST(Export, SplitsLargeModelsAndIndexesThem) {
   write_checkpoint(folder.path(""));
   fs::create_directory(folder.path("model"));
   CheckpointReader checkpoint(folder.path(""));
-  export_model(checkpoint, {folder.write("source/tokenizer.json", "tokens")}, folder.path("model"), 12);
+  for (const char* name : {"tokenizer.json", "additional_chat_templates/tools.jinja", "README.md"})
+    folder.write(std::string("source/") + name, "tokens");
+  export_model(checkpoint, folder.path("source"), folder.path("model"), ignore_progress, 12);
   EXPECT_EQ(
       Json::parse(folder.read("model/model.safetensors.index.json"))["weight_map"],
       (Json{{"grid", "model-00001-of-00002.safetensors"}, {"pair", "model-00002-of-00002.safetensors"}}));
   const SafetensorsFile first(folder.path("model/model-00001-of-00002.safetensors"));
   EXPECT_EQ(text_of(first.tensors().at("grid").data), "abcdefghijkl");
   EXPECT_EQ(folder.read("model/tokenizer.json"), "tokens");
+  EXPECT_EQ(folder.read("model/additional_chat_templates/tools.jinja"), "tokens");
+  EXPECT_FALSE(fs::exists(folder.path("model/README.md")));
+}
+
+TEST(Export, StopsAtTheEndTokensOfItsDataToo) {
+  const Json config = {{"eos_token_id", 1}, {"pad_token_id", 0}};
+  const auto settings = [&](const Companions& files, int64_t token) {
+    const std::string text = as_trained(files, config, {{token}})["generation_config.json"];
+    return text.empty() ? "none" : to_text(Json::parse(text));
+  };
+  const Companions own = {{"generation_config.json", R"({"eos_token_id": [2, 3], "top_k": 9})"}};
+  EXPECT_EQ(settings({}, 1), "none");
+  EXPECT_EQ(settings({}, 2), R"({"eos_token_id":[1,2],"pad_token_id":0})");
+  EXPECT_EQ(settings(own, 3), R"({"eos_token_id":[2,3],"top_k":9})");
+  EXPECT_EQ(settings(own, 1), R"({"eos_token_id":[2,3,1],"top_k":9})");
+}
+
+TEST(Export, NamesTheClassThatGivesTheTokensOfItsData) {
+  const Companions files = {{"tokenizer_config.json", R"({"tokenizer_class": "Theirs", "eos_token": "."})"}};
+  EXPECT_EQ(as_trained(files, {}, {}), files);
+  EXPECT_EQ(Json::parse(as_trained(files, {}, {.tokenizer_class = "Ours"})["tokenizer_config.json"]),
+            (Json{{"tokenizer_class", "Ours"}, {"eos_token", "."}}));
+}
+
+TEST(Export, HasTheChatTemplateOfItsData) {
+  const std::pair<Companions, const char*> cases[] = {
+      {{}, "ours"},
+      {{{"chat_template.jinja", "theirs"}}, "ours"},
+      {{{"tokenizer_config.json", R"({"chat_template": "theirs"})"}}, "ours"},
+      {{{"tokenizer_config.json", R"({"chat_template": "ours"})"}}, ""},
+      {{{"tokenizer_config.json", R"({"chat_template": [{"name": "tool_use", "template": "ours"}]})"}}, ""},
+      {{{"chat_template.jinja", "theirs"}, {"additional_chat_templates/a.jinja", "ours"}}, "theirs"}};
+  for (const auto& [files, wanted] : cases)
+    EXPECT_EQ(as_trained(files, {}, {.chat_template = "ours"})["chat_template.jinja"], wanted);
 }
 
 class Generations : public testing::Test {
  protected:
   static void save(const Generation& generation, int64_t step, int64_t keep = 9) {
     write_checkpoint(generation.stage_checkpoint(step), step);
-    generation.publish_checkpoint(step, keep);
+    generation.publish_checkpoint(step);
+    generation.prune_checkpoints(keep);
+  }
+
+  using Files = std::map<std::string, std::string>;
+
+  static std::vector<fs::path> export_files(const Generation& generation, int64_t step, const Files& files) {
+    save(generation, step);
+    for (const auto& [name, text] : files) write_new_file(generation.stage_model() / name, text);
+    return publish_model(generation, step);
+  }
+
+  static Files files_in(const fs::path& place) {
+    Files files;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(place)) {
+      if (entry.is_regular_file()) files[entry.path().lexically_relative(place)] = read_file(entry);
+    }
+    return files;
   }
 
   Folder folder;
@@ -114,7 +170,7 @@ class Generations : public testing::Test {
 };
 
 TEST_F(Generations, PublishWholeCheckpointsAndKeepTheNewest) {
-  const Generation generation = Generation::claim(output, "run", 1);
+  const Generation generation = Generation::claim(output, {"run", 1});
   for (const int step : {9, 10, 11}) save(generation, step, 2);
   write_checkpoint(generation.stage_checkpoint(12));
   folder.write("out/checkpoints/step-07/x", "not ours");
@@ -122,20 +178,21 @@ TEST_F(Generations, PublishWholeCheckpointsAndKeepTheNewest) {
 }
 
 TEST_F(Generations, FenceAWriterThatWasGivenUp) {
-  const Generation old = Generation::claim(output, "run", 1);
+  const Generation old = Generation::claim(output, {"run", 1});
   MetricsLog old_metrics(old);
   old_metrics.append({.step = 1});
   save(old, 1);
   write_checkpoint(old.stage_checkpoint(2));
   write_new_file(old.stage_model() / "config.json", "");
 
-  const Generation current = Generation::claim(output, "run", 2);
+  const Generation current = Generation::claim(output, {"run", 2});
   const MetricsLog current_metrics(current);
   EXPECT_THROW(old.check_current(), Superseded);
-  EXPECT_THROW(old.publish_checkpoint(2, 1), fs::filesystem_error);
+  EXPECT_THROW(old.publish_checkpoint(2), fs::filesystem_error);
+  EXPECT_THROW(old.prune_checkpoints(0), fs::filesystem_error);
   EXPECT_THROW(old.stage_checkpoint(3), fs::filesystem_error);
   EXPECT_THROW(old.set_aside(1), fs::filesystem_error);
-  EXPECT_THROW(old.publish_model(), fs::filesystem_error);
+  EXPECT_THROW(publish_model(old, 1), fs::filesystem_error);
   EXPECT_THROW(MetricsLog{old}, fs::filesystem_error);
   old_metrics.append({.step = 2});
   EXPECT_THAT(output.checkpoint_steps(), ElementsAre(1));
@@ -145,27 +202,78 @@ TEST_F(Generations, FenceAWriterThatWasGivenUp) {
 }
 
 TEST_F(Generations, CannotBeClaimedByAnEarlierAttemptThatWakes) {
-  const Generation current = Generation::claim(output, "run", 2);
-  EXPECT_THROW(Generation::claim(output, "run", 1), Superseded);
+  const Generation current = Generation::claim(output, {"run", 2});
+  EXPECT_THROW(Generation::claim(output, {"run", 1}), Superseded);
   EXPECT_NO_THROW(current.check_current());
-  Generation::claim(output, "another run", 1);
+  std::optional<Heartbeat>(current.claim_file()).reset();
+  Generation::claim(output, {"another run"});
   EXPECT_THAT([&] { current.check_current(); },
               ThrowsMessage<InputError>(HasSubstr("another job has taken over")));
 }
 
-TEST_F(Generations, ReplaceTheModelWhole) {
-  const Generation generation = Generation::claim(output, "run", 1);
-  for (const char* name : {"first", "second"}) {
-    write_new_file(generation.stage_model() / name, "");
-    generation.publish_model();
+TEST_F(Generations, RefuseANewcomerWhileTheHolderLives) {
+  const Generation holder = Generation::claim(output, {"run", 1, "red/job"});
+  std::optional<Heartbeat> heartbeat(holder.claim_file());
+  for (const char* name : {"blue/job", ""}) {
+    EXPECT_THAT(complaint_of([&] { Generation::claim(output, {"other", 1, name}); }),
+                HasSubstr("another job (red/job) is training in"));
   }
-  EXPECT_FALSE(fs::exists(output.model() / "first"));
-  EXPECT_TRUE(fs::exists(output.model() / "second"));
+  EXPECT_NO_THROW(holder.check_current());
+  EXPECT_EQ(Generation::claim(output, {"applied again", 1, "red/job"}).number(), 2);
+}
+
+TEST(Heartbeat, IsNotHeardOfAHolderThatWasKilled) {
+  const Folder folder;
+  EXPECT_FALSE(is_beating(folder.write("claim", ""), Seconds(0.5)));
+}
+
+TEST_F(Generations, PruneOnlyTheirOwnFiles) {
+  const Generation generation = Generation::claim(output, {"run"});
+  save(generation, 1);
+  folder.write("out/checkpoints/step-1/scores/all.txt", "mine");
+  save(generation, 2, 1);
+  EXPECT_THAT(output.checkpoint_steps(), ElementsAre(2));
+  EXPECT_EQ(files_in(output.checkpoints() / "left-in-step-1-generation-1"),
+            (Files{{"scores/all.txt", "mine"}}));
+}
+
+TEST_F(Generations, ReplaceInTheModelOnlyWhatTheyWrote) {
+  const Generation generation = Generation::claim(output, {"run"});
+  export_files(generation, 1,
+               {{"model.safetensors", "1"}, {"stale", "1"}, {"edited", "same"}, {"both", "1"}});
+  EXPECT_TRUE(is_exported(output, 1));
+  for (const char* name : {"edited", "both", "new", "notes/a.txt"})
+    folder.write(std::string("out/model/") + name, "mine");
+  EXPECT_TRUE(is_exported(output, 1));
+
+  const Files second = {{"model.safetensors", "2"}, {"edited", "same"}, {"both", "2"}, {"new", "2"}};
+  EXPECT_EQ(export_files(generation, 2, second).size(), 2);
+  EXPECT_EQ(files_in(output.model()), (Files{{"model.safetensors", "2"},
+                                             {"edited", "mine"},
+                                             {"both", "2"},
+                                             {"both.replaced-1", "mine"},
+                                             {"new", "2"},
+                                             {"new.replaced-1", "mine"},
+                                             {"notes/a.txt", "mine"}}));
+  EXPECT_FALSE(is_exported(output, 1));
+  EXPECT_TRUE(is_exported(output, 2));
+  fs::remove(output.model() / "new");
+  EXPECT_FALSE(is_exported(output, 2));
+}
+
+TEST_F(Generations, TakeOnlyTheWeightsForTheirsInAModelWithoutARecord) {
+  for (const char* name : {"model.safetensors", "config.json", "tokenizer.json"})
+    folder.write(std::string("out/model/") + name, "old");
+  export_files(Generation::claim(output, {"run"}), 1, {{"model.safetensors", "new"}, {"config.json", "new"}});
+  EXPECT_EQ(files_in(output.model()), (Files{{"model.safetensors", "new"},
+                                             {"config.json", "new"},
+                                             {"config.json.replaced-1", "old"},
+                                             {"tokenizer.json", "old"}}));
 }
 
 TEST_F(Generations, DropAHalfWrittenLineOfTheMetrics) {
   folder.write("out/metrics.jsonl", "{\"step\":1}\n{\"ste");
-  MetricsLog(Generation::claim(output, "run", 1)).append({.step = 2, .loss = 0.1 + 0.2});
+  MetricsLog(Generation::claim(output, {"run", 1})).append({.step = 2, .loss = 0.1 + 0.2});
   EXPECT_THAT(folder.read("out/metrics.jsonl"),
               testing::StartsWith(
                   "{\"step\":1}\n{\"step\":2,\"attempt\":0,\"time\":0.0,\"loss\":0.30000000000000004,"));

@@ -80,6 +80,27 @@ TEST(AttentionChoice, NamesEachFaultAndFallsBackToBlocks) {
   }
 }
 
+Tensor ignoring_records(const Heads& heads, const AttentionSpec& spec) {
+  return blockwise_attention(heads, {spec.scale, spec.window});
+}
+
+TEST(AttentionChoice, NoticesAKernelThatLetsRecordsSeeEachOther) {
+  const Tensor heads = torch::empty({2, 2, 96, 32}, torch::kBFloat16);
+  const Records records = find_records(torch::zeros({2, 96}), torch::kCPU);
+  const std::vector<AttentionKernel> kernels = {{"blind", offering<ignoring_records>},
+                                                {"right", offering<blockwise_attention>}};
+  const AttentionChoice choice = choose_attention(kernels, {heads, heads, heads}, {1, 0, {}, records});
+  EXPECT_EQ(choice.name, "right");
+}
+
+TEST(AttentionRecords, AreBoundedAsFlashAttentionTakesThem) {
+  const Records records = find_records(torch::tensor({{7, 8, 0, 1}, {0, 0, 1, 2}}), torch::kCPU);
+  EXPECT_TRUE(records.bounds.equal(torch::tensor({0, 2, 4, 5, 8}, torch::kInt)));
+  EXPECT_TRUE(records.positions().equal(torch::tensor({{0, 1, 0, 1}, {0, 0, 1, 2}})));
+  EXPECT_EQ(records.longest, 3);
+  EXPECT_FALSE(find_records(torch::tensor({{7, 8}, {0, 1}}), torch::kCPU));
+}
+
 TEST(AttentionPart, IsTheLargestEvenOneWithinTheLimit) {
   struct Case {
     AttentionPart whole;

@@ -193,6 +193,38 @@ TEST(DistributedTrainer, SharesFrozenWeightsAndLeavesTheCallersGeneratorAlone) {
   EXPECT_TRUE(at::detail::getDefaultCPUGenerator().get_state().equal(state));
 }
 
+/// Counts the rows that it is trained on, as BatchNorm does its batches.
+struct Counter : Mixer {
+  torch::Tensor rows = register_buffer("rows", torch::zeros({}, torch::kLong));
+
+  torch::Tensor forward(const torch::Tensor& input) const {
+    rows.add_(input.size(0));
+    return Mixer::forward(input);
+  }
+};
+
+TEST(Checkpointer, KeepsBuffersWhichRecomputeUpdatesOnce) {
+  const Mesh pipelined(world(), {.pipeline = 2});
+  const fs::path folder =
+      fs::path(testing::TempDir()) / ("buffers-" + pipelined.everyone.gather(new_challenge())[0]);
+  const auto rows_after_a_step = [&](const Mesh& mesh) {
+    const std::array modules = {std::make_shared<Counter>(), std::make_shared<Counter>()};
+    DistributedTrainer trainer({make_block(modules[0], "a"), make_block(modules[1], "b")},
+                               {.global_batch_size = 8, .recompute = true}, mesh);
+    Checkpointer checkpointer(OutputFolder(folder), {}, trainer);
+    checkpointer.resume();
+    const torch::Tensor ones = torch::ones({trainer.local_batch_size(), 3});
+    trainer.train_step(ones, ones,
+                       [](const torch::Tensor& output, const torch::Tensor&) { return output.sum(); });
+    checkpointer.start_save();
+    checkpointer.finish_save();
+    return modules[mesh.at.stage]->rows.item<int64_t>();
+  };
+  EXPECT_EQ(rows_after_a_step(pipelined), 4);
+  EXPECT_EQ(rows_after_a_step(Mesh(world(), {})), 4 + 2);
+  if (world()->rank() == 0) fs::remove_all(folder);
+}
+
 TEST(Mesh, UsesAPlainOperationOnAllRanksIfOneDoes) {
   Operations own = fused_operations();
   if (world()->rank() == 2) own.head_loss = plain_operations().head_loss;

@@ -1,9 +1,13 @@
 """Each kind of data, and what lies beside it."""
 
+import json
+import os
 import struct
+import subprocess
 
 import numpy as np
 import pytest
+from support.training import MODEL, TEXT, job, write_packed
 
 TOKENS = np.random.default_rng(0).integers(256, size=30 * 16 + 1)
 
@@ -49,3 +53,54 @@ def test_files_that_do_not_belong_together_are_named(workspace, name, change, me
 def test_packed_data_without_its_mask_is_refused(workspace):
     (workspace.folder / "text.packing.json").write_text('{"sequenceLength": 16}')
     assert "text.mask.npy: is missing" in workspace.run(code=1)
+
+
+def test_records_are_not_learned_as_raw_text_unless_the_run_began_so(workspace):
+    (workspace.folder / "rows.csv").write_text(TEXT)
+    for data in ({"path": "rows.csv"}, {"validationPath": "rows.csv"}):
+        assert "rows.csv: holds records" in workspace.run(code=1, train={"data": data})
+    workspace.run(train={"steps": 2})
+    assert "goes on as it began" in workspace.run(train={"data": {"path": "rows.csv"}})
+
+
+def test_only_a_model_of_bytes_is_given_a_texts_bytes(workspace):
+    workspace.run("base", train={"steps": 1, "model": {"vocab_size": 300}})
+    model, train = workspace.output("base") / "model", {"steps": 1, "model": "runs/base/model"}
+    workspace.run("own", train=train)
+    config = json.loads((model / "config.json").read_text())
+    del config["deepscale_byte_tokens"]
+    (model / "config.json").write_text(json.dumps(config))
+    assert "text.txt: is text, whose bytes would be the tokens" in workspace.run(code=1, train=train)
+    for first, code in [(1, 1), (0, 0)]:
+        (model / "vocab.json").write_text(
+            json.dumps({f"<0x{byte:02X}>": first + byte for byte in range(256)})
+        )
+        workspace.run(code=code, train=train)
+
+
+def test_tokens_must_be_the_models_and_tell_its_export_where_to_stop(workspace):
+    model = workspace.folder / "model"
+    model.mkdir()
+    (model / "config.json").write_text(json.dumps(MODEL | {"model_type": "llama", "eos_token_id": 0}))
+    use = {"tokenizer": "chat", "tokens": {"7": "<end>"}, "endTokens": [7], "chatTemplate": "{{ messages }}"}
+    write_packed(workspace.folder / "a.npy", TOKENS, TOKENS > 9, [0], 16, **use)
+    train = {"steps": 1, "data": {"path": "a.npy"}}
+    (model / "vocab.json").write_text('{"seven": 7}')
+    assert "made with the tokenizer of chat" in workspace.run(
+        code=1, nodes=2, train=train | {"model": "model"}
+    )
+    (model / "vocab.json").write_text('{"<end>": 7}')
+    workspace.run(train=train | {"model": "model"})
+    exported = workspace.output() / "model"
+    assert json.loads((exported / "generation_config.json").read_text())["eos_token_id"] == [0, 7]
+    assert (exported / "chat_template.jinja").read_text() == use["chatTemplate"]
+    workspace.run("inline", train=train)
+    assert json.loads((workspace.output("inline") / "model/config.json").read_text())["eos_token_id"] == 7
+
+
+def test_a_batch_that_no_memory_holds_is_fatal_and_named(workspace):
+    train = job(train={"globalBatchSize": 1 << 24})["spec"]["train"]
+    variables = os.environ | {"DEEPSCALE_TRAIN": json.dumps(train), "DEEPSCALE_OUTPUT_DIR": "out"}
+    command = ["prlimit", f"--data={2 << 30}", "deepscale-trainer"]
+    done = subprocess.run(command, cwd=workspace.folder, env=variables, capture_output=True, text=True)
+    assert done.returncode == 78 and "out of host memory. Lower train." in done.stderr, done.stderr

@@ -10,7 +10,7 @@ from cluster.paths import CHECKOUT
 
 BUILD = CHECKOUT / "build"
 LIBRARY_TEST = BUILD / "tests/bin/library_test"
-ON_ONE_RANK = "Operations.*:Attention*:Exponential.*:GradientCollector.*:PagePool.*:Repeatable.*"
+ON_ONE_RANK = "Operations.*:Attention*:Exponential.*:GradientCollector.*:PagePool.*:Repeatable.*:Store.*"
 
 
 def run(*command):
@@ -47,7 +47,7 @@ def examples():
 
 
 def test_each_class_computes_what_plain_code_does():
-    assert on_ranks(4, LIBRARY_TEST, f"--gtest_filter=-{ON_ONE_RANK}").count("[  PASSED  ] 9 tests") == 4
+    assert on_ranks(4, LIBRARY_TEST, f"--gtest_filter=-{ON_ONE_RANK}").count("[  PASSED  ] 10 tests") == 4
 
 
 @pytest.mark.parametrize("vectors", ["", "avx2", "default"], ids=["widest", "avx2", "baseline"])

@@ -1,12 +1,13 @@
 """In every layout, the trainer computes what transformers and torch.optim.AdamW do in one process."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from support.training import layout
+from support.training import layout, write_packed
 from transformers import AutoConfig, AutoModelForCausalLM
 
 STEPS, BATCH, LENGTH, VOCABULARY = 5, 12, 15, 23
@@ -16,6 +17,7 @@ GPT2 = {"model_type": "gpt2", "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0
 STRETCH = {"factor": 8.0, "original_max_position_embeddings": 64}
 LLAMA3 = STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 YARN = STRETCH | {"rope_type": "yarn", "mscale": 0.8, "mscale_all_dim": 0.6}
+SCORE_FACTOR = (1 + 0.1 * YARN["mscale_all_dim"] * np.log(YARN["factor"])) ** 2
 LATENT = {
     "q_lora_rank": 10,
     "kv_lora_rank": 14,
@@ -71,10 +73,18 @@ def load(folder):
         folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
     )
     assert not report["missing_keys"] and not report["unexpected_keys"]
-    if model.config.model_type == "deepseek_v2":  # transformers applies this factor only in deepseek_v3
+    if model.config.model_type == "deepseek_v2":
         for layer in model.model.layers:
             layer.mlp.num_experts = model.config.n_routed_experts  # which its grouped routing misses
-            layer.self_attn.scaling *= (1 + 0.1 * YARN["mscale_all_dim"] * np.log(YARN["factor"])) ** 2
+    return model
+
+
+def load_start(folder):
+    """With DeepSeek's factor on the scores, which this release of transformers leaves out."""
+    model = load(folder)
+    if model.config.model_type == "deepseek_v2":
+        for layer in model.model.layers:
+            layer.self_attn.scaling *= SCORE_FACTOR
     return model
 
 
@@ -153,14 +163,75 @@ def test_every_step_and_update_matches(workspace, fields, split, clip_norm):
     train = {"model": "start", "data": data, "steps": STEPS, "optimizer": ADAMW | {"clipNorm": clip_norm}}
     workspace.run(**split | {"train": split["train"] | train})
 
-    reference = load(workspace.folder / "start")
+    reference = load_start(workspace.folder / "start")
     for line, wanted in zip(
         workspace.metrics(), train_reference(reference, tokens, mask, clip_norm), strict=True
     ):
         assert {key: line.get(key) for key in wanted} == pytest.approx(wanted, rel=2e-4)
     exported = load(workspace.output() / "model")
-    torch.testing.assert_close(exported.state_dict(), reference.state_dict(), atol=2e-5, rtol=1e-4)
+    weights = {
+        name: each * SCORE_FACTOR if "q_b_proj" in name else each
+        for name, each in reference.state_dict().items()
+    }
+    torch.testing.assert_close(exported.state_dict(), weights, atol=2e-5, rtol=1e-4)
+    text = torch.arange(VOCABULARY)[None]
+    torch.testing.assert_close(exported(text).logits, reference(text).logits, atol=1e-3, rtol=0)
+    assert not getattr(exported.config, "rope_parameters", {}).get("mscale_all_dim")  # later releases heed it
     assert (workspace.output() / "model/tokenizer.json").read_text() == "the tokenizer"
+
+
+@pytest.mark.parametrize(
+    ("case", "split"),
+    [
+        ("llama3", layout(replicas=2, zero=3, recompute=True)),
+        ("gpt2", layout(tensor=2, pipeline=2)),
+        ("opt", layout()),
+        ("mixtral", layout()),
+        ("deepseek_v2", layout()),
+    ],
+)
+def test_records_that_share_a_sample_are_learned_as_if_each_were_alone(workspace, case, split):
+    fields = CASES[case][0] | {"router_aux_loss_coef": 0.0, "aux_loss_alpha": 0.0}
+    random_model(fields).save_pretrained(workspace.folder / "start")
+    length, starts = 150, [0, 1, 9, 64, 65, 141, 150, 450, 520]  # one record runs through two samples
+    random = np.random.default_rng(0)
+    tokens, mask = random.integers(VOCABULARY, size=4 * length + 1), random.random(4 * length + 1) < 0.7
+    mask[starts] = False
+    write_packed(workspace.folder / "tokens.npy", tokens, mask, starts, length)
+    data = {"path": "tokens.npy", "validationPath": "tokens.npy", "sequenceLength": None}
+    train = {"model": "start", "data": data, "steps": 1, "globalBatchSize": 4, "optimizer": {"lr": 0}}
+    workspace.run(**split | {"train": split["train"] | train})
+
+    model, total = load_start(workspace.folder / "start"), 0
+    for begin, end in pairwise(sorted({*starts, *range(0, len(tokens), length)})):
+        record, counts = torch.tensor(tokens[begin : end + 1]), torch.tensor(mask[begin + 1 : end + 1])
+        logits = model(record[None, :-1], use_cache=False).logits[0]
+        total += torch.nn.functional.cross_entropy(logits[counts], record[1:][counts], reduction="sum")
+    loss = total / mask.sum()
+    loss.backward()
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), float("inf"))
+    wanted = {"loss": loss.item(), "validationLoss": loss.item(), "gradNorm": norm.item()}
+    assert {key: workspace.metrics()[0][key] for key in wanted} == pytest.approx(wanted, rel=2e-5)
+
+
+def test_a_head_that_is_stored_though_tied_is_used_or_refused(workspace):
+    model = random_model(CASES["llama-tied"][0])
+    model.config.save_pretrained(workspace.folder / "start")
+    weights = {name: each.clone() for name, each in model.state_dict().items()}
+    np.save(workspace.folder / "tokens.npy", np.arange(99) % VOCABULARY)
+
+    def run(name, code=0):
+        save_file(weights, workspace.folder / "start/model.safetensors")
+        return workspace.run(
+            name, code=code, train={"model": "start", "data": {"path": "tokens.npy"}, "steps": 1}
+        )
+
+    run("both")
+    weights["model.embed_tokens.weight"][-1, -1] += 1
+    assert "lm_head.weight differs from model.embed_tokens.weight" in run("unlike", code=1)
+    del weights["model.embed_tokens.weight"]
+    run("head")
+    assert workspace.losses("head") == workspace.losses("both")
 
 
 @pytest.mark.parametrize(
@@ -194,4 +265,5 @@ def test_a_preset_trains_and_loads(workspace):
     workspace.run(train={"model": "125M", "steps": 1, "globalBatchSize": 2})
     assert load(workspace.output() / "model").num_parameters() == 123_685_632
     assert workspace.metrics()[0]["peakBytes"] == pytest.approx(16 * 123_685_632, rel=0.15)
-    assert json.loads((workspace.output() / "model/config.json").read_text())["architectures"]
+    config = json.loads((workspace.output() / "model/config.json").read_text())
+    assert (config["architectures"], config["eos_token_id"]) == (["LlamaForCausalLM"], 2)

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bench.saves import kill_while_saving
-from support.training import TEXT, job, layout, snapshot
+from support.training import TEXT, job, layout, merged, run_job, snapshot
 
 STORED = Path(__file__).parent / "checkpoint-v1"
+STOPPED = Path(__file__).parent / "stopped-run"
 
 
 def weights(workspace, name):
@@ -79,18 +80,46 @@ def test_a_kill_in_the_middle_of_a_save_never_stops_a_resume(tmp_path):
     ).read_bytes()
 
 
-def test_a_full_disk_is_named_and_the_last_checkpoint_stays_good(can_host, workspace):
-    (workspace.folder / "job.yaml").write_text(json.dumps(job(nodes=2, recovery={"maxRestarts": 1})))
-    script = """mkdir runs; mount -t tmpfs -o size=1000k small runs
-        deepscale run job.yaml && exit 1
-        mount -o remount,size=9m runs; deepscale run job.yaml; cp -r runs kept"""
-    done = subprocess.run(
-        ["unshare", "-rm", "sh", "-ec", script], cwd=workspace.folder, capture_output=True, text=True
-    )
+def on_small_disk(workspace, script):
+    """Returns what the script printed. `size N` makes room for N checkpoints, and `run KEEP` runs the job."""
+    (workspace.folder / "job.yaml").write_text(json.dumps(job(nodes=2, recovery={"maxRestarts": 0})))
+    prelude = """mkdir runs; mount -t tmpfs -o size=9m small runs
+        size() { mount -o remount,size=$(($1 * 385 + 180))k runs; }
+        run() { deepscale run job.yaml --set spec.train.checkpoint.keep=$1; }
+    """
+    command = ["unshare", "-rm", "sh", "-ec", f"{prelude}{script}; cp -r runs kept"]
+    done = subprocess.run(command, cwd=workspace.folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"gave up .*safetensors: No space left on device. Free some space", done.stderr)
-    assert done.stderr.count("from checkpoint runs/job/checkpoints/step-4") == 2
     assert (workspace.folder / "kept/job/model/model.safetensors").exists()
+    return done.stderr
+
+
+@pytest.mark.parametrize("keep", [1, 2])
+def test_a_full_disk_is_named_and_its_advice_helps(can_host, workspace, keep):
+    printed = on_small_disk(workspace, f"size 2; run 3 && exit 1; run {keep}")
+    assert "safetensors: No space left on device. Free some space, or lower train.checkpoint.keep" in printed
+    assert "from checkpoint runs/job/checkpoints/step-4" in printed
+
+
+def test_no_partial_export_keeps_a_disk_full(can_host, workspace):
+    on_small_disk(
+        workspace,
+        """run 3; rm -r runs/job/model; head -c 9m /dev/zero >runs/job/.deepscale/staging-1/killed || true
+        run 3; rm -r runs/job/model; head -c 9m /dev/zero >runs/full || true; truncate -s -60k runs/full
+        run 3 && exit 1; test -z "$(find runs/job -name 'model*')"; run 2""",
+    )
+
+
+def test_a_run_that_the_first_release_stopped_goes_on_as_it_would_have(workspace):
+    shutil.copytree(STOPPED, workspace.folder, dirs_exist_ok=True)
+    wanted = [json.loads(line) for line in (STOPPED / "undisturbed.jsonl").read_text().splitlines()]
+    manifest = merged(
+        json.loads((STOPPED / "job.json").read_text()), {"spec": {"train": {"steps": len(wanted)}}}
+    )
+    printed = run_job(workspace.folder, manifest)
+    assert "from checkpoint" in printed and "does not say where its records begin" in printed
+    assert workspace.losses() == pytest.approx([line["loss"] for line in wanted], rel=1e-5)
+    assert workspace.metrics()[-1]["validationLoss"] == pytest.approx(wanted[-1]["validationLoss"], rel=1e-5)
 
 
 def test_a_checkpoint_of_format_1_resumes(workspace):
@@ -101,10 +130,11 @@ def test_a_checkpoint_of_format_1_resumes(workspace):
     assert workspace.losses() == pytest.approx(workspace.losses("whole")[2:], rel=1e-5)
 
 
-def test_a_run_that_began_with_carriage_returns_as_tokens_keeps_them(workspace):
+@pytest.mark.parametrize("skipped", [0, 3], ids=["with its mark", "without"])
+def test_a_run_that_began_with_carriage_returns_as_tokens_keeps_them(workspace, skipped):
     saved = TEXT.replace("\n", "\r\n").encode("utf-8-sig")
     (workspace.folder / "text.txt").write_bytes(saved)
-    np.save(workspace.folder / "bytes.npy", np.frombuffer(saved, np.uint8))
+    np.save(workspace.folder / "bytes.npy", np.frombuffer(saved[skipped:], np.uint8))
     as_saved = {"data": {"path": "bytes.npy"}}
     workspace.run(train=as_saved | {"steps": 2})
     (workspace.folder / "wide.txt").write_text(TEXT[:200], "utf-16")
@@ -127,6 +157,46 @@ def test_another_run_is_refused_by_name_and_changes_nothing(workspace):
 
     workspace.run(train={"steps": 8, "optimizer": {"lr": 0.001}, "resume": "force"})
     assert [line["lr"] for line in workspace.metrics()] == [0.003] * 6 + [0.001] * 2
+
+
+def test_one_changed_byte_is_noticed_and_an_unchanged_file_is_not_read_again(workspace):
+    workspace.run("base", train={"steps": 1, "model": {"vocab_size": 20_000}})
+    tokens = workspace.folder / "tokens.npy"
+    np.save(tokens, np.zeros(40 << 20, np.uint8))
+    train = {"model": "runs/base/model", "data": {"path": "tokens.npy"}, "steps": 1}
+    workspace.run(nodes=2, train=train)
+
+    def flip(path, offset, keep_time=False):
+        before = path.stat()
+        with path.open("r+b") as file:
+            os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 1]), offset)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + (not keep_time)))
+
+    weights = workspace.output("base") / "model/model.safetensors"
+    for path, offset, message in [
+        (tokens, 17 << 20, "holds other tokens"),
+        (weights, 100_000, "other weights"),
+    ]:
+        flip(path, offset)
+        assert message in workspace.run(code=1, nodes=2, train=train)
+        flip(path, offset)
+    workspace.run(nodes=3, train=train)
+    flip(tokens, 17 << 20, keep_time=True)
+    workspace.run(train=train)
+
+
+def test_a_finished_job_that_is_run_again_leaves_the_users_files_in_its_model(workspace):
+    workspace.run()
+    model = workspace.output() / "model"
+    (model / "tokenizer.json").write_text("mine")
+    (model / "config.json").write_text((model / "config.json").read_text().replace("{", '{"mine": 1,', 1))
+    before = snapshot(model)
+    assert "step 6 is the last" in workspace.run()
+    assert snapshot(model) == before
+    workspace.run(train={"steps": 7})
+    assert [path.name for path, data in snapshot(model).items() if data != before[path]] == [
+        "model.safetensors"
+    ]
 
 
 def flip_last_byte(path):

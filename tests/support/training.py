@@ -6,6 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 from cluster import wait_until
 
 TEXT = "".join(f"{n} times {n % 7} makes {n * (n % 7)}.\n" for n in range(400))
@@ -74,6 +75,20 @@ def run_job(folder, manifest, *flags, code=0):
     """Returns what it printed."""
     with start_job(folder, manifest, *flags) as process:
         return finish(process, code)
+
+
+def write_packed(path, tokens, mask, starts, length, **described):
+    """In the format of `deepscale tokenize`."""
+    description = json.dumps({"version": 2, "id": "one", "sequenceLength": length} | described)
+    appended = np.frombuffer(description.encode(), np.uint8)
+    files = {
+        path: (tokens, appended, np.array(starts, "<u8")),
+        path.with_suffix(".mask.npy"): (mask, appended),
+    }
+    for name, arrays in files.items():
+        with name.open("wb") as file:
+            for array in arrays:
+                np.save(file, array)
 
 
 def read_metrics(output):

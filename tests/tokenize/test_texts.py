@@ -18,7 +18,10 @@ def test_tokenizer_json_counts_and_not_the_class_that_is_named_beside_it(bench):
     data = bench.model(tokenizer_class="LlamaTokenizerFast").records({"text": CORPUS})
     wanted = [*bench.tokenizer.encode(CORPUS).ids, 1]
     assert data.tokens[: len(wanted)] == wanted
-    assert 'set "tokenizer_class"' in data.warnings
+    assert (
+        '"tokenizer_class"' in data.warnings
+        and data.description["tokenizerClass"] == "PreTrainedTokenizerFast"
+    )
 
 
 def test_a_folder_may_have_a_vocabulary_and_merges_instead(bench):

@@ -146,6 +146,7 @@ void Ranks::read_from(Rank& rank) {
     try {
       const Json event = Json::parse(line);
       if (event.contains("progress")) board_.set_progress(attempt_, event["progress"]);
+      if (event.contains("working")) board_.note_output(attempt_);
       rank.error = recorder_.conceal(text_at(event, "error", rank.error));
     } catch (const Json::exception& error) {
       say(recorder_, formatted("rank {} sent a malformed event: {}", rank.number, error.what()));

@@ -5,7 +5,8 @@ deepscale_library(runtime PREFIX deepscale
     checkpoint/checkpointer.cpp checkpoint/state_io.cpp
     device/device.cpp device/page_pool.cpp device/repeatable.cpp
     distributed/environment.cpp distributed/gloo.cpp distributed/group.cpp distributed/mesh.cpp
-    distributed/rendezvous.cpp distributed/wait_meter.cpp distributed/world.cpp
+    distributed/rendezvous.cpp distributed/store.cpp distributed/store_server.cpp distributed/wait_meter.cpp
+    distributed/world.cpp
     kernels/cpu.cpp
     memory/memory_optimizer.cpp
     model/attention.cpp model/block.cpp model/decoder.cpp model/initial_weights.cpp model/layers.cpp
@@ -13,12 +14,13 @@ deepscale_library(runtime PREFIX deepscale
     operations/blockwise_attention.cpp operations/choice.cpp operations/flash_attention.cpp
     operations/fused_attention.cpp operations/fused_dropout.cpp operations/fused_embedding.cpp
     operations/fused_linear.cpp operations/fused_loss.cpp operations/fused_norm.cpp operations/fused_optimizer.cpp
-    operations/fused_rotary.cpp operations/gradient_sum.cpp operations/plain.cpp operations/trial.cpp
+    operations/fused_rotary.cpp operations/gradient_sum.cpp operations/plain.cpp operations/records.cpp
+    operations/trial.cpp
     optimizer/adamw.cpp optimizer/bucket.cpp optimizer/zero_optimizer.cpp
     parallel/collectives.cpp parallel/expert.cpp parallel/model_parallel.cpp parallel/pipeline.cpp
     parallel/stage_link.cpp parallel/tensor.cpp
-    training/batches.cpp training/distributed_trainer.cpp training/events.cpp training/llm_trainer.cpp
-    training/rank_main.cpp training/training_run.cpp
+    training/batches.cpp training/distributed_trainer.cpp training/events.cpp training/inputs.cpp
+    training/llm_trainer.cpp training/rank_main.cpp training/training_run.cpp
   USES deepscale_formats torch
   PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
 set_source_files_properties(distributed/gloo.cpp distributed/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

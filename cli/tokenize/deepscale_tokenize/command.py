@@ -8,25 +8,43 @@ Example: deepscale tokenize chats.jsonl --model models/smol --sequence-length 10
 """
 
 import argparse
+import re
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from .problems import InputError
+
+
+def local(place: str) -> Callable[[str], Path]:
+    def path_of(text: str) -> Path:
+        if re.match(r"[^/]{2,}:/", text):
+            sys.exit(
+                f"deepscale tokenize: {place}: {text} is a URL, and only a path works here. Copy the files"
+            )
+        return Path(text)
+
+    return path_of
 
 
 def main(version: str) -> None:
     parser = argparse.ArgumentParser(
         prog="deepscale tokenize", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE", help="text, or JSON Lines (.jsonl)")
+    parser.add_argument(
+        "inputs", nargs="+", type=local("the input"), metavar="FILE", help="text, or JSON Lines (.jsonl)"
+    )
     parser.add_argument("--model", required=True, help="a Hugging Face folder, or a name on the hub")
     parser.add_argument(
         "--sequence-length", type=int, required=True, metavar="N", help="as the job will have it"
     )
-    parser.add_argument("--output", "-o", type=Path, required=True, metavar="OUTPUT.npy")
+    parser.add_argument("--output", "-o", type=local("--output"), required=True, metavar="OUTPUT.npy")
     parser.add_argument(
-        "--chat-template", type=Path, metavar="FILE.jinja", help="to use in place of the model's own"
+        "--chat-template",
+        type=local("--chat-template"),
+        metavar="FILE.jinja",
+        help="to use in place of the model's own",
     )
     parser.add_argument("--version", action="version", version=version)
     flags = parser.parse_args()

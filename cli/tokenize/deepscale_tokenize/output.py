@@ -16,6 +16,7 @@ from .vocabulary import Vocabulary
 
 VERSION = 2
 SAMPLED_TOKENS = 256
+PLAIN_CLASS = "PreTrainedTokenizerFast"  # which follows tokenizer.json
 
 
 def paths_of(output: Path) -> list[Path]:
@@ -99,7 +100,9 @@ class Output:
         self._used.update(ids)
         self.targets += sum(is_target)
 
-    def finish(self, length: int, end_tokens: set[int], chat_template: str | None) -> None:
+    def finish(
+        self, length: int, end_tokens: set[int], chat_template: str | None, needs_plain_class: bool
+    ) -> None:
         vocabulary = self._vocabulary
         starts = numpy.asarray(self._starts, "<u8")
         added = self._used & {vocabulary.id_of(token) for token in vocabulary.added}
@@ -115,6 +118,8 @@ class Output:
         }
         if chat_template is not None:
             description["chatTemplate"] = chat_template
+        if needs_plain_class:
+            description["tokenizerClass"] = PLAIN_CLASS
         text = json.dumps(description, ensure_ascii=False).encode(errors="replace")
         self._tokens.finish(numpy.frombuffer(text, "u1"), starts)
         self._mask.finish(numpy.frombuffer(text, "u1"))

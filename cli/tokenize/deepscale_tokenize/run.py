@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import inputs, records, vocabulary
 from .encoding import Encoder, Tokens
-from .output import Output, paths_of, replacing
+from .output import PLAIN_CLASS, Output, paths_of, replacing
 from .packing import Packer, whole_answers
 from .problems import Findings, InputError, Report, count_of
 
@@ -26,6 +26,7 @@ def tokenize(
     named, words = vocabulary.load(model)
     named.chat_template = template or named.chat_template
     encoder = Encoder(named, words)
+    class_differs = named.encode(vocabulary.PROBE, add_special_tokens=False) != words.encode(vocabulary.PROBE)
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(paths_of(output)) as files:
         written = Output(files, words)
@@ -37,13 +38,12 @@ def tokenize(
             causes = "; ".join(run.warnings()) or "give some records"
             raise InputError(f"no token would be a target: {causes}")
         packer.finish()
-        written.finish(length, packer.end_tokens, encoder.chat_template())
+        written.finish(length, packer.end_tokens, encoder.chat_template(), class_differs)
     warnings = run.warnings()
-    if named.encode(vocabulary.PROBE, add_special_tokens=False) != words.encode(vocabulary.PROBE):
+    if class_differs:
         warnings.append(
             f"{model}: the data follows tokenizer.json, but transformers' {type(named).__name__} does "
-            'not. To use the model there, set "tokenizer_class" to "PreTrainedTokenizerFast" in '
-            "tokenizer_config.json"
+            f'not. So the trained model will have {PLAIN_CLASS} as its "tokenizer_class"'
         )
     samples, share = written.size // length, written.targets / (written.size - 1)
     return Result(

@@ -212,6 +212,7 @@ void read_gpt_neox(ConfigReader& in) {
       rope_fields(in.fields())
           .non_negative("partial_rotary_factor", in.fields().non_negative("rotary_pct", 0.25));
   if (turning > 1) in.fields().fail("rotary_pct", "must be at most 1");
+  in.refuse_unbuilt("partial_rotary_factor", turning);
   model.structure["rotary_pct"] = turning;
   in.read_rope(static_cast<int64_t>(model.attention.head_size * turning), "rotary_emb_base", 1e4);
   if (in.flag("use_parallel_residual", true)) model.residual = ModelConfig::Residual::kParallel;

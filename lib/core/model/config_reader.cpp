@@ -23,6 +23,8 @@ ConfigReader::ConfigReader(const Json& config, const std::string& path, bool str
   pass_over({"model_type", "architectures", "bos_token_id", "eos_token_id", "dtype", "torch_dtype",
              "use_cache", "pretraining_tp", "transformers_version", "_name_or_path"});
   refuse_unbuilt("quantization_config");
+  refuse_unbuilt("transformers_weights");
+  refuse_unbuilt("is_causal", true);
 }
 
 int64_t ConfigReader::size(const char* key, std::optional<int64_t> fallback, const char* alias) {
@@ -132,6 +134,9 @@ void ConfigReader::read_rope(int64_t channels, const char* theta_key, double the
   }
   model_.rope = parse_rope(fields_, channels, fields_.positive(theta_key, theta), model_.context, strict_);
   model_.structure["rope_parameters"] = model_.rope.fields;
+  // transformers would prefer one at the top level to the rope's own.
+  constexpr const char* kOriginal = "original_max_position_embeddings";
+  if (model_.rope.fields.contains(kOriginal)) refuse_unbuilt(kOriginal, model_.rope.fields[kOriginal]);
 }
 
 void ConfigReader::respell(const char* key, const Json& value) {

@@ -35,23 +35,26 @@ constexpr std::array kPresets = {
 
 struct PublishedModel {
   std::string_view name;
-  std::string_view config;  ///< Where its config.json differs from its family's defaults.
+  std::string_view config;  ///< Its special tokens, and where else it differs from its family's defaults.
 };
 
 constexpr std::string_view kDeepseekV2Lite = R"({
   "model_type": "deepseek_v2", "vocab_size": 102400, "hidden_size": 2048, "intermediate_size": 10944,
   "num_hidden_layers": 27, "num_attention_heads": 16, "max_position_embeddings": 163840,
   "moe_intermediate_size": 1408, "num_experts_per_tok": 6, "first_k_dense_replace": 1,
+  "bos_token_id": 100000, "eos_token_id": 100001,
   "rope_scaling": {"type": "yarn", "factor": 40, "original_max_position_embeddings": 4096,
                    "mscale": 0.707, "mscale_all_dim": 0.707}})";
 
 constexpr std::array kOtherFamilies = {
-    PublishedModel{"gpt2", R"({"model_type": "gpt2"})"},
+    PublishedModel{"gpt2", R"({"model_type": "gpt2", "bos_token_id": 50256, "eos_token_id": 50256})"},
     PublishedModel{"opt-350m", R"({
       "model_type": "opt", "hidden_size": 1024, "ffn_dim": 4096, "num_hidden_layers": 24,
-      "num_attention_heads": 16, "word_embed_proj_dim": 512, "do_layer_norm_before": false})"},
+      "num_attention_heads": 16, "word_embed_proj_dim": 512, "do_layer_norm_before": false,
+      "bos_token_id": 2, "eos_token_id": 2})"},
     PublishedModel{"mixtral-8x7b", R"({
-      "model_type": "mixtral", "max_position_embeddings": 32768, "router_aux_loss_coef": 0.02})"},
+      "model_type": "mixtral", "max_position_embeddings": 32768, "router_aux_loss_coef": 0.02,
+      "bos_token_id": 1, "eos_token_id": 2})"},
     PublishedModel{"deepseek-v2-lite", kDeepseekV2Lite},
     PublishedModel{"deepseek-coder-v2-lite", kDeepseekV2Lite},
 };
@@ -64,6 +67,9 @@ ModelConfig to_config(const Preset& preset) {
                  {"num_attention_heads", preset.heads},       {"num_key_value_heads", preset.key_value_heads},
                  {"max_position_embeddings", preset.context}, {"rms_norm_eps", 1e-5},
                  {"rope_theta", preset.rope_theta},           {"tie_word_embeddings", preset.tied}};
+  const bool is_llama3 = preset.vocabulary == 128256;
+  config["bos_token_id"] = is_llama3 ? 128000 : 1;
+  config["eos_token_id"] = is_llama3 ? 128001 : 2;
   if (preset.llama3_factor > 0) {
     config["rope_scaling"] = {{"rope_type", "llama3"},
                               {"factor", preset.llama3_factor},

@@ -7,7 +7,8 @@
 namespace deepscale {
 
 /// The descriptor on which a rank may write events, one JSON object a line:
-/// {"progress": Progress} and {"error": "why it is about to exit"}.
+/// {"progress": Progress}, {"working": "what it does between steps"} and {"error": "why it is about to
+/// exit"}.
 inline constexpr const char* kEventsVariable = "DEEPSCALE_EVENTS_FD";
 /// `spec.train` as JSON.
 inline constexpr const char* kTrainVariable = "DEEPSCALE_TRAIN";
@@ -15,6 +16,10 @@ inline constexpr const char* kTrainVariable = "DEEPSCALE_TRAIN";
 inline constexpr const char* kParallelismVariable = "DEEPSCALE_PARALLELISM";
 /// The same for every attempt of one job, and for no other job.
 inline constexpr const char* kRunVariable = "DEEPSCALE_RUN_ID";
+/// For a person. No two jobs have it at a time, and one that is applied again keeps it.
+inline constexpr const char* kJobVariable = "DEEPSCALE_JOB";
+/// What a rank must prove that it holds to join the others.
+inline constexpr const char* kRendezvousKeyVariable = "DEEPSCALE_RENDEZVOUS_KEY";
 /// WORLD_SIZE as it is when the job has all its nodes.
 inline constexpr const char* kFullWorldVariable = "DEEPSCALE_FULL_WORLD_SIZE";
 inline constexpr const char* kOutputVariable = "DEEPSCALE_OUTPUT_DIR";

@@ -1,5 +1,7 @@
 #include "core/training/identity.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "core/format.h"
 #include "core/text.h"
@@ -21,12 +23,12 @@ void collect_differences(const Json& stored, const Json& wanted, const std::stri
       collect_differences(at_path(stored, key), value, is_noise ? "train.model" : path + "." + key,
                           differences);
     }
-  } else if (stored == wanted) {
-    return;
-  } else if (path == "train.data.fingerprint") {
-    differences.emplace_back("train.data.path holds other tokens");
-  } else if (path == "train.model.fingerprint") {
-    differences.emplace_back("train.model starts from other weights");
+  } else if (stored == wanted || (stored.is_null() && path.ends_with(".checksum"))) {
+    return;  // some checkpoints have only the fingerprints
+  } else if (path.ends_with(".fingerprint") || path.ends_with(".checksum")) {
+    const std::string text = path.starts_with("train.data") ? "train.data.path holds other tokens"
+                                                            : "train.model starts from other weights";
+    if (std::ranges::count(differences, text) == 0) differences.push_back(text);
   } else {
     differences.push_back(formatted("{} was {} and is now {}", path,
                                     stored.is_null() ? "unset" : to_text(stored), to_text(wanted)));
@@ -35,12 +37,13 @@ void collect_differences(const Json& stored, const Json& wanted, const std::stri
 
 }  // namespace
 
-Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::string& weights_fingerprint,
-                  const std::string& data_fingerprint) {
+Json run_identity(const TrainSpec& spec, const ModelConfig& model, const Digest& weights,
+                  const Digest& data) {
   const OptimizerSpec& optimizer = spec.optimizer;
   Json identity = {{"model", model.structure},
                    {"data",
-                    {{"fingerprint", data_fingerprint},
+                    {{"fingerprint", data.fingerprint},
+                     {"checksum", data.checksum},
                      {"sequenceLength", spec.data.sequence_length.value()},
                      {"shuffle", spec.data.shuffle}}},
                    {"globalBatchSize", spec.global_batch_size},
@@ -61,7 +64,8 @@ Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::st
                                                    {"endLr", curve->end_lr}};
   }
   identity["noise"] = model.noise;
-  identity["model"]["fingerprint"] = weights_fingerprint;
+  identity["model"]["fingerprint"] = weights.fingerprint;
+  identity["model"]["checksum"] = weights.checksum;
   return identity;
 }
 

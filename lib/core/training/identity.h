@@ -7,11 +7,15 @@
 
 namespace deepscale {
 
+/// Tells contents apart: the first from samples of them, the second from every byte.
+struct Digest {
+  std::string fingerprint;
+  std::string checksum;
+};
+
 /// What makes two jobs the same training, as a checkpoint's manifest stores it. The layout, micro-batch,
-/// precision, number of steps and the files' paths are no part of it. A fingerprint tells contents
-/// apart; that of the starting weights is empty if they are random. The sequence length must be set.
-Json run_identity(const TrainSpec& spec, const ModelConfig& model, const std::string& weights_fingerprint,
-                  const std::string& data_fingerprint);
+/// precision, number of steps and the files' paths are no part of it. The sequence length must be set.
+Json run_identity(const TrainSpec& spec, const ModelConfig& model, const Digest& weights, const Digest& data);
 
 /// Throws an InputError that names each difference, unless a job with identity `wanted` may resume the
 /// checkpoint in `folder`, which has `stored`. `force` excuses all but another model.

@@ -4,19 +4,27 @@
 #include <xxhash.h>
 
 #include "core/format.h"
+#include "formats/files/resident.h"
 
 namespace deepscale {
 
 std::string checksum(Bytes bytes) { return formatted("{:016x}", XXH3_64bits(bytes.data(), bytes.size())); }
 
-std::string fingerprint(Bytes bytes) {
+Contents mapped_contents(Bytes bytes) {
+  return {bytes.size(), [bytes](size_t offset, size_t count) {
+            std::string sum = checksum(bytes.subspan(offset, count));
+            release_mapped(bytes.subspan(offset, count));
+            return sum;
+          }};
+}
+
+std::string fingerprint(const Contents& contents) {
   constexpr size_t kSamples = 16;
   constexpr size_t kSampleSize = 65536;
-  if (bytes.size() <= kSamples * kSampleSize) return checksum(bytes);
-  std::string summary = std::to_string(bytes.size());
-  for (size_t i = 0; i < kSamples; ++i) {
-    summary += checksum(bytes.subspan((bytes.size() - kSampleSize) * i / (kSamples - 1), kSampleSize));
-  }
+  if (contents.size <= kSamples * kSampleSize) return contents.checksum(0, contents.size);
+  std::string summary = std::to_string(contents.size);
+  for (size_t i = 0; i < kSamples; ++i)
+    summary += contents.checksum((contents.size - kSampleSize) * i / (kSamples - 1), kSampleSize);
   return checksum(bytes_of(summary));
 }
 

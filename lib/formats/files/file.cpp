@@ -115,7 +115,9 @@ std::string describe(const fs::filesystem_error& error) {
   if (error.code() == std::errc::permission_denied)
     text += formatted(". Give user {} access to it", getuid());
   if (error.code() == std::errc::no_space_on_device || error.code().value() == EDQUOT) {
-    text += ". Free some space, or lower train.checkpoint.keep";
+    // Fewer checkpoints help only a run that gets as far as writing in its staging folder.
+    const bool is_staged = error.path1().string().find("/staging-") != std::string::npos;
+    text += is_staged ? ". Free some space, or lower train.checkpoint.keep" : ". Free some space";
   }
   return text;
 }

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <vector>
-
+#include "formats/files/progress.h"
 #include "formats/output/checkpoint.h"
 
 namespace deepscale {
 
 inline constexpr int64_t kLargestExportFile = 5'000'000'000;
 
-/// Fills the empty `folder` with the checkpoint's model as transformers loads it, and with copies of
-/// `companion_files`. It holds one tensor in memory at a time.
-void export_model(CheckpointReader& checkpoint, const std::vector<fs::path>& companion_files,
-                  const fs::path& folder, int64_t largest_file = kLargestExportFile);
+/// Fills the empty `folder` with the checkpoint's model as transformers loads it, and with the companions of
+/// the model in the folder `source`, which may be empty. It holds one tensor in memory at a time.
+void export_model(CheckpointReader& checkpoint, const fs::path& source, const fs::path& folder,
+                  const OnProgress& on_progress = ignore_progress, int64_t largest_file = kLargestExportFile);
 
 }  // namespace deepscale

@@ -1,11 +1,11 @@
 #include "formats/model/model_source.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/error.h"
 #include "core/format.h"
 #include "core/model/shapes.h"
-#include "formats/files/checksum.h"
 #include "formats/files/json_file.h"
 #include "formats/model/model_config.h"
 
@@ -27,6 +27,10 @@ void refuse_other_weights(const fs::path& folder) {
 }
 
 std::set<fs::path> weight_files(const fs::path& folder) {
+  if (const fs::path adapter = folder / "adapter_config.json"; fs::exists(adapter)) {
+    throw InputError(adapter.string() +
+                     ": an adapter's weights are not read. Merge them into the model, or remove this file");
+  }
   if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const fs::path index_path = folder / "model.safetensors.index.json";
   if (!fs::exists(index_path)) {
@@ -67,56 +71,73 @@ std::vector<std::pair<std::string, TensorView>> unstack(const std::string& name,
   return views;
 }
 
-/// Gives a stored tensor the name that parameter_shapes has for it, or drops it if it is no parameter.
-void add_weight(std::map<std::string, TensorView>& weights, std::string name, const TensorView& view,
-                const ModelConfig& config) {
+/// Whether transformers computes it anew, whatever a file holds.
+bool is_constant(const std::string& name) {
+  constexpr std::array kEndings = {"rotary_emb.inv_freq", ".attn.bias", ".attention.bias", ".masked_bias"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+/// The parameters in a stored tensor, by the names that parameter_shapes has for them.
+std::vector<std::pair<std::string, TensorView>> parameters_in(std::string name, const TensorView& view,
+                                                              const ModelConfig& config) {
   const TensorNames& names = config.names;
-  for (const char* constant : {"rotary_emb.inv_freq", ".attn.bias", ".attention.bias", ".masked_bias"}) {
-    if (name.ends_with(constant)) return;
-  }
-  const bool is_head = name == names.head + ".weight";
-  if (is_head && config.tied_embeddings) return;
-  if (!is_head && !name.starts_with(names.base)) name = names.base + name;
+  if (name != names.head + ".weight" && !name.starts_with(names.base)) name = names.base + name;
   if (name.ends_with(".mlp.gate.weight") && !names.mixture.empty())
     name.replace(name.rfind("mlp"), 3, names.mixture);
   const Shape& shape = view.info.shape;
-  if (name.find("mlp.experts.") != std::string::npos && shape.size() == 3 &&
-      shape[0] == config.mixture.experts && shape[0] > 0) {
-    for (auto& unstacked : unstack(name, view, config)) weights.insert(std::move(unstacked));
-  } else {
-    weights.emplace(name, view);
-  }
+  const bool is_stacked =
+      (name.ends_with("mlp.experts.gate_up_proj") || name.ends_with("mlp.experts.down_proj")) &&
+      shape.size() == 3 && shape[0] == config.mixture.experts && shape[0] > 0;
+  return is_stacked ? unstack(name, view, config) : std::vector{std::pair(name, view)};
 }
 
 }  // namespace
 
-std::vector<fs::path> companion_files(const fs::path& folder) {
-  std::vector<fs::path> files;
-  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json",
-                           "merges.txt", "special_tokens_map.json", "added_tokens.json",
-                           "chat_template.jinja", "chat_template.json", "generation_config.json"}) {
-    if (!folder.empty() && fs::is_regular_file(folder / name)) files.push_back(folder / name);
-  }
-  return files;
-}
-
 ModelSource::ModelSource(const Json& model) : config_(load_model_config(model)) {
-  if (const std::string name = text_at(model, ""); fs::is_directory(name)) open_folder(name);
-}
-
-void ModelSource::open_folder(const fs::path& folder) {
-  for (const fs::path& path : weight_files(folder)) {
-    for (const auto& [name, view] : files_.emplace_back(path).tensors())
-      add_weight(weights_, name, view, config_);
+  if (const std::string name = text_at(model, ""); fs::is_directory(name)) {
+    folder_ = fs::absolute(name);
+    open_folder();
   }
-  if (!files_.empty()) check_weights(folder);
-  folder_ = fs::absolute(folder);
 }
 
-void ModelSource::check_weights(const fs::path& folder) {
+void ModelSource::open_folder() {
+  for (const fs::path& path : weight_files(folder_)) {
+    stamp_ += file_stamp(path);
+    for (const auto& [name, view] : files_.emplace_back(path).tensors()) {
+      if (!is_constant(name)) add_weight(name, view);
+    }
+  }
+  const auto head = weights_.find(config_.names.head + ".weight");
+  if (config_.tied_embeddings && head != weights_.end()) {
+    const bool is_only_copy = weights_.emplace(config_.names.embedding + ".weight", head->second).second;
+    if (!is_only_copy) tied_head_ = head->second;
+    weights_.erase(head);
+  }
+  if (!files_.empty()) check_weights();
+}
+
+void ModelSource::add_weight(const std::string& name, const TensorView& view) {
+  for (const auto& [parameter, part] : parameters_in(name, view, config_)) {
+    if (weights_.emplace(parameter, part).second) continue;
+    throw InputError(formatted("{}: holds {} twice, once as {}. Write the weights again with save_pretrained",
+                               folder_.string(), parameter, name));
+  }
+}
+
+void ModelSource::check_tied_head() const {
+  if (!tied_head_) return;
+  const TensorView& embedding = weights_.at(config_.names.embedding + ".weight");
+  if (tied_head_->info.dtype == embedding.info.dtype && std::ranges::equal(tied_head_->data, embedding.data))
+    return;
+  throw InputError(formatted(
+      "{}: {} differs from {}, to which config.json ties it. Set tie_word_embeddings to false there",
+      folder_.string(), tied_head_->info.name, embedding.info.name));
+}
+
+void ModelSource::check_weights() const {
   const auto fail = [&](const std::string& problem) {
     throw InputError(
-        formatted("{}: {}. Its config.json and its weights must be of one model", folder.string(), problem));
+        formatted("{}: {}. Its config.json and its weights must be of one model", folder_.string(), problem));
   };
   std::set<std::string> expected;
   for (const ParameterShape& parameter : parameter_shapes(config_)) {
@@ -128,7 +149,7 @@ void ModelSource::check_weights(const fs::path& folder) {
     const TensorInfo& info = found->second.info;
     if (info.shape != shape) fail(formatted("{} is {}, not {}", name, describe(info.shape), describe(shape)));
     if (info.dtype != "F32" && info.dtype != "F16" && info.dtype != "BF16") {
-      throw InputError(formatted("{}: {} is stored as {}. Use weights in F32, F16 or BF16", folder.string(),
+      throw InputError(formatted("{}: {} is stored as {}. Use weights in F32, F16 or BF16", folder_.string(),
                                  name, info.dtype));
     }
   }
@@ -140,8 +161,14 @@ void ModelSource::check_weights(const fs::path& folder) {
 std::string ModelSource::fingerprint() const {
   if (weights_.empty()) return "";
   std::string summary;
-  for (const auto& [name, view] : weights_) summary += deepscale::fingerprint(view.data);
+  for (const auto& [name, view] : weights_) summary += deepscale::fingerprint(mapped_contents(view.data));
   return checksum(bytes_of(summary));
+}
+
+ChecksumInput ModelSource::checksum_input() const {
+  ChecksumInput input{stamp_};
+  for (const auto& [name, view] : weights_) input.parts.push_back(mapped_contents(view.data));
+  return input;
 }
 
 }  // namespace deepscale

@@ -5,13 +5,10 @@
 #include <vector>
 
 #include "core/model/config.h"
+#include "formats/files/shared_checksum.h"
 #include "formats/tensors/safetensors.h"
 
 namespace deepscale {
-
-/// Those of a model folder's files that belong beside an export: the tokenizer's, the chat template, the
-/// generation settings.
-std::vector<fs::path> companion_files(const fs::path& folder);
 
 /// The model that `train.model` names: a Hugging Face folder, else a preset, or an inline config.
 class ModelSource {
@@ -26,17 +23,26 @@ class ModelSource {
 
   /// Tells these starting weights from others. Empty if there are none.
   std::string fingerprint() const;
+  /// Valid for as long as this is.
+  ChecksumInput checksum_input() const;
+
+  /// Throws InputError if the config ties the head to the embedding, and the files hold another one. It reads
+  /// both.
+  void check_tied_head() const;
 
   /// Empty for a preset or an inline config.
   const fs::path& folder() const { return folder_; }
 
  private:
-  void open_folder(const fs::path& folder);
-  void check_weights(const fs::path& folder);
+  void open_folder();
+  void add_weight(const std::string& name, const TensorView& view);
+  void check_weights() const;
 
   ModelConfig config_;
   std::vector<SafetensorsFile> files_;
   std::map<std::string, TensorView> weights_;
+  std::optional<TensorView> tied_head_;
+  std::string stamp_;
   fs::path folder_;
 };
 

@@ -1,15 +1,13 @@
 #include "formats/output/generation.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
 
 #include "core/error.h"
 #include "core/format.h"
 #include "core/json.h"
 #include "formats/output/checkpoint.h"
+#include "formats/output/heartbeat.h"
 
 namespace deepscale {
 namespace {
@@ -52,6 +50,44 @@ bool try_to_claim(const OutputFolder& folder, int64_t number, const Json& claim)
   }
 }
 
+/// A killed writer's files may have filled the disk, so that not even a claim fits.
+bool try_to_claim_and_make_room(const OutputFolder& folder, int64_t number, const Json& claim) {
+  try {
+    return try_to_claim(folder, number, claim);
+  } catch (const fs::filesystem_error& error) {
+    if (error.code() != std::errc::no_space_on_device && error.code().value() != EDQUOT) throw;
+    for (const int64_t earlier : numbered_entries(folder.bookkeeping(), "staging-")) {
+      if (earlier < number) fs::remove_all(staging_path(folder, earlier));
+    }
+    fs::remove(claim_path(folder, number));
+    return try_to_claim(folder, number, claim);
+  }
+}
+
+void check_holder_is_gone(const OutputFolder& folder, int64_t number, const Claimant& claimant,
+                          const OnProgress& on_progress) {
+  const Json holder = read_claim(folder, number);
+  if (holder.is_object() && text_at(holder, "run") == claimant.run) {
+    if (integer_at(holder, "attempt") <= claimant.attempt) return;
+    throw Superseded(formatted("a later attempt has taken over {}", folder.root().string()));
+  }
+  const std::string name = text_at(holder, "job");
+  if (!name.empty() && name == claimant.name) return;  // no two jobs have one name at a time
+  // A job with a name is restarted when it fails, and is silent until then.
+  if (!is_beating(claim_path(folder, number), Seconds(name.empty() ? 4 : 30), on_progress)) return;
+  throw InputError(formatted("another job{} is training in {}. Give each job its own outputDir",
+                             name.empty() ? "" : " (" + name + ")", folder.root().string()));
+}
+
+bool is_checkpoint_file(const fs::path& path) {
+  const std::string name = path.filename();
+  // NFS gives the last of these to a file that was removed while it is open.
+  return name == kManifestName || (name.starts_with("shard-") && name.ends_with(".safetensors")) ||
+         name.starts_with(".nfs");
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) { return {fs::directory_iterator(folder), {}}; }
+
 void remove_earlier_staging(const Generation& generation) {
   for (const int64_t number : numbered_entries(generation.folder().bookkeeping(), "staging-")) {
     if (number >= generation.number()) continue;
@@ -90,19 +126,18 @@ void OutputFolder::refuse_foreign_files() const {
   }
 }
 
-Generation Generation::claim(const OutputFolder& folder, const std::string& run, int attempt) {
+Generation Generation::claim(const OutputFolder& folder, const Claimant& claimant,
+                             const OnProgress& on_progress) {
   fs::create_directories(folder.bookkeeping());
   fs::create_directories(folder.checkpoints());
   const std::vector<int64_t> claimed = numbered_entries(folder.bookkeeping(), "generation-");
   int64_t latest = claimed.empty() ? 0 : claimed.front();
+  const Json claim = {{"run", claimant.run}, {"attempt", claimant.attempt}, {"job", claimant.name}};
   for (;; ++latest) {
-    const Json holder = latest > 0 ? read_claim(folder, latest) : Json();
-    if (text_at(holder, "run") == run && integer_at(holder, "attempt") > attempt) {
-      throw Superseded(formatted("a later attempt has taken over {}", folder.root().string()));
-    }
-    if (try_to_claim(folder, latest + 1, {{"run", run}, {"attempt", attempt}})) break;
+    if (latest > 0) check_holder_is_gone(folder, latest, claimant, on_progress);
+    if (try_to_claim_and_make_room(folder, latest + 1, claim)) break;
   }
-  Generation generation(folder, run, latest + 1);
+  Generation generation(folder, claimant.run, latest + 1);
   fs::create_directory(generation.staging());
   generation.check_current();  // a later one may have cleaned up before that folder existed
   remove_earlier_staging(generation);
@@ -114,6 +149,8 @@ Generation::Generation(OutputFolder folder, std::string run, int64_t number)
     : folder_(std::move(folder)), run_(std::move(run)), number_(number) {}
 
 fs::path Generation::staging() const { return staging_path(folder_, number_); }
+
+fs::path Generation::claim_file() const { return claim_path(folder_, number_); }
 
 void Generation::check_current() const {
   if (!fs::exists(claim_path(folder_, number_ + 1))) return;
@@ -135,33 +172,44 @@ fs::path Generation::stage_model() const {
   return staging() / "model";
 }
 
-void Generation::publish_checkpoint(int64_t step, int64_t keep) const {
+void Generation::publish_checkpoint(int64_t step) const {
   const fs::path staged = staging() / folder_.checkpoint(step).filename();
   sync_folder(staged);
   fs::rename(staged, folder_.checkpoint(step));
   sync_folder(folder_.checkpoints());
+}
+
+void Generation::prune_checkpoints(int64_t keep) const {
   const std::vector<int64_t> steps = folder_.checkpoint_steps();
   for (size_t i = keep; i < steps.size(); ++i) {
+    const fs::path checkpoint = folder_.checkpoint(steps[i]);
     const fs::path retired = staging() / formatted("retired-{}", steps[i]);
-    fs::rename(folder_.checkpoint(steps[i]), retired);
+    if (fs::is_symlink(checkpoint) || std::ranges::all_of(entries_of(checkpoint), is_checkpoint_file)) {
+      fs::rename(checkpoint, retired);
+    } else {
+      const fs::path rest =
+          folder_.checkpoints() / formatted("left-in-step-{}-generation-{}", steps[i], number_);
+      fs::create_directory(retired);  // which fails behind the fence
+      fs::rename(checkpoint, rest);
+      for (const fs::path& file : entries_of(rest)) {
+        std::error_code in_use;
+        if (is_checkpoint_file(file)) fs::rename(file, retired / file.filename(), in_use);
+      }
+    }
     std::error_code ignored;  // a reader may hold it open on NFS
     fs::remove_all(retired, ignored);
   }
 }
 
-void Generation::publish_model() const {
-  const fs::path staged = staging() / "model";
-  const fs::path previous = staging() / "previous-model";
-  sync_folder(staged);
-  // NFS cannot exchange. There the folder is absent for a moment, but never partly written.
-  if (renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, folder_.model().c_str(), RENAME_EXCHANGE) != 0) {
-    if (fs::exists(folder_.model())) fs::rename(folder_.model(), previous);
-    fs::rename(staged, folder_.model());
-  }
-  sync_folder(folder_.root());
-  std::error_code ignored;
-  fs::remove_all(staged, ignored);
-  fs::remove_all(previous, ignored);
+void Generation::make_room(int64_t keep) const {
+  prune_checkpoints(keep);
+  const std::vector<int64_t> steps = folder_.checkpoint_steps();
+  if (keep < 2 || std::ssize(steps) < keep) return;
+  uintmax_t needed = 0;
+  for (const fs::path& file : entries_of(folder_.checkpoint(steps.front())))
+    needed += is_checkpoint_file(file) ? fs::file_size(file) : 0;
+  // Files take whole blocks, and the logs grow meanwhile.
+  if (fs::space(staging()).available < needed + needed / 8) prune_checkpoints(keep - 1);
 }
 
 fs::path Generation::set_aside(int64_t step) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "formats/files/file.h"
+#include "formats/files/progress.h"
 
 namespace deepscale {
 
@@ -36,15 +37,23 @@ class Superseded : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Who asks for an output folder.
+struct Claimant {
+  std::string run;  ///< The same for every attempt of one job.
+  int attempt = 1;
+  std::string name;  ///< For a person, and the same when the job is applied again. May be empty.
+};
+
 /// One start's right to change an output folder.
 ///
 /// Every change is a rename from or into the generation's own staging folder, and a later generation
 /// first takes that folder away. So a writer that was given up, however long it slept, changes nothing.
 class Generation {
  public:
-  /// Claims the next generation for `attempt` of the job `run`. Throws Superseded if a later attempt of that
-  /// job holds the latest.
-  static Generation claim(const OutputFolder& folder, const std::string& run, int attempt);
+  /// Claims the next generation. Throws Superseded if a later attempt of that job holds the latest. If a job
+  /// of another name does, it listens for that one's Heartbeat, and throws InputError on hearing it.
+  static Generation claim(const OutputFolder& folder, const Claimant& claimant,
+                          const OnProgress& on_progress = ignore_progress);
 
   /// The generation that another rank of the same start has claimed.
   Generation(OutputFolder folder, std::string run, int64_t number);
@@ -52,6 +61,8 @@ class Generation {
   int64_t number() const { return number_; }
   const OutputFolder& folder() const { return folder_; }
   fs::path staging() const;
+  /// The file on which its holder keeps a Heartbeat.
+  fs::path claim_file() const;
 
   /// Throws if there is a later generation: Superseded if it is this job's, else InputError.
   void check_current() const;
@@ -60,9 +71,13 @@ class Generation {
   fs::path stage_checkpoint(int64_t step) const;
   fs::path stage_model() const;
 
-  /// Publishes the staged checkpoint, and only then removes all but the newest `keep`.
-  void publish_checkpoint(int64_t step, int64_t keep) const;
-  void publish_model() const;
+  void publish_checkpoint(int64_t step) const;
+
+  /// Removes all checkpoints but the newest `keep`. What others have put into one moves to a folder beside
+  /// it.
+  void prune_checkpoints(int64_t keep) const;
+  /// Before a save: the same, and one more if there is no room for another. The newest always stays.
+  void make_room(int64_t keep) const;
 
   /// Renames a damaged checkpoint so that it is kept but not tried again, and returns its new path.
   fs::path set_aside(int64_t step) const;

@@ -102,6 +102,10 @@ std::string manifest_text(const Manifest& manifest) {
                {"config", manifest.config},
                {"tensors", to_json(manifest.tensors)}};
   if (!manifest.source.empty()) body["source"] = manifest.source;
+  if (!manifest.use.end_tokens.empty()) body["endTokens"] = manifest.use.end_tokens;
+  if (!manifest.use.chat_template.empty()) body["chatTemplate"] = manifest.use.chat_template;
+  if (!manifest.use.tokenizer_class.empty()) body["tokenizerClass"] = manifest.use.tokenizer_class;
+  if (!manifest.metrics.is_null()) body["metrics"] = manifest.metrics;
   if (const auto& scale = manifest.loss_scale) {
     body["lossScale"] = {{"scale", scale->scale}, {"cleanSteps", scale->clean_steps}};
     if (scale->overflows > 0) body["lossScale"]["overflows"] = scale->overflows;
@@ -126,6 +130,8 @@ Manifest parse_manifest(std::string_view text, const std::string& source) {
                       json.at("identity"), json.at("config")};
     add_tensors(json.at("tensors"), manifest.tensors);
     manifest.source = text_at(json, "source");
+    manifest.use = model_use_in(json);
+    manifest.metrics = at_path(json, "metrics");
     if (const Json& scale = at_path(json, "lossScale"); !scale.is_null()) {
       manifest.loss_scale = {scale.at("scale"), exact_int64(scale.at("cleanSteps")),
                              integer_at(scale, "overflows")};

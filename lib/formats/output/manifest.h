@@ -10,6 +10,7 @@
 #include "core/json.h"
 #include "core/model/box.h"
 #include "core/training/gradient_scaling.h"
+#include "formats/model/model_use.h"
 
 namespace deepscale {
 
@@ -50,6 +51,8 @@ struct Manifest {
   TensorIndex tensors;
   std::string source;  ///< The folder that the model came from, if any, which has its tokenizer.
   std::optional<GradientScaling::State> loss_scale;  ///< Of a run in fp16.
+  ModelUse use;
+  Json metrics;  ///< The step's line, if that waits for a validation before it goes to metrics.jsonl.
 };
 
 std::string manifest_text(const Manifest& manifest);

@@ -85,7 +85,9 @@ MetricsLog::MetricsLog(const Generation& generation) : file_(generation.staging(
   fs::rename(generation.staging() / "metrics.jsonl", path);
 }
 
-void MetricsLog::append(const StepMetrics& metrics) {
+void MetricsLog::append(const StepMetrics& metrics) { file_.write(bytes_of(metrics_text(metrics) + "\n")); }
+
+std::string metrics_text(const StepMetrics& metrics) {
   nlohmann::ordered_json line = {{"step", metrics.step},
                                  {"attempt", metrics.attempt},
                                  {"time", metrics.time},
@@ -96,7 +98,20 @@ void MetricsLog::append(const StepMetrics& metrics) {
                                  {"peakBytes", metrics.peak_bytes}};
   if (metrics.loss_scale) line["lossScale"] = *metrics.loss_scale;
   if (metrics.validation_loss) line["validationLoss"] = *metrics.validation_loss;
-  file_.write(bytes_of(line.dump() + "\n"));
+  return line.dump();
+}
+
+StepMetrics step_metrics_in(const Json& line) {
+  StepMetrics metrics{.step = integer_at(line, "step"),
+                      .attempt = static_cast<int>(integer_at(line, "attempt")),
+                      .time = number_at(line, "time"),
+                      .loss = number_at(line, "loss"),
+                      .gradient_norm = number_at(line, "gradNorm", NAN),
+                      .learning_rate = number_at(line, "lr"),
+                      .tokens_per_second = number_at(line, "tokensPerSecond"),
+                      .peak_bytes = integer_at(line, "peakBytes")};
+  if (line.contains("lossScale")) metrics.loss_scale = number_at(line, "lossScale");
+  return metrics;
 }
 
 std::optional<double> MetricsLine::number(std::string_view name) const {
@@ -129,6 +144,17 @@ std::optional<MetricsLine> parse_metrics_line(std::string_view text) {
   if (!scanner.take("}") || !scanner.at_end() || !is_step) return std::nullopt;
   line.step = static_cast<int64_t>(step);
   return line;
+}
+
+std::optional<MetricsLine> line_of_step(std::string_view lines, int64_t step) {
+  while (!lines.empty()) {
+    lines.remove_suffix(1);
+    const size_t begin = lines.rfind('\n') + 1;
+    std::optional<MetricsLine> line = parse_metrics_line(lines.substr(begin));
+    if (line && line->step <= step) return line->step == step ? line : std::nullopt;
+    lines = lines.substr(0, begin);
+  }
+  return std::nullopt;
 }
 
 }  // namespace deepscale

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/json.h"
 #include "formats/output/generation.h"
 
 namespace deepscale {
@@ -19,6 +20,11 @@ struct StepMetrics {
   std::optional<double> loss_scale;
   std::optional<double> validation_loss;
 };
+
+/// As its line in metrics.jsonl, without the newline.
+std::string metrics_text(const StepMetrics& metrics);
+/// From that line, but without its validation.
+StepMetrics step_metrics_in(const Json& line);
 
 /// Appends to metrics.jsonl. It first replaces the file with a copy of its whole lines, so that whatever an
 /// earlier generation still appends goes to a file that has no name.
@@ -46,5 +52,8 @@ struct MetricsLine {
 /// NaN and Infinity that Python writes, and passes over fields that are no numbers. Give it only lines that
 /// have their newline: the last line of the file may be half written.
 std::optional<MetricsLine> parse_metrics_line(std::string_view text);
+
+/// Of those whole lines, the last for the step, unless one for an earlier step follows it.
+std::optional<MetricsLine> line_of_step(std::string_view lines, int64_t step);
 
 }  // namespace deepscale

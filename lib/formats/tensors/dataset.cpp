@@ -1,6 +1,8 @@
 #include "formats/tensors/dataset.h"
 
 #include <algorithm>
+#include <cstring>
+#include <ranges>
 
 #include "core/error.h"
 #include "core/format.h"
@@ -14,12 +16,21 @@ namespace {
 
 constexpr int64_t kLongestDefault = 2048;
 
-fs::path packing_note(const fs::path& path) { return token_path(path).replace_extension(".packing.json"); }
+constexpr const char* kSavedAnew =
+    "has lost the description that deepscale tokenize appends, so its records would see each other. Copy it "
+    "again, or tokenize again";
 
-/// 0 without that file.
-int64_t packed_length(const fs::path& note) {
+/// 0 if they are not packed.
+int64_t packed_length(const TokenFile& tokens) {
+  if (const auto& description = tokens.description()) {
+    if (description->record_starts.empty() || description->sequence_length < 1)
+      tokens.fail("is cut short, or is a mask. Name the tokens, or copy them again");
+    return description->sequence_length;
+  }
+  const fs::path note = fs::path(tokens.name()).replace_extension(".packing.json");
   if (!fs::exists(note)) return 0;
   const Json values = with_typed_values(read_json_file(note));
+  if (values.contains("id")) tokens.fail(kSavedAnew);
   try {
     return Fields(values, "").integer("sequenceLength", 1, 0);
   } catch (const InputError& error) {
@@ -27,8 +38,8 @@ int64_t packed_length(const fs::path& note) {
   }
 }
 
-int64_t choose_length(const fs::path& path, const ModelConfig& model, std::optional<int64_t> wanted) {
-  const int64_t packed = packed_length(packing_note(path));
+int64_t choose_length(const fs::path& path, const ModelConfig& model, std::optional<int64_t> wanted,
+                      int64_t packed) {
   if (packed > 0 && wanted.value_or(packed) != packed) {
     throw InputError(
         formatted("train.data.sequenceLength is {}, but {} was packed for {}, so records would be cut. "
@@ -47,28 +58,65 @@ int64_t choose_length(const fs::path& path, const ModelConfig& model, std::optio
 
 Dataset::Dataset(const fs::path& path, const ModelConfig& model, std::optional<int64_t> sequence_length,
                  TextForm form)
-    : tokens_(path, model.vocabulary, form), length_(choose_length(path, model, sequence_length)) {
+    : tokens_(path, model.vocabulary, form),
+      form_(form),
+      packed_length_(packed_length(tokens_)),
+      length_(choose_length(path, model, sequence_length, packed_length_)) {
   if (samples() < 1) {
     throw InputError(
         formatted("{}: has {}, and one sample needs {}. Give more data, or lower train.data.sequenceLength",
                   path.string(), count_of(tokens_.size(), "token"), length_ + 1));
   }
-  const fs::path mask_path = token_path(path).replace_extension(".mask.npy");
-  if (!fs::exists(mask_path) && fs::exists(packing_note(path))) {
-    throw InputError(
-        formatted("{}: is missing, so prompts and padding would be learned. Copy it beside the tokens",
-                  mask_path.string()));
+  open_mask();
+}
+
+void Dataset::open_mask() {
+  const fs::path path = fs::path(tokens_.name()).replace_extension(".mask.npy");
+  if (!fs::exists(path) && is_packed()) {
+    throw InputError(formatted(
+        "{}: is missing, so prompts and padding would be learned. Copy it beside the tokens", path.string()));
   }
-  if (!fs::exists(mask_path)) return;
-  mask_.emplace(mask_path, INT64_MAX);
-  if (mask_->size() != tokens_.size()) {
-    throw InputError(formatted("{}: has {} values for the {} tokens of {}. Give one for each, or remove it",
-                               mask_path.string(), mask_->size(), tokens_.size(), path.string()));
+  if (!fs::exists(path)) return;
+  const TokenFile& mask = mask_.emplace(path, INT64_MAX);
+  if (mask.description() && !knows_records()) tokens_.fail(kSavedAnew);
+  if (mask.description() && mask.description()->id != tokens_.description()->id)
+    mask.fail(formatted("is the mask of other tokens than {}. Copy both again", tokens_.name()));
+  if (mask.size() != tokens_.size()) {
+    mask.fail(formatted("has {} values for the {} tokens of {}. Give one for each, or remove it", mask.size(),
+                        tokens_.size(), tokens_.name()));
   }
 }
 
 std::string Dataset::fingerprint() const {
-  return tokens_.fingerprint() + (mask_ ? mask_->fingerprint() : "");
+  return deepscale::fingerprint(tokens_.contents()) +
+         (mask_ ? deepscale::fingerprint(mask_->contents()) : "");
+}
+
+ChecksumInput Dataset::checksum_input() const {
+  ChecksumInput input{formatted("{} {}", static_cast<int>(form_), tokens_.stamp()),
+                      {tokens_.contents(), mapped_contents(record_starts())}};
+  if (mask_) {
+    input.stamp += mask_->stamp();
+    input.parts.push_back(mask_->contents());
+  }
+  return input;
+}
+
+void Dataset::read_positions(int64_t sample, std::span<int64_t> positions) const {
+  const Bytes starts = record_starts();
+  const auto start_of = [&](size_t record) {
+    int64_t start = 0;
+    std::memcpy(&start, starts.data() + record * sizeof start, sizeof start);  // it need not be aligned
+    return start;
+  };
+  const size_t records = starts.size() / sizeof(int64_t);
+  const int64_t first = sample * length_;
+  const auto all = std::views::iota(size_t{0}, records);
+  size_t next = std::ranges::upper_bound(all, first, {}, start_of) - all.begin();
+  for (int64_t i = 0, position = 0; i < std::ssize(positions); ++i) {
+    for (; next < records && start_of(next) <= first + i; ++next) position = 0;
+    positions[i] = position++;
+  }
 }
 
 void Dataset::read(int64_t sample, std::span<int64_t> tokens, std::span<int64_t> mask) const {

@@ -3,13 +3,14 @@
 #include <optional>
 
 #include "core/model/config.h"
+#include "formats/files/shared_checksum.h"
 #include "formats/tensors/token_file.h"
 
 namespace deepscale {
 
 /// Tokens cut into samples, with what lies beside them: for NAME.npy, the mask NAME.mask.npy, which has 0 for
-/// each token that is no target, and NAME.packing.json, in which `deepscale tokenize` notes the sequence
-/// length.
+/// each token that is no target. Packed tokens that do not describe themselves have their sequence length in
+/// NAME.packing.json.
 class Dataset {
  public:
   /// Throws InputError if the data is unusable with this model and length.
@@ -17,18 +18,30 @@ class Dataset {
           TextForm form = TextForm::kPlain);
 
   const TokenFile& tokens() const { return tokens_; }
+  TextForm text_form() const { return form_; }
   bool has_mask() const { return mask_.has_value(); }
+  bool is_packed() const { return packed_length_ > 0; }
+  bool knows_records() const { return tokens_.description().has_value(); }
   int64_t sequence_length() const { return length_; }
   int64_t samples() const { return (tokens_.size() - 1) / length_; }
 
   std::string fingerprint() const;
+  /// Valid for as long as this is.
+  ChecksumInput checksum_input() const;
 
   /// Both get sequence_length + 1 values. Without a mask, `mask` gets ones.
   void read(int64_t sample, std::span<int64_t> tokens, std::span<int64_t> mask) const;
+  /// For those tokens, how far each is from the start of its record, or of the sample if that is later.
+  void read_positions(int64_t sample, std::span<int64_t> positions) const;
 
  private:
+  void open_mask();
+  Bytes record_starts() const { return knows_records() ? tokens_.description()->record_starts : Bytes(); }
+
   TokenFile tokens_;
+  TextForm form_;
   std::optional<TokenFile> mask_;
+  int64_t packed_length_;
   int64_t length_;
 };
 

@@ -7,15 +7,15 @@
 #include "core/encoding.h"
 #include "core/error.h"
 #include "core/format.h"
-#include "formats/files/checksum.h"
+#include "core/text.h"
+#include "formats/files/shared_checksum.h"
 
 namespace deepscale {
 namespace {
 
 constexpr size_t kSniffedBytes = 65536;
-constexpr size_t kLargestDecodedText = 256 << 20;  // each rank holds a copy
 
-MappedFile map_data(const fs::path& path) {
+fs::path must_be_data(const fs::path& path) {
   if (!fs::exists(path)) {
     throw InputError(formatted("the data {} does not exist. Copy the data there, or correct the path",
                                fs::absolute(path).string()));
@@ -23,7 +23,7 @@ MappedFile map_data(const fs::path& path) {
   if (!fs::is_regular_file(path)) {
     throw InputError(formatted("the data {} is not a file. Name one .npy, .bin or text file", path.string()));
   }
-  return MappedFile(path);
+  return path;
 }
 
 template <typename Stored>
@@ -46,30 +46,28 @@ fs::path token_path(const fs::path& path) {
 }
 
 TokenFile::TokenFile(const fs::path& path, int64_t vocabulary, TextForm form)
-    : name_(token_path(path)), vocabulary_(vocabulary), file_(map_data(name_)), data_(file_.bytes()) {
+    : name_(must_be_data(token_path(path))),
+      vocabulary_(vocabulary),
+      stamp_(file_stamp(name_)),
+      file_(name_),
+      data_(file_.bytes()) {
   if (text_of(data_).starts_with(kNpyMagic) || fs::path(name_).extension() == ".bin") {
     parse_binary();
   } else if (path.extension() == ".npy") {
     fail("is no .npy file. Write it with numpy.save");
-  } else if (path.extension() == ".jsonl") {
-    fail("JSON Lines would be learned as raw text. Give the .npy that deepscale tokenize makes of it");
   } else {
-    if (form == TextForm::kPlain || is_utf16(text_of(data_))) convert_text();
-    if (text_of(data_).substr(0, kSniffedBytes).find('\0') != std::string_view::npos)
-      fail("is neither text nor a .npy file. Unpack it, or save the tokens with numpy.save");
+    open_text(form);
   }
 }
 
-void TokenFile::convert_text() {
+void TokenFile::open_text(TextForm form) {
   const std::string_view start = text_of(data_).substr(0, kSniffedBytes);
+  if (decode_text(std::string(start)).find('\0') != std::string::npos)
+    fail("is neither text nor a .npy file. Unpack it, or save the tokens with numpy.save");
   const bool has_other_line_ends = start.find('\r') < start.find('\n');
-  if (is_utf16(start) && data_.size() > kLargestDecodedText) {
-    fail(formatted("is UTF-16, and larger than {} MiB. Save it as UTF-8", kLargestDecodedText >> 20));
-  }
-  if (is_utf16(start) || (has_other_line_ends && data_.size() <= kLargestDecodedText)) {
-    decoded_ = std::make_unique<const std::string>(decode_text(std::string(text_of(data_))));
-    data_ = bytes_of(*decoded_);
-  } else if (start.starts_with("\xEF\xBB\xBF")) {
+  if (is_utf16(start) || (has_other_line_ends && form == TextForm::kPlain)) {
+    converted_ = std::make_unique<const ConvertedText>(data_);
+  } else if (start.starts_with("\xEF\xBB\xBF") && form != TextForm::kAsSaved) {
     data_ = data_.subspan(3);
   }
 }
@@ -83,16 +81,40 @@ void TokenFile::parse_binary() {
   try {
     layout_ = is_npy ? npy_layout(text_of(data_))
                      : megatron_layout(text_of(MappedFile(index).bytes()), data_.size());
+    description_ = parse_token_description(data_.subspan(layout_.offset + layout_.bytes));
   } catch (const InputError& error) {
     fail(error.what());
   }
   data_ = data_.subspan(layout_.offset, layout_.bytes);
 }
 
-std::string TokenFile::fingerprint() const { return deepscale::fingerprint(data_); }
+int64_t TokenFile::size() const {
+  return static_cast<int64_t>(converted_ ? converted_->size() : data_.size() / layout_.width);
+}
+
+bool TokenFile::holds_records() const {
+  if (!is_text_) return false;
+  const std::string ending = lower_case(fs::path(name_).extension().string());
+  for (const char* known : {".json", ".jsonl", ".jsonlines", ".ndjson", ".csv", ".tsv"}) {
+    if (ending == known) return true;
+  }
+  const std::string start = decode_text(std::string(text_of(file_.bytes()).substr(0, kSniffedBytes)));
+  const size_t first = std::min(start.find_first_not_of(" \t\n"), start.size());
+  const std::string line = start.substr(first, start.find('\n', first) - first);
+  const bool is_cut = first + line.size() == start.size() && file_.bytes().size() > kSniffedBytes;
+  return line.starts_with('{') && (is_cut ? line.starts_with("{\"") : Json::accept(line));
+}
+
+Contents TokenFile::contents() const {
+  if (!converted_) return mapped_contents(data_);
+  return {converted_->size(), [text = converted_.get()](size_t offset, size_t count) {
+            return checksum(bytes_of(text->read(offset, count)));
+          }};
+}
 
 void TokenFile::read(int64_t first, std::span<int64_t> tokens) const {
-  const std::byte* from = data_.data() + first * layout_.width;
+  const std::string text = converted_ ? converted_->read(first, tokens.size()) : "";
+  const std::byte* from = converted_ ? bytes_of(text).data() : data_.data() + first * layout_.width;
   const auto convert = layout_.width == 1   ? (layout_.is_signed ? widen<int8_t> : widen<uint8_t>)
                        : layout_.width == 2 ? (layout_.is_signed ? widen<int16_t> : widen<uint16_t>)
                        : layout_.width == 4 ? (layout_.is_signed ? widen<int32_t> : widen<uint32_t>)

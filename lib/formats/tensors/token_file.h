@@ -1,10 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "formats/files/file.h"
+#include "formats/files/checksum.h"
+#include "formats/tensors/converted_text.h"
+#include "formats/tensors/token_description.h"
 #include "formats/tensors/token_layout.h"
 
 namespace deepscale {
@@ -12,8 +15,8 @@ namespace deepscale {
 /// The file that holds the tokens: Megatron's data may also be named by its .idx, or without an ending.
 fs::path token_path(const fs::path& path);
 
-/// `kAsSaved` keeps the byte order mark and the carriage returns of UTF-8 as tokens.
-enum class TextForm { kPlain, kAsSaved };
+/// A run may have begun with the carriage returns of UTF-8 as tokens, or with its byte order mark too.
+enum class TextForm { kPlain, kWithReturns, kAsSaved };
 
 /// Training data: a one-dimensional .npy of integers, a Megatron .bin with its .idx, or a text file whose
 /// bytes, as UTF-8 with "\n" for line ends, are the tokens. It is memory-mapped, so it may be larger than
@@ -22,13 +25,16 @@ class TokenFile {
  public:
   TokenFile(const fs::path& path, int64_t vocabulary, TextForm form = TextForm::kPlain);
 
-  int64_t size() const { return static_cast<int64_t>(data_.size() / layout_.width); }
+  const std::string& name() const { return name_; }
+  int64_t size() const;
   bool is_text() const { return is_text_; }
-  /// Whether the tokens are other than the text file's bytes.
-  bool is_converted() const { return is_text_ && data_.data() != file_.bytes().data(); }
+  /// Whether it is text that holds records, such as JSON Lines or CSV, and no prose.
+  bool holds_records() const;
+  const std::optional<TokenDescription>& description() const { return description_; }
 
-  /// Tells these tokens from others, whatever the file's name.
-  std::string fingerprint() const;
+  const std::string& stamp() const { return stamp_; }
+  /// The tokens' bytes, whatever the file's name and header. Valid for as long as this is.
+  Contents contents() const;
 
   /// Copies the tokens from `first` on, and throws if one is outside the vocabulary.
   void read(int64_t first, std::span<int64_t> tokens) const;
@@ -36,17 +42,20 @@ class TokenFile {
   /// Throws if one of `count` tokens from `first` on is outside the vocabulary.
   void check(int64_t first, int64_t count) const;
 
- private:
-  void convert_text();
-  void parse_binary();
   [[noreturn]] void fail(std::string_view problem) const;
+
+ private:
+  void open_text(TextForm form);
+  void parse_binary();
 
   std::string name_;
   int64_t vocabulary_;
+  std::string stamp_;
   MappedFile file_;
-  std::unique_ptr<const std::string> decoded_;  // of text that is not in the file as UTF-8 with "\n"
   Bytes data_;
+  std::unique_ptr<const ConvertedText> converted_;  // in place of that, unless it is UTF-8 with "\n"
   TokenLayout layout_;
+  std::optional<TokenDescription> description_;
   bool is_text_ = true;
 };
 

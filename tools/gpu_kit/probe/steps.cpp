@@ -63,7 +63,7 @@ Json measure_steps(const Json& train) {
   StepResult result;
   const auto step = [&] {
     const Batch batch = training_batch(data, spec, 0, result.step + 1);
-    result = model.train_on_batch(batch.tokens, batch.mask);
+    result = model.train_on_batch(batch.tokens, batch.mask, batch.positions);
   };
   std::vector<double> ends = {now()};
   while (result.step < spec.steps) {

@@ -28,7 +28,10 @@ Generation Checkpointer::claim(const OutputFolder& folder) {
         continue;  // `resume` reports it
       }
     }
-    number = Generation::claim(folder, place.run, place.attempt).number();
+    const Generation claimed =
+        Generation::claim(folder, {place.run, place.attempt, place.job}, run_.on_progress);
+    heartbeat_.emplace(claimed.claim_file());
+    number = claimed.number();
   }
   return {folder, place.run, group_.broadcast(number)};
 }
@@ -56,7 +59,8 @@ std::string Checkpointer::try_to_load(int64_t step) {
       throw DamagedCheckpoint(formatted("{}: holds step {}", folder.string(), checkpoint.manifest().step));
     }
     check_resumable(folder, checkpoint.manifest().identity, step);
-    load_state(trainer_.optimizer().pieces_to_fill(), checkpoint);
+    load_state(trainer_.optimizer().pieces_to_fill(), checkpoint, run_.on_progress);
+    load_buffers(trainer_.pipeline().buffers(), checkpoint);
     trainer_.optimizer().set_updates(checkpoint.manifest().optimizer_steps);
     const auto& loss_scale = checkpoint.manifest().loss_scale;
     if (trainer_.scaling() && loss_scale) trainer_.scaling()->restore(*loss_scale);
@@ -90,19 +94,23 @@ int64_t Checkpointer::resume() {
                            generation_.set_aside(steps[i]).string());
   }
   std::cout.flush();
+  if (leads) generation_.prune_checkpoints(run_.keep);  // which may have been lowered for a full disk
   if (step > 0) trainer_.optimizer().publish();
   trainer_.set_step(step);
   return newest_step_ = step;
 }
 
-void Checkpointer::start_save() {
+void Checkpointer::start_save(Json metrics) {
   finish_save();
   const auto began = std::chrono::steady_clock::now();
   const DistributedTrainer::Statistics statistics = trainer_.statistics();
   Manifest manifest{statistics.steps, statistics.optimizer.updates, run_.identity, run_.config, {},
                     run_.source};
+  manifest.use = run_.use;
+  manifest.metrics = std::move(metrics);
   if (trainer_.scaling()) manifest.loss_scale = trainer_.scaling()->state();
-  snapshot_.take(trainer_.optimizer().pieces_to_store());
+  snapshot_.take(trainer_.optimizer().pieces_to_store(),
+                 trainer_.mesh().stage.rank() == 0 ? trainer_.pipeline().buffers() : Buffers());
   saving_ = std::async(std::launch::async, [this, began, manifest = std::move(manifest)]() mutable {
     const int64_t step = write_and_publish(std::move(manifest));
     longest_save_ = std::max<Seconds>(longest_save_, std::chrono::steady_clock::now() - began);
@@ -111,16 +119,18 @@ void Checkpointer::start_save() {
 }
 
 int64_t Checkpointer::write_and_publish(Manifest manifest) const {
-  const fs::path staged = generation_.stage_checkpoint(manifest.step);
+  if (group_.rank() == 0) generation_.make_room(run_.keep);
+  const fs::path staged = generation_.stage_checkpoint(group_.broadcast(manifest.step));  // only after that
   try {
-    const auto indexes = group_.gather(
-        index_text(snapshot_.write(staged / formatted("shard-{:05}.safetensors", group_.rank()))));
+    const auto indexes = group_.gather(index_text(
+        snapshot_.write(staged / formatted("shard-{:05}.safetensors", group_.rank()), run_.on_progress)));
     if (group_.rank() == 0) {
       for (const std::string& index : indexes) merge_index(index, manifest.tensors);
       write_new_file(staged / kManifestName, manifest_text(manifest));
-      generation_.publish_checkpoint(manifest.step, run_.keep);
+      generation_.publish_checkpoint(manifest.step);
+      generation_.prune_checkpoints(run_.keep);
     }
-  } catch (const fs::filesystem_error&) {
+  } catch (const std::exception&) {
     // On a full disk the next start needs the room. The folder stays, or another rank would fail for lack of
     // it.
     std::error_code ignored;

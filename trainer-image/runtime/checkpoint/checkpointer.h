@@ -7,6 +7,7 @@
 #include "deepscale/checkpoint/state_io.h"
 #include "deepscale/training/distributed_trainer.h"
 #include "formats/output/generation.h"
+#include "formats/output/heartbeat.h"
 
 namespace deepscale {
 
@@ -19,10 +20,12 @@ class Checkpointer {
     std::string source;
     int64_t keep = 3;
     bool force_resume = false;
+    ModelUse use;
+    OnProgress on_progress = ignore_progress;  ///< A save calls it on a thread of its own.
   };
 
-  /// Claims the output folder. If that holds another run, it throws InputError and changes nothing.
-  /// The trainer must outlive it.
+  /// Claims the output folder. If that holds another run, or another job is training there, it throws
+  /// InputError and changes nothing. The trainer must outlive it.
   Checkpointer(const OutputFolder& folder, Run run, DistributedTrainer& trainer);
 
   const Generation& generation() const { return generation_; }
@@ -33,11 +36,15 @@ class Checkpointer {
   int64_t resume();
 
   /// Waits for the previous save, copies the state, and returns while another thread writes and publishes it.
-  void start_save();
+  /// The manifest keeps any `metrics`.
+  void start_save(Json metrics = nullptr);
 
   /// Both return the step of the newest checkpoint, and throw what a save has met. The second waits for it.
   int64_t poll();
   int64_t finish_save();
+
+  /// Lets another job take the output folder without waiting, as its destruction does.
+  void release() { heartbeat_.reset(); }
 
   /// From its start until it was published.
   Seconds longest_save() const { return longest_save_; }
@@ -51,7 +58,8 @@ class Checkpointer {
 
   Run run_;
   DistributedTrainer& trainer_;
-  Group group_;  // its own, since it is used beside the training
+  Group group_;                         // its own, since it is used beside the training
+  std::optional<Heartbeat> heartbeat_;  // on rank 0
   Generation generation_;
   int64_t newest_step_ = 0;
   Snapshot snapshot_;

@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include <ATen/cuda/CUDAContext.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAGuard.h>
 #endif
 
 #include "core/error.h"
@@ -123,6 +125,23 @@ at::Tensor send_to(c10::Device device, const at::Tensor& tensor) {
   // LibTorch keeps the pinned copy until the GPU has read it.
   const at::Tensor pinned = at::empty(tensor.sizes(), tensor.options().pinned_memory(true)).copy_(tensor);
   return pinned.to(device, /*non_blocking=*/true);
+}
+
+at::Tensor host_zeros(int64_t count, c10::ScalarType type, [[maybe_unused]] c10::Device device) {
+  const auto pages = std::make_shared<Pages>(std::max<size_t>(count * c10::elementSize(type), 1));
+  std::function<void(void*)> release = [pages](void*) {};
+#ifdef DEEPSCALE_CUDA
+  if (device.is_cuda()) {
+    const c10::cuda::CUDAGuard guard(device);
+    C10_CUDA_CHECK(cudaHostRegister(pages->bytes().data(), pages->bytes().size(), cudaHostRegisterDefault));
+    release = [pages](void* data) {
+      // A copy may be under way. Both calls fail as the process ends, when it no longer matters.
+      C10_CUDA_IGNORE_ERROR(cudaDeviceSynchronize());
+      C10_CUDA_IGNORE_ERROR(cudaHostUnregister(data));
+    };
+  }
+#endif
+  return at::from_blob(pages->bytes().data(), {count}, release, at::dtype(type), c10::kCPU);
 }
 
 void seed_generator(c10::Device device, uint64_t stream, uint64_t position) {

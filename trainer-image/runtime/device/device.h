@@ -25,6 +25,10 @@ inline bool is_hopper_or_blackwell(c10::Device device) {
 /// As tensor.to(device), but the host does not wait for a GPU to get that far.
 at::Tensor send_to(c10::Device device, const at::Tensor& tensor);
 
+/// Zeros on the host, which do not count as tensor memory, and are pinned if `device` is a GPU. LibTorch
+/// would round a pinned block up to a power of two.
+at::Tensor host_zeros(int64_t count, c10::ScalarType type, c10::Device device);
+
 /// Makes the device's default generator repeat what it drew after the last call with these arguments.
 void seed_generator(c10::Device device, uint64_t stream, uint64_t position);
 

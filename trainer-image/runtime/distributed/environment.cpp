@@ -39,6 +39,8 @@ RankEnvironment RankEnvironment::from_variables() {
   const int restarts = number_variable("TORCHELASTIC_RESTART_COUNT", 0, 0, INT32_MAX - 1);
   place.attempt = number_variable("DEEPSCALE_ATTEMPT", restarts + 1, 1, INT32_MAX);
   place.run = variable(kRunVariable);
+  place.job = variable(kJobVariable);
+  place.rendezvous_key = variable(kRendezvousKeyVariable);
   return place;
 }
 

@@ -15,6 +15,8 @@ struct RankEnvironment {
   bool launcher_has_store = false;  ///< torchrun listens on that port itself.
   int attempt = 1;
   std::string run;
+  std::string job;             ///< Its name, if it has one.
+  std::string rendezvous_key;  ///< Without one, any process may join that knows the run and the attempt.
 
   /// Throws InputError for a variable that makes no sense.
   static RankEnvironment from_variables();

@@ -1,16 +1,18 @@
 #include "deepscale/distributed/rendezvous.h"
 
-#include <fcntl.h>
+#include <c10/util/hash.h>
 #include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cstring>
 #include <memory>
+#include <random>
 #include <thread>
 
 #include "core/format.h"
-#include "formats/files/file.h"
 
 namespace deepscale {
 namespace {
@@ -26,6 +28,16 @@ Resolved resolve(const std::string& address, int port) {
   return {found, freeaddrinfo};
 }
 
+/// A server's connections inherit that it sends at once.
+Descriptor prompt_socket(int family, int flags = 0) {
+  Descriptor made(socket(family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
+  const int on = 1;
+  setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return made;
+}
+
+}  // namespace
+
 std::string local_address(const Descriptor& connection) {
   sockaddr_storage local{};
   socklen_t size = sizeof local;
@@ -36,32 +48,55 @@ std::string local_address(const Descriptor& connection) {
   return text.data();
 }
 
-}  // namespace
-
-int listen_on(const std::string& address, int port) {
-  const Resolved place = resolve(address, port);
-  const Descriptor listener(socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+Descriptor listen_on(const MeetingPoint& point) {
+  const Resolved place = resolve(point.address, point.port);
+  Descriptor listener = prompt_socket(place->ai_family, SOCK_NONBLOCK);
   const int on = 1;
   if (setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       bind(listener.get(), place->ai_addr, place->ai_addrlen) != 0 ||
       listen(listener.get(), SOMAXCONN) != 0) {
     throw std::system_error(errno, std::generic_category(),
-                            formatted("cannot listen on {} port {}", address, port));
+                            formatted("cannot listen on {} port {}", point.address, point.port));
   }
-  return fcntl(listener.get(), F_DUPFD_CLOEXEC, 0);
+  return listener;
 }
 
-std::string await_listener(const std::string& address, int port, std::chrono::milliseconds timeout) {
-  const Resolved place = resolve(address, port);
+Descriptor await_listener(const MeetingPoint& point, std::chrono::milliseconds timeout) {
+  const Resolved place = resolve(point.address, point.port);
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (true) {
-    const Descriptor connection(socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (connect(connection.get(), place->ai_addr, place->ai_addrlen) == 0) return local_address(connection);
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw PeerLost(formatted("cannot reach rank 0 at {} port {}: {}", address, port, std::strerror(errno)));
+    Descriptor connection = prompt_socket(place->ai_family);
+    if (connect(connection.get(), place->ai_addr, place->ai_addrlen) == 0) return connection;
+    if (std::chrono::steady_clock::now() >= deadline) {
+      throw PeerLost(formatted("cannot reach rank 0 at {} port {}: {}", point.address, point.port,
+                               std::strerror(errno)));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(25));
   }
+}
+
+bool send_all(const Descriptor& connection, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t sent = send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return false;
+    if (sent > 0) bytes.remove_prefix(sent);
+  }
+  return true;
+}
+
+std::string new_challenge() {
+  std::random_device source("/dev/urandom");
+  std::string challenge;
+  while (challenge.size() < kChallengeSize) challenge += formatted("{:08x}", source());
+  return challenge;
+}
+
+// Nested as in HMAC, whose strength does not rest on collisions. SHA-1 is the hash that LibTorch brings.
+std::string proof_of(Side side, const std::string& key, const std::string& challenges) {
+  const auto keyed = [&](const char* use, const std::string& text) {
+    return c10::sha1(formatted("{:<64}{}", c10::sha1(use + key).str(), text)).str();
+  };
+  return keyed("outer ", keyed("inner ", (side == Side::kServer ? "server " : "client ") + challenges));
 }
 
 }  // namespace deepscale

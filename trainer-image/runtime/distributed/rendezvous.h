@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "formats/files/file.h"
+
 namespace deepscale {
 
 /// A collective failed because of some other rank.
@@ -14,11 +16,34 @@ class PeerLost : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A socket that listens on that address alone, where c10d by itself would listen on all. The caller owns it.
-int listen_on(const std::string& address, int port);
+/// Where rank 0 listens, and the key that it asks for.
+struct MeetingPoint {
+  std::string address;
+  int port = 0;
+  std::string key;
+};
 
-/// Waits until something listens there, and returns the address of this host that reaches it. That address
-/// needs no DNS, and asking often starts sooner than c10d's back-off would. Throws PeerLost.
-std::string await_listener(const std::string& address, int port, std::chrono::milliseconds timeout);
+/// On that address alone.
+Descriptor listen_on(const MeetingPoint& point);
+
+/// Waits until something listens there, and returns a connection to it. Throws PeerLost.
+Descriptor await_listener(const MeetingPoint& point, std::chrono::milliseconds timeout);
+
+/// The address by which this host reaches the other end. It needs no DNS.
+std::string local_address(const Descriptor& connection);
+
+/// Returns false if the connection is broken.
+bool send_all(const Descriptor& connection, std::string_view bytes);
+
+// A connection begins with the server's challenge. The client answers with one of its own and its proof, and
+// the server with its proof. So the key never travels, and a recorded answer is of no use.
+inline constexpr size_t kChallengeSize = 32;
+inline constexpr size_t kProofSize = 40;
+
+enum class Side { kServer, kClient };
+
+std::string new_challenge();
+/// That this side holds the key. `challenges` are the server's and then the client's.
+std::string proof_of(Side side, const std::string& key, const std::string& challenges);
 
 }  // namespace deepscale

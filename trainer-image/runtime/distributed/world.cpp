@@ -7,6 +7,7 @@
 #include "core/recovery/rank_protocol.h"
 #include "deepscale/device/device.h"
 #include "deepscale/distributed/backends.h"
+#include "deepscale/distributed/store.h"
 #include "deepscale/operations/choice.h"
 
 namespace deepscale {
@@ -30,13 +31,18 @@ World::World(const RankEnvironment& place, torch::Device device)
       operations_(choose_operations(device)),
       waits_(std::make_shared<WaitMeter>(device)) {
   if (size() == 1) return;
+  const MeetingPoint point{place.master_address, place.master_port,
+                           formatted("{} {} {}", place.rendezvous_key, place.run, place.attempt)};
+  if (rank() == 0 && !place.launcher_has_store) server_ = std::make_unique<StoreServer>(point);
+  own_address_ = local_address(await_listener(point, kMeetingTimeout));
+  if (!place.launcher_has_store) {
+    store_ = connect_to_store(point, kMeetingTimeout);
+    return;
+  }
   c10d::TCPStoreOptions options;
   options.port = place.master_port;
-  options.isServer = rank() == 0 && !place.launcher_has_store;
   options.waitWorkers = false;
   options.timeout = kMeetingTimeout;
-  if (options.isServer) options.masterListenFd = listen_on(place.master_address, place.master_port);
-  own_address_ = await_listener(place.master_address, place.master_port, kMeetingTimeout);
   blaming_peers([&] { store_ = c10::make_intrusive<c10d::TCPStore>(place.master_address, options); });
 }
 
@@ -50,7 +56,7 @@ Group World::form_host_group() { return form(0, rank(), size(), torch::kCPU, nul
 
 Group World::form(int color, int rank, int size, torch::Device device,
                   const std::shared_ptr<WaitMeter>& meter) {
-  // The run and the attempt keep out a stranger that happens to find this port.
+  // A launcher's store outlives an attempt.
   const std::string prefix = formatted("{}/{}/{}/{}", place_.run, place_.attempt, groups_formed_++, color);
   Group group;
   if (size == 1) return group;

@@ -5,6 +5,7 @@
 
 #include "deepscale/distributed/environment.h"
 #include "deepscale/distributed/group.h"
+#include "deepscale/distributed/store_server.h"
 #include "deepscale/operations/operations.h"
 
 namespace deepscale {
@@ -43,6 +44,7 @@ class World {
   Operations operations_;
   std::shared_ptr<WaitMeter> waits_;
   std::string own_address_;
+  std::unique_ptr<StoreServer> server_;  // on rank 0
   c10::intrusive_ptr<c10d::Store> store_;
   int groups_formed_ = 0;
 };

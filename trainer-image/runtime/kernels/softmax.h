@@ -9,8 +9,9 @@ namespace deepscale::kernels {
 struct ScoreMask {
   int first_position, first_key;
   int sharing, first_head;
-  int window;   // how many keys a query sees at most
-  Noise noise;  // of the sample
+  int window;                // how many keys a query sees at most
+  Noise noise;               // of the sample
+  const int* record_starts;  // for each position of the sample; null if it is one record
 
   struct Row {
     int begin, end;  // the columns that it sees
@@ -31,7 +32,8 @@ struct ScoreMask {
 
   C10_HOST_DEVICE Row operator[](int64_t row) const {
     const int position = first_position + int(row) / sharing;
-    const int first = position < window ? 0 : position + 1 - window;
+    const int start = record_starts == nullptr ? 0 : record_starts[position];
+    const int first = position - start < window ? start : position + 1 - window;
     return {first - first_key, position + 1 - first_key, first,
             noise[first_head + int(row) % sharing][position]};
   }

@@ -16,7 +16,7 @@ bool MemoryOptimizer::is_offloaded(Kind kind) const {
 
 torch::Tensor MemoryOptimizer::zeros(Kind kind, int64_t count, torch::ScalarType type) {
   if (!is_offloaded(kind)) return torch::zeros({count}, torch::dtype(type).device(device_));
-  torch::Tensor tensor = torch::zeros({count}, torch::dtype(type).pinned_memory(device_.is_cuda()));
+  torch::Tensor tensor = device_.is_cpu() ? torch::zeros({count}, type) : host_zeros(count, type, device_);
   offloaded_bytes_ += static_cast<int64_t>(tensor.nbytes());
   return tensor;
 }
@@ -42,7 +42,9 @@ torch::Tensor MemoryOptimizer::forward(const Block& block, int64_t number, const
 
 torch::Tensor MemoryOptimizer::backward(const Block& block, Trace trace, const torch::Tensor& output_gradient,
                                         double extra_weight) {
+  std::vector<torch::Tensor> buffers_before;  // a second run must not count in BatchNorm's statistics
   if (!trace.output.defined()) {
+    for (const torch::Tensor& buffer : block.buffers) buffers_before.push_back(buffer.detach().clone());
     const torch::AutoGradMode mode(true);
     const int64_t held_before = memory_use(device_).held;
     run(block, trace);
@@ -60,6 +62,8 @@ torch::Tensor MemoryOptimizer::backward(const Block& block, Trace trace, const t
     gradients.push_back(torch::full_like(extra, extra_weight));
   }
   if (!roots.empty()) torch::autograd::backward(roots, gradients);
+  for (size_t i = 0; i < buffers_before.size(); ++i)
+    block.buffers[i].variable_data().copy_(buffers_before[i]);
   if (!trace.input.requires_grad()) return {};
   return trace.input.grad().defined() ? trace.input.grad() : torch::zeros_like(trace.input);
 }

@@ -91,7 +91,7 @@ Layer make_attention(const Parts& parts, int64_t layer) {
                                                                             Pass& pass) {
     const Heads heads = project(gather_positions(input, group, pass.length));
     const AttentionSpec spec{scale, window < pass.length ? window : 0,
-                             dropout.mask(pass, heads.queries.size(1))};
+                             dropout.mask(pass, heads.queries.size(1)), pass.records};
     return output(attend(heads, spec).transpose(1, 2).flatten(2));
   };
 }

@@ -17,7 +17,7 @@ Block make_block(torch::nn::Module& module, const std::string& name, Block::Forw
       block.parameters.push_back(
           {tensor, {{name + (name.empty() ? "" : ".") + each.key(), shape, Box::whole(shape)}}});
     } else {
-      block.buffers.push_back(tensor);
+      block.frozen.push_back(tensor);
     }
   }
   return block;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/model/box.h"
+#include "deepscale/operations/records.h"
 
 namespace deepscale {
 
@@ -45,6 +46,7 @@ struct Pass {
   /// will give that the gradient `loss_gradient`.
   torch::Tensor targets;
   double loss_gradient = 1;
+  Records records;  ///< Where several share a sample.
 };
 
 /// One link of a model, which is a sequence of them. Pipelines cut between blocks, and ZeRO-3 and recompute
@@ -53,12 +55,14 @@ struct Block {
   using Forward = std::function<torch::Tensor(const torch::Tensor&, Pass&)>;
 
   Forward forward;
-  std::vector<Parameter> parameters;   ///< All that it uses, so a tied one is listed by several blocks.
-  std::vector<torch::Tensor> buffers;  ///< They start like the parameters, and are then left alone.
+  std::vector<Parameter> parameters;  ///< All that it uses, so a tied one is listed by several blocks.
+  /// They start like the parameters. Then each rank has its own, and checkpoints keep the first rank's.
+  std::vector<torch::Tensor> buffers;
   bool is_light = false;  ///< It goes with its neighbour, and does not count when stages are balanced.
+  std::vector<torch::Tensor> frozen;  ///< They start like the parameters too, and are never saved.
 };
 
-/// The module's parameters, as `name`.PARAMETER, and its buffers. Frozen parameters count as buffers.
+/// The module's parameters, as `name`.PARAMETER, and its buffers.
 Block make_block(torch::nn::Module& module, const std::string& name, Block::Forward forward);
 
 /// A block from a module holder or a shared pointer to a module, whose `forward` takes and returns a tensor.

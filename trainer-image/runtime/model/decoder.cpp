@@ -21,15 +21,17 @@ Block make_embedding(const Parts& parts) {
                                       ? torch::Tensor()
                                       : parts.sharding.parameter(config.names.positions + ".weight");
   const Dropout dropout(parts, config.dropout.embedding, config.names.embedding);
-  return parts.sharding.block([=, padding = config.padding_token, offset = config.position_offset](
-                                  const torch::Tensor& tokens, Pass& pass) {
-    torch::Tensor hidden = project(vocabulary.embed(tokens, padding));
-    if (positions.defined()) {
-      hidden =
-          hidden + own_positions(positions.narrow(0, offset, pass.length).unsqueeze(0), vocabulary.group);
-    }
-    return dropout(hidden, pass);
-  });
+  return parts.sharding.block(
+      [=, padding = config.padding_token, offset = config.position_offset,
+       look_up = parts.operations().embedding](const torch::Tensor& tokens, Pass& pass) {
+        torch::Tensor hidden = project(vocabulary.embed(tokens, padding));
+        if (positions.defined()) {
+          const torch::Tensor added = pass.records ? look_up(positions, pass.records.positions() + offset, -1)
+                                                   : positions.narrow(0, offset, pass.length).unsqueeze(0);
+          hidden = hidden + own_positions(added, vocabulary.group);
+        }
+        return dropout(hidden, pass);
+      });
 }
 
 Layer make_feed_forward(const Parts& parts, int64_t layer) {

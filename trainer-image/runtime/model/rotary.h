@@ -16,6 +16,7 @@ class Rotary {
 
   /// For all positions of `input` [batch, positions, channels], on its device. Adjacent pairs come out of a
   /// rotation in halves too. Queries and keys are reordered alike, so their products are unchanged.
+  /// Those depend only on how far two positions are apart, so a packed record computes as if it began at 0.
   const Angles& angles_for(const torch::Tensor& input) const;
 
  private:

@@ -18,8 +18,9 @@ torch::Tensor blockwise_attention(const Heads& heads, const AttentionSpec& spec)
 /// A library's kernel for 16 bits.
 struct AttentionKernel {
   const char* name;
-  /// Prepares it for heads of just these sizes and strides, with this window and rate of dropout. Throws
-  /// c10::NotImplementedError where the library has no kernel for them that repeats its bits.
+  /// Prepares it for heads of just these sizes and strides, with this window and rate of dropout, and
+  /// for any records if the spec has some. Throws c10::NotImplementedError where the library has no kernel
+  /// for them that repeats its bits.
   Attention (*plan)(const Heads& heads, const AttentionSpec& spec);
 };
 

@@ -45,7 +45,10 @@ struct QueryBlock {
             .sharing = int(sharing),
             .first_head = int(first_head + key_head * sharing),
             .window = int(spec.window > 0 ? spec.window : end),
-            .noise = kernels::noise_of(spec.dropout.seed, spec.dropout.rate)[first_sample + sample]};
+            .noise = kernels::noise_of(spec.dropout.seed, spec.dropout.rate)[first_sample + sample],
+            .record_starts = spec.records
+                                 ? spec.records.starts.data_ptr<int>() + sample * spec.records.starts.size(1)
+                                 : nullptr};
   }
 };
 
@@ -56,7 +59,7 @@ int64_t shares_for(const Tensor& keys) {
   return heads >= 8 * threads ? 1 : std::min<int64_t>(threads / std::gcd(threads, heads), 8);
 }
 
-void for_each_query_block(const Tensor& queries, const Tensor& keys, int64_t window,
+void for_each_query_block(const Tensor& queries, const Tensor& keys, const AttentionSpec& spec,
                           const std::function<void(const QueryBlock&)>& work) {
   const int64_t positions = keys.is_cpu() ? 64 : 512;
   const int64_t shares = shares_for(keys);
@@ -69,9 +72,11 @@ void for_each_query_block(const Tensor& queries, const Tensor& keys, int64_t win
         // Later blocks cost more, so they are dealt there and back.
         const int64_t turn = begin / positions % (2 * shares);
         if (std::min(turn, 2 * shares - 1 - turn) != task % shares) continue;
-        work({task / shares / key_heads, task / shares % key_heads, queries.size(1) / key_heads, begin,
-              std::min(begin + positions, length), window > 0 ? std::max<int64_t>(begin + 1 - window, 0) : 0,
-              task % shares});
+        const int64_t sample = task / shares / key_heads;
+        const int64_t first_key =
+            std::max(spec.records.start_at(sample, begin), spec.window > 0 ? begin + 1 - spec.window : 0);
+        work({sample, task / shares % key_heads, queries.size(1) / key_heads, begin,
+              std::min(begin + positions, length), first_key, task % shares});
       }
     }
   };
@@ -91,7 +96,7 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
                         const AttentionSpec& spec) {
     Tensor output = empty_heads(queries, values.size(3));
     const Tensor log_sums = zero_heads(queries, 1);
-    for_each_query_block(queries, keys, spec.window, [&](const QueryBlock& block) {
+    for_each_query_block(queries, keys, spec, [&](const QueryBlock& block) {
       const Tensor weights = block.rows_of(queries).mm(block.seen_rows(keys).t());
       const Tensor sums = torch::empty({weights.size(0)}, weights.options());
       launch(kernels::Weigh{Elements{weights}, Elements{sums}, block.mask(spec), float(spec.scale),
@@ -119,7 +124,7 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
       key_terms.push_back(zero_heads(keys, keys.size(3)));
       value_terms.push_back(zero_heads(values, values.size(3)));
     }
-    for_each_query_block(queries, keys, spec.window, [&](const QueryBlock& block) {
+    for_each_query_block(queries, keys, spec, [&](const QueryBlock& block) {
       const Tensor own_queries = block.rows_of(queries);
       const Tensor seen_keys = block.seen_rows(keys);
       const Tensor output_gradient = block.rows_of(given[0]);

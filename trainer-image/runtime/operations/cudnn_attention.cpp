@@ -209,6 +209,7 @@ struct CudnnAttention : torch::autograd::Function<CudnnAttention> {
 }  // namespace
 
 Attention plan_cudnn_attention(const Heads& heads, const AttentionSpec& spec) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!spec.records, "records share a sample");
   TORCH_CHECK_NOT_IMPLEMENTED(fe::cudnn_dlhandle != nullptr, "cuDNN 9 is not installed");
   TORCH_CHECK_NOT_IMPLEMENTED(is_hopper_or_blackwell(heads.keys.device()),
                               "it has no fixed order on this GPU");

@@ -55,7 +55,11 @@ std::optional<std::string> fault_of(const Attention& attention, const Heads& lik
   };
   const Heads heads{random(like.queries), random(like.keys), random(like.values)};
   const Tensor gradient = empty_heads(heads.queries, heads.values.size(3)).normal_(0, 1, generator);
-  spec = {1 / std::sqrt(double(like.keys.size(3))), spec.window, {spec.dropout.rate}};
+  const Tensor positions = spec.records ? trial_positions(like.keys.size(0), like.keys.size(2)) : Tensor();
+  spec = {1 / std::sqrt(double(like.keys.size(3))),
+          spec.window,
+          {spec.dropout.rate},
+          find_records(positions, like.keys.device())};
   const Results all = both_passes(attention, heads, spec, gradient);
   if (!are_same_bits(all, both_passes(attention, heads, spec, gradient))) return kDoesNotRepeat;
 
@@ -65,7 +69,10 @@ std::optional<std::string> fault_of(const Attention& attention, const Heads& lik
       return each.narrow(0, is_last ? -1 : 0, 1).narrow(1, is_last ? -sharing : 0, sharing).to(torch::kFloat);
     };
     const Heads own{corner(heads.queries), corner(heads.keys), corner(heads.values)};
-    const Results wanted = both_passes(blockwise_attention, own, {spec.scale, spec.window}, corner(gradient));
+    const Records records =
+        spec.records ? find_records(positions.narrow(0, is_last ? -1 : 0, 1), like.keys.device()) : Records();
+    const Results wanted =
+        both_passes(blockwise_attention, own, {spec.scale, spec.window, {}, records}, corner(gradient));
     Results found;
     std::ranges::transform(all, std::back_inserter(found), corner);
     const auto type = like.keys.scalar_type();
@@ -83,7 +90,8 @@ std::optional<std::string> fault_of(const Attention& attention, const Heads& lik
 const Attention& attention_for(const Heads& heads, const AttentionSpec& spec) {
   static std::mutex mutex;
   static auto& chosen = *new std::map<std::pair<std::vector<int64_t>, double>, Attention>;  // outlives CUDA
-  std::vector<int64_t> key = {heads.keys.get_device(), int64_t(heads.keys.scalar_type()), spec.window};
+  std::vector<int64_t> key = {heads.keys.get_device(), int64_t(heads.keys.scalar_type()), spec.window,
+                              spec.records ? 1 : 0};
   for (const Tensor& each : {heads.queries, heads.keys, heads.values}) {
     key.insert(key.end(), each.sizes().begin(), each.sizes().end());
     key.insert(key.end(), each.strides().begin(), each.strides().end());
@@ -147,8 +155,8 @@ Tensor attention(const Heads& heads, const AttentionSpec& spec) {
   if (heads.keys.scalar_type() == torch::kFloat) return blockwise_attention(heads, spec);
   if (!heads.keys.is_cpu()) return attention_for(heads, spec)(heads, spec);
   // ATen's kernel can use a CPU's instructions for 16 bits. For all else it makes a matrix of all positions.
-  const bool suits_aten =
-      spec.window == 0 && spec.dropout.rate == 0 && heads.keys.size(3) == heads.values.size(3);
+  const bool suits_aten = spec.window == 0 && spec.dropout.rate == 0 && !spec.records &&
+                          heads.keys.size(3) == heads.values.size(3);
   return suits_aten ? plain_operations().attention(heads, spec) : blockwise_attention(heads, spec);
 }
 

@@ -6,6 +6,8 @@
 
 #include <array>
 
+#include "deepscale/operations/records.h"
+
 namespace deepscale {
 
 /// Each is [batch, heads, positions, channels]. Several heads of queries may share one of keys and values,
@@ -58,6 +60,7 @@ struct AttentionSpec {
   int64_t window = 0;  ///< The longest run; 0 for no limit.
   /// For the weights. cuDNN and FlashAttention draw masks of their own from it, which depend on the layout.
   DropoutMask dropout;
+  Records records;  ///< No run begins before its query's record does.
 };
 
 }  // namespace deepscale

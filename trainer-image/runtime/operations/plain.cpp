@@ -85,14 +85,16 @@ Tensor experts(const Tensor& rows, const Tensor& ends, const ExpertWeights& weig
 Tensor attention(const Heads& heads, const AttentionSpec& spec) {
   const auto& [queries, keys, values] = heads;
   const int64_t sharing = heads.sharing();
-  if (spec.window == 0 && spec.dropout.rate == 0) {
+  if (spec.window == 0 && spec.dropout.rate == 0 && !spec.records) {
     return torch::scaled_dot_product_attention(queries, keys, values, {}, 0.0, /*is_causal=*/true, spec.scale,
                                                /*enable_gqa=*/sharing > 1);
   }
   const int64_t length = keys.size(2);
-  const Tensor visible = torch::ones({length, length}, keys.options().dtype(torch::kBool))
-                             .tril()
-                             .triu(1 - (spec.window > 0 ? spec.window : length));
+  Tensor visible = torch::ones({length, length}, keys.options().dtype(torch::kBool))
+                       .tril()
+                       .triu(1 - (spec.window > 0 ? spec.window : length));
+  if (const Tensor& starts = spec.records.starts; spec.records)
+    visible = visible & (torch::arange(length, starts.options()) >= starts.view({-1, 1, length, 1}));
   if (spec.dropout.rate == 0) {
     return torch::scaled_dot_product_attention(queries, keys, values, visible, 0.0, /*is_causal=*/false,
                                                spec.scale, /*enable_gqa=*/sharing > 1);

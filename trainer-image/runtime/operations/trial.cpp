@@ -29,6 +29,18 @@ at::Generator trial_generator(torch::Device device) {
   return generator;
 }
 
+torch::Tensor trial_positions(int64_t batch, int64_t length) {
+  torch::Tensor positions = torch::empty({batch, length}, torch::kLong);
+  auto* next = positions.data_ptr<int64_t>();
+  for (int64_t sample = 0; sample < batch; ++sample) {
+    for (int64_t done = 0, size = length / (2 + sample) + 1; done < length;
+         size = done == size ? 1 : 3 * size) {
+      for (int64_t position = 0; position < size && done < length; ++done) *next++ = position++;
+    }
+  }
+  return positions;
+}
+
 Trial::Trial(const Operations& operations, torch::Device device, const TrialSizes& sizes,
              torch::ScalarType rounding, torch::ScalarType type)
     : operations_(operations),
@@ -162,8 +174,10 @@ Results Trial::attention() {
   const auto heads = [&](int64_t count, int64_t size) {
     return input({sizes_.batch, sizes_.length, count, size}).transpose(1, 2);
   };
-  for (const AttentionSpec& spec : {AttentionSpec{scale}, AttentionSpec{scale, 5},
-                                    AttentionSpec{scale, sizes_.length / 2, {0.3, 7, {3, 5}}}}) {
+  const Records records = find_records(trial_positions(sizes_.batch, sizes_.length), device_);
+  for (const AttentionSpec& spec :
+       {AttentionSpec{scale}, AttentionSpec{scale, 5}, AttentionSpec{scale, 0, {}, records},
+        AttentionSpec{scale, sizes_.length / 3, {0.3, 7, {3, 5}}, records}}) {
     finish({operations_.attention(
         {heads(sizes_.heads, sizes_.head_size), heads(sizes_.key_value_heads, sizes_.head_size),
          heads(sizes_.key_value_heads, sizes_.head_size - (spec.window == 5 ? 8 : 0))},

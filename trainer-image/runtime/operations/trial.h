@@ -22,6 +22,10 @@ bool are_same_bits(const Results& first, const Results& second);
 /// A generator of its own, with a fixed seed.
 at::Generator trial_generator(torch::Device device);
 
+/// For find_records: a long record, and then ever longer ones from a single position on, unlike in each
+/// sample.
+torch::Tensor trial_positions(int64_t batch, int64_t length);
+
 struct TrialSizes {
   int64_t batch, length, hidden, intermediate, heads, key_value_heads, head_size, pairs, vocabulary, experts;
 };

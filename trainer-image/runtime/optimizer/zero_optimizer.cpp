@@ -72,7 +72,9 @@ ZeroOptimizer::ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const 
     filled = 0;
   }
   for (const Block& block : blocks) {
-    for (const torch::Tensor& buffer : block.buffers) {
+    std::vector<torch::Tensor> untrained = block.buffers;
+    untrained.insert(untrained.end(), block.frozen.begin(), block.frozen.end());
+    for (const torch::Tensor& buffer : untrained) {
       buffer.set_data(
           buffer.to(mesh_.device(), buffer.is_floating_point() ? type_ : buffer.scalar_type()).contiguous());
       mesh_.stage.copy_from_first(buffer.detach()).wait();

@@ -1,5 +1,7 @@
 #include "deepscale/parallel/pipeline.h"
 
+#include "core/format.h"
+
 namespace deepscale {
 
 PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
@@ -13,6 +15,15 @@ PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
   stages_ = split.shards();
   blocks_ = split.blocks_of(mesh.at.stage);
   optimizer_.emplace(blocks_, mesh, options, memory_, split.tied());
+}
+
+std::map<std::string, torch::Tensor> PipelineParallel::buffers() const {
+  std::map<std::string, torch::Tensor> named;
+  for (int64_t number = stages_[mesh_.at.stage].blocks.begin; const Block& block : blocks_) {
+    for (size_t i = 0; i < block.buffers.size(); ++i) named[formatted("{}.{}", number, i)] = block.buffers[i];
+    ++number;
+  }
+  return named;
 }
 
 torch::Tensor PipelineParallel::run_forward(const torch::Tensor& input, Pass pass, Traces& traces) {
@@ -64,8 +75,10 @@ double PipelineParallel::evaluate(const std::vector<MicroBatch>& micro_batches) 
   torch::Tensor total = torch::zeros({}, torch::dtype(torch::kDouble).device(mesh_.device()));
   for (const MicroBatch& micro_batch : micro_batches) {
     Traces traces;
+    const Pass& given = micro_batch.pass;
     const torch::Tensor output =
-        run_forward(micro_batch.input, {.is_training = false, .targets = micro_batch.pass.targets}, traces);
+        run_forward(micro_batch.input,
+                    {.is_training = false, .targets = given.targets, .records = given.records}, traces);
     if (output.defined()) total += own_share(micro_batch.loss(output));
   }
   activations_.flush();

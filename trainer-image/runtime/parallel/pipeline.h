@@ -28,6 +28,8 @@ class PipelineParallel {
   }
   ZeroOptimizer& optimizer() { return *optimizer_; }
   const MemoryOptimizer& memory() const { return memory_; }
+  /// Those of this stage's blocks, by names that do not depend on the layout.
+  std::map<std::string, torch::Tensor> buffers() const;
 
   /// Runs the input through all stages, without gradients. The last stage gets the output; the others an
   /// undefined tensor.

@@ -12,12 +12,15 @@ constexpr int64_t kTokensCheckedAtStart = 1 << 24;
 Batch read_batch(const Dataset& data, int64_t rows, const std::function<int64_t(int64_t row)>& sample_of) {
   const int64_t width = data.sequence_length() + 1;
   Batch batch{torch::zeros({rows, width}, torch::kLong), torch::zeros({rows, width}, torch::kLong)};
+  if (data.knows_records()) batch.positions = torch::ones({rows, width}, torch::kLong);
   for (int64_t row = 0; row < rows; ++row) {
     const auto row_of = [&](const torch::Tensor& all) {
       return std::span(all.data_ptr<int64_t>() + row * width, width);
     };
-    if (const int64_t sample = sample_of(row); sample < data.samples())
-      data.read(sample, row_of(batch.tokens), row_of(batch.mask));
+    const int64_t sample = sample_of(row);
+    if (sample >= data.samples()) continue;
+    data.read(sample, row_of(batch.tokens), row_of(batch.mask));
+    if (data.knows_records()) data.read_positions(sample, row_of(batch.positions));
   }
   return batch;
 }

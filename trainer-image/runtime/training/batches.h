@@ -11,6 +11,7 @@ namespace deepscale {
 struct Batch {
   torch::Tensor tokens;
   torch::Tensor mask;
+  torch::Tensor positions;
 };
 
 /// Checks as much of the data against the vocabulary as is quick, each rank another part. The rest is checked

@@ -47,7 +47,9 @@ std::vector<MicroBatch> DistributedTrainer::split(const torch::Tensor& inputs, c
       };
     } else {
       added.pass.targets = rows(targets);
-      added.pass.loss_gradient = std::get<double>(objective);
+      const auto& own = std::get<OwnLoss>(objective);
+      added.pass.loss_gradient = own.weight;
+      if (own.positions.defined()) added.pass.records = find_records(rows(own.positions), mesh_.device());
       added.loss = [weight = added.pass.loss_gradient](const torch::Tensor& loss) { return loss * weight; };
     }
   }
@@ -68,8 +70,9 @@ StepResult DistributedTrainer::train_step_on_terms(const torch::Tensor& inputs, 
 }
 
 StepResult DistributedTrainer::train_step_on_own_loss(const torch::Tensor& inputs,
-                                                      const torch::Tensor& targets, double weight) {
-  return train(inputs, targets, weight);
+                                                      const torch::Tensor& targets, double weight,
+                                                      const torch::Tensor& positions) {
+  return train(inputs, targets, OwnLoss{weight, positions});
 }
 
 StepResult DistributedTrainer::train(const torch::Tensor& inputs, const torch::Tensor& targets,
@@ -124,8 +127,14 @@ double DistributedTrainer::evaluate_terms(const torch::Tensor& inputs, const tor
   return evaluate(inputs, targets, term);
 }
 
-double DistributedTrainer::evaluate_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets) {
-  return evaluate(inputs, targets, 1.0);
+double DistributedTrainer::evaluate_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets,
+                                             const torch::Tensor& positions) {
+  return evaluate(inputs, targets, OwnLoss{1, positions});
+}
+
+bool DistributedTrainer::is_stop_requested() const {
+  const auto ranks = mesh_.everyone.gather(std::vector{should_stop_ && should_stop_() ? 1.0 : 0.0});
+  return std::ranges::max(ranks)[0] > 0;
 }
 
 double DistributedTrainer::evaluate(const torch::Tensor& inputs, const torch::Tensor& targets,

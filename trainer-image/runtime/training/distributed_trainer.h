@@ -64,12 +64,16 @@ class DistributedTrainer {
   double evaluate_terms(const torch::Tensor& inputs, const torch::Tensor& targets, const Loss& term);
 
   /// The same two for a model whose last block computes the loss (see Pass::targets). A term is that times
-  /// `weight`.
-  StepResult train_step_on_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets, double weight);
-  double evaluate_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets);
+  /// `weight`. Any `positions` are for find_records.
+  StepResult train_step_on_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets, double weight,
+                                    const torch::Tensor& positions = {});
+  double evaluate_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets,
+                           const torch::Tensor& positions = {});
 
   /// Asked once in each step, for StepResult::stop_requested.
   void stop_when(std::function<bool()> condition) { should_stop_ = std::move(condition); }
+  /// Asks that condition between steps, on all ranks together.
+  bool is_stop_requested() const;
 
   Statistics statistics();
   PipelineParallel& pipeline() { return pipeline_; }
@@ -79,8 +83,11 @@ class DistributedTrainer {
   void set_step(int64_t step) { step_ = step; }
 
  private:
-  /// A term of the loss, or the weight of the model's own.
-  using Objective = std::variant<Loss, double>;
+  struct OwnLoss {
+    double weight;
+    torch::Tensor positions;
+  };
+  using Objective = std::variant<Loss, OwnLoss>;
 
   std::vector<MicroBatch> split(const torch::Tensor& inputs, const torch::Tensor& targets,
                                 const Objective& objective) const;

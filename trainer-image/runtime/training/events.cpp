@@ -2,15 +2,35 @@
 
 #include <unistd.h>
 
+#include <iostream>
+
+#include "core/format.h"
 #include "core/recovery/agent_state.h"
 #include "core/text.h"
 #include "deepscale/distributed/environment.h"
 
 namespace deepscale {
 
-Events::Events() : descriptor_(parse_number<int>(variable(kEventsVariable)).value_or(-1)) {}
+Events::Events()
+    : descriptor_(parse_number<int>(variable(kEventsVariable)).value_or(-1)),
+      prints_(variable("RANK", "0") == "0") {}
 
 void Events::progress(const Progress& progress) const { send(to_text({{"progress", progress}}) + "\n"); }
+
+void Events::working(std::string_view doing, int64_t done, int64_t total) const {
+  constexpr std::chrono::milliseconds kBetweenEvents{100};
+  constexpr std::chrono::seconds kBetweenLines{10};
+  const auto now = std::chrono::steady_clock::now();
+  const std::scoped_lock lock(mutex_);
+  if (now - sent_ >= kBetweenEvents) {
+    sent_ = now;
+    send(to_text({{"working", doing}}) + "\n");
+  }
+  auto& next_line = next_lines_[std::string(doing)];
+  if (done > 0 && now < next_line) return;
+  next_line = now + kBetweenLines;
+  if (done > 0 && prints_) std::cout << formatted("{}: {}%\n", doing, 100 * done / total) << std::flush;
+}
 
 void Events::error(const std::string& message) const {
   send(to_text({{"error", shorten(message, 1500)}}) + "\n");

@@ -1,23 +1,32 @@
 #pragma once
 
+#include <chrono>
+#include <map>
+#include <mutex>
 #include <string>
 
 #include "core/recovery/rank_protocol.h"
 
 namespace deepscale {
 
-/// Tells the agent that started this rank, if one did, how training goes.
+/// Tells the agent that started this rank, if one did, how training goes. Any thread may call it.
 class Events {
  public:
   Events();
 
   void progress(const Progress& progress) const;
+  /// An OnProgress. Rank 0 also prints a line now and then, if the work lasts.
+  void working(std::string_view doing, int64_t done, int64_t total) const;
   void error(const std::string& message) const;
 
  private:
   void send(const std::string& line) const;
 
   int descriptor_;  // -1 without an agent
+  bool prints_;
+  mutable std::mutex mutex_;
+  mutable std::chrono::steady_clock::time_point sent_;
+  mutable std::map<std::string, std::chrono::steady_clock::time_point> next_lines_;  // by kind of work
 };
 
 }  // namespace deepscale

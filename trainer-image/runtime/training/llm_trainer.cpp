@@ -25,6 +25,12 @@ void check_memory(const ModelConfig& config, TrainingOptions options, const Worl
                 needed / 0x1p30, available / 0x1p30));
 }
 
+torch::Tensor input_positions(const torch::Tensor& positions, const torch::Tensor& tokens) {
+  if (!positions.defined()) return {};
+  if (positions.sizes() != tokens.sizes()) throw InputError("positions must have the shape of the tokens");
+  return positions.slice(1, 0, -1);
+}
+
 }  // namespace
 
 LLMTrainer::LLMTrainer(std::shared_ptr<const ModelSource> source, TrainingOptions options)
@@ -40,9 +46,12 @@ void LLMTrainer::allocate(const std::shared_ptr<World>& world) {
   trainer_.emplace(std::move(decoder.blocks), options_, mesh);
 }
 
-void LLMTrainer::initialize() {
+void LLMTrainer::initialize(const OnProgress& on_progress) {
+  if (trainer_.value().mesh().world->rank() == 0) source_->check_tied_head();
   ZeroOptimizer& optimizer = trainer_.value().optimizer();
-  for (const StatePiece& piece : optimizer.pieces_to_fill()) {
+  const std::vector<StatePiece> pieces = optimizer.pieces_to_fill();
+  for (const StatePiece& piece : pieces) {
+    on_progress("setting the first weights", &piece - pieces.data(), std::ssize(pieces));
     if (source_->weights().empty()) {
       piece.state.weights.copy_(random_weights(sharding_->shape(piece.name), piece.box, options_.seed));
       continue;
@@ -81,17 +90,21 @@ std::pair<torch::Tensor, double> LLMTrainer::targets_of(const torch::Tensor& tok
   return {next.masked_fill(~counts, -1), total};
 }
 
-StepResult LLMTrainer::train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask) {
+StepResult LLMTrainer::train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask,
+                                      const torch::Tensor& positions) {
   const auto [targets, count] = targets_of(tokens, mask);
   const double divisor = std::max(count, 1.0);  // a step without targets has a loss of 0
   const RepeatableAlgorithms repeatable(trainer().mesh().device());
-  return trainer().train_step_on_own_loss(tokens.slice(1, 0, -1), targets, 1 / divisor);
+  return trainer().train_step_on_own_loss(tokens.slice(1, 0, -1), targets, 1 / divisor,
+                                          input_positions(positions, tokens));
 }
 
-LLMTrainer::Evaluation LLMTrainer::evaluate(const torch::Tensor& tokens, const torch::Tensor& mask) {
+LLMTrainer::Evaluation LLMTrainer::evaluate(const torch::Tensor& tokens, const torch::Tensor& mask,
+                                            const torch::Tensor& positions) {
   const auto [targets, count] = targets_of(tokens, mask);
   const RepeatableAlgorithms repeatable(trainer().mesh().device());
-  return {trainer().evaluate_own_loss(tokens.slice(1, 0, -1), targets), count};
+  return {trainer().evaluate_own_loss(tokens.slice(1, 0, -1), targets, input_positions(positions, tokens)),
+          count};
 }
 
 }  // namespace deepscale

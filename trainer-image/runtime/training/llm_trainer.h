@@ -25,21 +25,24 @@ class LLMTrainer {
   /// the model, or its state does not fit the device.
   void allocate(const std::shared_ptr<World>& world);
   /// Sets the source's weights, or random ones if it has none.
-  void initialize();
+  void initialize(const OnProgress& on_progress = ignore_progress);
 
   /// Does those two first, if `allocate` has not been called.
   DistributedTrainer& trainer();
 
   /// One update from this data-parallel rank's `tokens` [local batch size, length + 1], each predicting the
-  /// next. Where `mask`, of the same shape, is 0, the token is no target.
-  StepResult train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask = {});
+  /// next. Where `mask`, of the same shape, is 0, the token is no target. Where `positions`, of that shape
+  /// too, is 0, a record begins that sees nothing before it.
+  StepResult train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask = {},
+                            const torch::Tensor& positions = {});
 
   struct Evaluation {
     double summed_loss = 0;
     double targets = 0;
   };
   /// Over all data-parallel ranks, which give the same number of rows.
-  Evaluation evaluate(const torch::Tensor& tokens, const torch::Tensor& mask = {});
+  Evaluation evaluate(const torch::Tensor& tokens, const torch::Tensor& mask = {},
+                      const torch::Tensor& positions = {});
 
  private:
   /// With -1 for each token that is none, and the count of the others over all data-parallel ranks.

@@ -14,6 +14,9 @@
 namespace deepscale {
 namespace {
 
+constexpr const char* kOutOfHostMemory =
+    "out of host memory. Lower train.microBatchSize, train.globalBatchSize or train.data.sequenceLength";
+
 volatile std::sig_atomic_t got_sigterm = 0;
 
 TrainSpec settings_of(const Json& train, const RankEnvironment& place) {
@@ -39,15 +42,15 @@ int train(const Events& events, std::optional<TrainingRun>& run) {
                                kTrainVariable, kOutputVariable));
   }
   const RankEnvironment place = RankEnvironment::from_variables();
-  run.emplace(settings_of(parse_json(train_json, kTrainVariable), place), place, OutputFolder(output));
+  run.emplace(settings_of(parse_json(train_json, kTrainVariable), place), place, OutputFolder(output),
+              events);
   run->start();
   // Until here there is nothing to save, and SIGTERM simply ends the process.
   std::signal(SIGTERM, [](int) { got_sigterm = 1; });
-  return run->train([] { return got_sigterm != 0; }, events) ? 0 : kExitStopped;
+  return run->train([] { return got_sigterm != 0; }) ? 0 : kExitStopped;
 }
 
-int train_or_explain(std::optional<TrainingRun>& run) {
-  const Events events;
+int train_or_explain(const Events& events, std::optional<TrainingRun>& run) {
   const auto fail = [&](int code, const std::string& message) {
     std::cerr << "error: " + message + "\n";
     events.error(message);
@@ -67,7 +70,11 @@ int train_or_explain(std::optional<TrainingRun>& run) {
     return fail(kExitFatal,
                 formatted("out of memory. Lower train.microBatchSize or train.data.sequenceLength. {}",
                           error.what_without_backtrace()));
+  } catch (const std::bad_alloc&) {
+    return fail(kExitFatal, kOutOfHostMemory);
   } catch (const c10::Error& error) {
+    if (error.msg().find("can't allocate memory") != std::string::npos)
+      return fail(kExitFatal, kOutOfHostMemory);
     return fail(1, error.what_without_backtrace());
   } catch (const std::exception& error) {
     return fail(1, error.what());
@@ -80,8 +87,10 @@ void rank_main() {
   std::signal(SIGPIPE, SIG_IGN);
   // The run is never destroyed. Its connections close only as the process ends, so that the agent hears of
   // this rank's error before the others fail, and no destructor waits for a peer that is gone.
+  const Events events;
   std::optional<TrainingRun> run;
-  const int code = train_or_explain(run);
+  const int code = train_or_explain(events, run);
+  if (run && (code == 0 || code == kExitFatal)) run->release_folder();  // no attempt follows
   std::cout.flush();
   std::_Exit(code);
 }

@@ -1,16 +1,18 @@
 #include "deepscale/training/training_run.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <iostream>
 
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/format.h"
-#include "core/recovery/straggler.h"
+#include "core/job/warmup.h"
 #include "core/text.h"
-#include "core/training/identity.h"
 #include "core/training/schedule.h"
-#include "formats/files/checksum.h"
+#include "deepscale/training/batches.h"
 #include "formats/model/export.h"
+#include "formats/output/model_folder.h"
 
 namespace deepscale {
 namespace {
@@ -31,70 +33,54 @@ std::string describe_setup(const TrainSpec& spec, DistributedTrainer& trainer) {
   return spec.zero.stage > 0 ? formatted("{}, ZeRO {}", text, spec.zero.stage) : text;
 }
 
-/// An earlier release took text as it was saved. A run that began so goes on with those tokens.
-TextForm text_form_for(const fs::path& data, const OutputFolder& folder) {
-  if (!TokenFile(data, INT64_MAX).is_converted()) return TextForm::kPlain;
-  for (const int64_t step : folder.checkpoint_steps()) {
-    try {
-      const CheckpointReader newest(folder.checkpoint(step));
-      const bool is_of_saved_bytes = text_at(newest.manifest().identity, "data.fingerprint")
-                                         .starts_with(fingerprint(MappedFile(token_path(data)).bytes()));
-      return is_of_saved_bytes ? TextForm::kAsSaved : TextForm::kPlain;
-    } catch (const DamagedCheckpoint&) {
-      continue;  // the checkpointer reports it
-    }
-  }
-  return TextForm::kPlain;
-}
+struct ExportStopped : std::exception {};
 
 }  // namespace
 
-TrainingRun::TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFolder folder)
+TrainingRun::TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFolder folder,
+                         const Events& events)
     : spec_(std::move(spec)),
       place_(place),
       folder_(std::move(folder)),
-      source_(std::make_shared<const ModelSource>(spec_.model)),
-      text_form_(text_form_for(spec_.data.path, folder_)),
-      data_(spec_.data.path, source_->config(), spec_.data.sequence_length, text_form_) {
-  spec_.data.sequence_length = data_.sequence_length();
-  spec_.steps = step_count(spec_, data_.samples());
-  check_some_tokens(data_, place.rank, place.world_size);
-  if (!spec_.data.validation_path.empty()) {
-    check_some_tokens(validation_.emplace(spec_.data.validation_path, source_->config(),
-                                          data_.sequence_length(), text_form_),
-                      place.rank, place.world_size);
-  }
-  model_.emplace(source_, spec_);
+      events_(events),
+      on_progress_(std::bind_front(&Events::working, &events)),
+      inputs_(spec_, place, folder_) {
+  spec_.data.sequence_length = inputs_.data().sequence_length();
+  spec_.steps = step_count(spec_, inputs_.data().samples());
+  model_.emplace(inputs_.model(), spec_);
 }
 
 void TrainingRun::start() {
   world_ = World::join(place_);
   model_->allocate(world_);
-  const ModelConfig& config = source_->config();
-  checkpointer_.emplace(
-      folder_,
-      Checkpointer::Run{run_identity(spec_, config, source_->fingerprint(), data_.fingerprint()),
-                        config.source, source_->folder(), spec_.checkpoints_kept, spec_.force_resume},
-      model_->trainer());
-  resumed_step_ = checkpointer_->resume();
-  if (resumed_step_ == 0) model_->initialize();
+  DistributedTrainer& trainer = model_->trainer();
+  const ModelSource& source = *inputs_.model();
+  checkpointer_.emplace(folder_,
+                        Checkpointer::Run{inputs_.identity(spec_, trainer.mesh().everyone, on_progress_),
+                                          inputs_.config(), source.folder(), spec_.checkpoints_kept,
+                                          spec_.force_resume, inputs_.use(), on_progress_},
+                        trainer);
+  const int64_t resumed = checkpointer_->resume();
+  progress_ = {.step = resumed, .steps = spec_.steps, .resumed_step = resumed};
+  if (place_.rank == 0) inputs_.remember_checksums();
+  if (resumed == 0) model_->initialize(on_progress_);
   if (place_.rank == 0) metrics_.emplace(checkpointer_->generation());
 
-  const std::string origin = resumed_step_ > 0 ? "checkpoint " + folder_.checkpoint(resumed_step_).string()
-                             : source_->weights().empty() ? "random weights"
-                                                          : "the model's weights";
-  say(formatted("training {} parameters on {} ({}), from {}", parameter_count(config),
-                count_of(place_.world_size, "rank"), describe_setup(spec_, model_->trainer()), origin));
-  if (data_.tokens().is_text() && !source_->weights().empty() && config.vocabulary > 256) {
-    say("warning: text is read as bytes, not with this model's tokenizer. To fine-tune, use deepscale "
-        "tokenize first");
-  }
+  const std::string origin = resumed > 0                ? "checkpoint " + folder_.checkpoint(resumed).string()
+                             : source.weights().empty() ? "random weights"
+                                                        : "the model's weights";
+  say(formatted("training {} parameters on {} ({}), from {}", parameter_count(source.config()),
+                count_of(place_.world_size, "rank"), describe_setup(spec_, trainer), origin));
+  if (resumed == spec_.steps) say(formatted("step {} is the last. To train on, raise train.steps", resumed));
+  for (const std::string& warning : inputs_.warnings()) say("warning: " + warning);
+  if (const std::string warning = warmup_warning(spec_); !warning.empty()) say("warning: " + warning);
 }
 
-bool TrainingRun::train(std::function<bool()> should_stop, const Events& events) {
-  model_->trainer().stop_when(std::move(should_stop));
+bool TrainingRun::train(std::function<bool()> should_stop) {
+  should_stop_ = std::move(should_stop);
+  model_->trainer().stop_when(should_stop_);
   try {
-    return train_and_export(events);
+    return train_and_export();
   } catch (const fs::filesystem_error&) {
     checkpointer_->generation().check_current();  // losing the staging folder is only the symptom of that
     throw;
@@ -109,77 +95,114 @@ bool TrainingRun::train(std::function<bool()> should_stop, const Events& events)
   }
 }
 
-bool TrainingRun::train_and_export(const Events& events) {
-  Progress progress{.step = resumed_step_, .steps = spec_.steps, .resumed_step = resumed_step_};
+void TrainingRun::release_folder() {
+  if (checkpointer_) checkpointer_->release();
+}
+
+bool TrainingRun::train_and_export() {
   StragglerWatch stragglers(spec_.layout, place_.local_world_size);
-  bool stops = false;
-  while (progress.step < spec_.steps && !stops) {
-    const Batch batch = training_batch(data_, spec_, model_->trainer().mesh().at.data, ++progress.step);
-    const StepResult result = model_->train_on_batch(batch.tokens, batch.mask);
-    const StepMetrics metrics = measure(result);
-    record(metrics);
-    if (result.skipped)
-      say(formatted("step {} is skipped: fp16 overflowed at a loss scale of {:g}", result.step,
-                    *result.loss_scale));
-    stops = result.stop_requested;
-    progress.loss = metrics.loss;
-    progress.tokens_per_second = metrics.tokens_per_second;
-    progress.checkpoint_step = checkpointer_->poll();
-    progress.step_seconds += result.seconds;
-    const double mean_step = progress.step_seconds / static_cast<double>(progress.step - resumed_step_);
-    if (const Seconds save = checkpointer_->longest_save(); save > Seconds::zero()) {
-      progress.save_seconds = std::max(progress.save_seconds, mean_step + save.count());
-    }
-    stragglers.add_step(result.computing_seconds, Seconds(result.seconds));
-    progress.slow_node = stragglers.slow_node();
-    events.progress(progress);
-    if (progress.step == spec_.steps || stops || progress.step % spec_.checkpoint_every_steps == 0) {
-      if (metrics_)
-        metrics_->sync();  // steps up to a checkpoint are never made again, so their lines must last
-      checkpointer_->start_save();
+  bool goes_on = finish_resumed_step();
+  while (goes_on && progress_.step < spec_.steps) goes_on = make_step(stragglers);
+  progress_.checkpoint_step = checkpointer_->finish_save();
+  events_.progress(progress_);
+  if (goes_on && (place_.rank != 0 || export_final_model())) return true;
+  say(formatted("saved step {} and stopped", progress_.step));
+  return false;
+}
+
+bool TrainingRun::make_step(StragglerWatch& stragglers) {
+  const int64_t step = ++progress_.step;
+  const Batch batch = training_batch(inputs_.data(), spec_, model_->trainer().mesh().at.data, step);
+  const StepResult result = model_->train_on_batch(batch.tokens, batch.mask, batch.positions);
+  StepMetrics metrics = measure(result);
+  const bool validates = is_validated(step) && !result.stop_requested;  // the grace period is for saving
+  if (!validates) record(metrics);
+  if (result.skipped)
+    say(formatted("step {} is skipped: fp16 overflowed at a loss scale of {:g}", step, *result.loss_scale));
+
+  progress_.loss = metrics.loss;
+  progress_.tokens_per_second = metrics.tokens_per_second;
+  progress_.checkpoint_step = checkpointer_->poll();
+  progress_.step_seconds += result.seconds;
+  const double mean_step = progress_.step_seconds / static_cast<double>(step - progress_.resumed_step);
+  if (const Seconds save = checkpointer_->longest_save(); save > Seconds::zero())
+    progress_.save_seconds = std::max(progress_.save_seconds, mean_step + save.count());
+  stragglers.add_step(result.computing_seconds, Seconds(result.seconds));
+  progress_.slow_node = stragglers.slow_node();
+  events_.progress(progress_);
+
+  // Steps up to a checkpoint are never made again, so their lines must last: in the file or in the manifest.
+  const auto save = [&] {
+    if (metrics_) metrics_->sync();
+    checkpointer_->start_save(is_validated(step) ? Json::parse(metrics_text(metrics)) : Json());
+  };
+  const bool saves = step == spec_.steps || result.stop_requested || step % spec_.checkpoint_every_steps == 0;
+  if (saves) save();
+  if (!validates) return !result.stop_requested;
+  metrics.validation_loss = validation_loss();
+  record(metrics);
+  if (!metrics.validation_loss && !saves) save();
+  return metrics.validation_loss.has_value();
+}
+
+// An attempt may have ended during the validation after its last save. Only the run's last one is made up
+// for, so that a job which is often interrupted still gets on.
+bool TrainingRun::finish_resumed_step() {
+  if (progress_.step == 0 || !inputs_.validation()) return true;
+  std::optional<StepMetrics> owed;
+  if (place_.rank == 0) {
+    const auto line = line_of_step(text_of(MappedFile(folder_.metrics()).bytes()), progress_.step);
+    if (!line || (progress_.step == spec_.steps && !line->number("validationLoss"))) {
+      const Json saved = CheckpointReader(folder_.checkpoint(progress_.step)).manifest().metrics;
+      if (saved.is_object()) owed = step_metrics_in(saved);
     }
   }
-  progress.checkpoint_step = checkpointer_->finish_save();
-  events.progress(progress);
-  if (progress.step < spec_.steps) {
-    say(formatted("saved step {} and stopped", progress.step));
-    return false;
+  if (model_->trainer().mesh().everyone.broadcast(owed ? 1 : 0) == 0) return true;
+  StepMetrics metrics = owed.value_or(StepMetrics());
+  if (progress_.step == spec_.steps) {
+    metrics.validation_loss = validation_loss();
+    if (!metrics.validation_loss) return false;
   }
-  if (place_.rank == 0) export_final_model();
+  record(metrics);
   return true;
 }
 
-StepMetrics TrainingRun::measure(const StepResult& result) {
-  StepMetrics metrics{.step = result.step,
-                      .attempt = place_.attempt,
-                      .loss = result.loss,
-                      .gradient_norm = result.gradient_norm,
-                      .learning_rate = result.learning_rate,
-                      .tokens_per_second = spec_.global_batch_size * data_.sequence_length() / result.seconds,
-                      .peak_bytes = result.peak_bytes,
-                      .loss_scale = result.loss_scale};
-  const bool is_due =
-      validation_ && (result.step == spec_.steps || result.step % spec_.data.validate_every_steps == 0);
-  if (is_due && !result.stop_requested)
-    metrics.validation_loss = validation_loss();  // the grace period is for saving
-  metrics.time = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
-  return metrics;
+StepMetrics TrainingRun::measure(const StepResult& result) const {
+  return {.step = result.step,
+          .loss = result.loss,
+          .gradient_norm = result.gradient_norm,
+          .learning_rate = result.learning_rate,
+          .tokens_per_second = spec_.global_batch_size * inputs_.data().sequence_length() / result.seconds,
+          .peak_bytes = result.peak_bytes,
+          .loss_scale = result.loss_scale};
 }
 
-double TrainingRun::validation_loss() {
+bool TrainingRun::is_validated(int64_t step) const {
+  return inputs_.validation() && (step == spec_.steps || step % spec_.data.validate_every_steps == 0);
+}
+
+std::optional<double> TrainingRun::validation_loss() {
+  const Dataset& data = inputs_.validation().value();
   LLMTrainer::Evaluation total;
-  for (int64_t first = 0; first < validation_->samples(); first += spec_.global_batch_size) {
-    const Batch batch = validation_batch(*validation_, spec_, model_->trainer().mesh().at.data, first);
-    const auto [summed_loss, targets] = model_->evaluate(batch.tokens, batch.mask);
+  for (int64_t first = 0; first < data.samples(); first += spec_.global_batch_size) {
+    if (model_->trainer().is_stop_requested()) return std::nullopt;
+    on_progress_("validating", first, data.samples());
+    const Batch batch = validation_batch(data, spec_, model_->trainer().mesh().at.data, first);
+    const auto [summed_loss, targets] = model_->evaluate(batch.tokens, batch.mask, batch.positions);
     total = {total.summed_loss + summed_loss, total.targets + targets};
+    if (const int64_t saved = checkpointer_->poll(); saved != std::exchange(progress_.checkpoint_step, saved))
+      events_.progress(progress_);
   }
   return total.summed_loss / std::max(total.targets, 1.0);
 }
 
-void TrainingRun::record(const StepMetrics& metrics) {
+void TrainingRun::record(StepMetrics metrics) {
   if (!metrics_) return;
   checkpointer_->generation().check_current();
+  metrics.attempt = place_.attempt;
+  metrics.time = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
   metrics_->append(metrics);
+  if (is_validated(metrics.step)) metrics_->sync();
   if (metrics.step < spec_.steps && !metrics.validation_loss &&
       metrics.time - logged_at_ < kBetweenLogLines.count())
     return;
@@ -190,16 +213,31 @@ void TrainingRun::record(const StepMetrics& metrics) {
   logged_at_ = metrics.time;
 }
 
-void TrainingRun::export_final_model() const {
+bool TrainingRun::export_final_model() const {
+  if (is_exported(folder_, spec_.steps)) return true;
   const Generation& generation = checkpointer_->generation();
-  CheckpointReader checkpoint(generation.folder().checkpoint(spec_.steps));
-  export_model(checkpoint, companion_files(source_->folder()), generation.stage_model());
-  generation.publish_model();
-  say("wrote " + generation.folder().model().string());
+  CheckpointReader checkpoint(folder_.checkpoint(spec_.steps));
+  const fs::path staged = generation.stage_model();
+  const auto clean_up = c10::make_scope_exit([&] {
+    std::error_code ignored;
+    fs::remove_all(staged, ignored);
+  });
+  try {
+    export_model(checkpoint, inputs_.model()->folder(), staged, [&](auto... progress) {
+      if (should_stop_()) throw ExportStopped();
+      on_progress_(progress...);
+    });
+  } catch (const ExportStopped&) {
+    return false;
+  }
+  for (const fs::path& kept : publish_model(generation, spec_.steps))
+    say("a file of yours had the name of one of the model's, and is now " + kept.string());
+  say("wrote " + folder_.model().string());
+  return true;
 }
 
 void TrainingRun::say(const std::string& line) const {
-  if (place_.rank == 0) std::cout << line << '\n' << std::flush;
+  if (place_.rank == 0) std::cout << line + '\n' << std::flush;
 }
 
 }  // namespace deepscale

@@ -3,9 +3,10 @@
 #include <functional>
 #include <optional>
 
+#include "core/recovery/straggler.h"
 #include "deepscale/checkpoint/checkpointer.h"
-#include "deepscale/training/batches.h"
 #include "deepscale/training/events.h"
+#include "deepscale/training/inputs.h"
 #include "deepscale/training/llm_trainer.h"
 #include "formats/output/metrics.h"
 
@@ -15,36 +16,44 @@ namespace deepscale {
 /// Its methods throw InputError for what a retry cannot mend, and PeerLost where another rank is at fault.
 class TrainingRun {
  public:
-  /// Checks the model, the layout and the data.
-  TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFolder folder);
+  /// Checks the model, the layout and the data. The events must outlive it.
+  TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFolder folder, const Events& events);
 
   /// Meets the other ranks, claims the output folder, and loads its checkpoint or else the initial weights.
   void start();
 
-  /// Returns true after the last step and the export. Returns false, on all ranks and with that step saved,
-  /// once `should_stop` is true on any.
-  bool train(std::function<bool()> should_stop, const Events& events);
+  /// Returns true after the last step and the export. Returns false, with the step saved, once `should_stop`
+  /// is true on any rank: a validation and the export give way to that.
+  bool train(std::function<bool()> should_stop);
+
+  /// For when no attempt will follow, so that another job need not wait for one.
+  void release_folder();
 
  private:
-  bool train_and_export(const Events& events);
-  StepMetrics measure(const StepResult& result);
-  double validation_loss();
-  void record(const StepMetrics& metrics);
-  void export_final_model() const;
+  bool train_and_export();
+  /// Both return false if the run is to stop.
+  bool make_step(StragglerWatch& stragglers);
+  bool finish_resumed_step();
+  StepMetrics measure(const StepResult& result) const;
+  bool is_validated(int64_t step) const;
+  /// Nothing if it gave way to a stop.
+  std::optional<double> validation_loss();
+  void record(StepMetrics metrics);
+  bool export_final_model() const;
   void say(const std::string& line) const;
 
   TrainSpec spec_;
   RankEnvironment place_;
   OutputFolder folder_;
-  std::shared_ptr<const ModelSource> source_;
-  TextForm text_form_;
-  Dataset data_;
-  std::optional<Dataset> validation_;
+  const Events& events_;
+  OnProgress on_progress_;
+  std::function<bool()> should_stop_;
+  TrainingInputs inputs_;
   std::shared_ptr<World> world_;
   std::optional<LLMTrainer> model_;
   std::optional<Checkpointer> checkpointer_;
   std::optional<MetricsLog> metrics_;  ///< On rank 0.
-  int64_t resumed_step_ = 0;
+  Progress progress_;
   double logged_at_ = 0;
 };
 

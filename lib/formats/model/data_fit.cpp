@@ -1,0 +1,74 @@
+#include "formats/model/data_fit.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/format.h"
+#include "core/text.h"
+
+namespace deepscale {
+namespace {
+
+std::string quoted_token(const std::string& token) { return to_text(shorten(token, 40)); }
+
+bool takes_bytes(const ModelSource& model, const TokenTable& tokenizer) {
+  if (tokenizer.by_id.empty()) {
+    return model.weights().empty() || model.config().vocabulary <= 256 ||
+           flag_at(model.config().source, kByteTokensField);
+  }
+  return std::ranges::all_of(std::views::iota(int{'!'}, int{'~'} + 1), [&](int byte) {
+    const auto found = tokenizer.by_id.find(byte);
+    return found != tokenizer.by_id.end() && (found->second == std::string(1, static_cast<char>(byte)) ||
+                                              found->second == formatted("<0x{:02X}>", byte));
+  });
+}
+
+/// `is_unknown_fine` is asked about a token whose id the other lacks.
+std::optional<std::string> first_difference(const std::map<int64_t, std::string>& own,
+                                            const std::map<int64_t, std::string>& other,
+                                            const std::function<bool(const std::string&)>& is_unknown_fine) {
+  for (const auto& [id, token] : own) {
+    const auto found = other.find(id);
+    if (found == other.end() ? is_unknown_fine(token) : found->second == token) continue;
+    return formatted("token {} is {} here and {} there", id, quoted_token(token),
+                     found == other.end() ? "unknown" : quoted_token(found->second));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> misfit_of(const TokenFile& tokens, const ModelSource& model,
+                                     const TokenTable& tokenizer) {
+  if (tokens.holds_records()) {
+    return "holds records, whose quotes, keys and commas would be learned as raw text. Give the .npy that "
+           "deepscale tokenize makes of JSON Lines";
+  }
+  if (tokens.is_text() && !takes_bytes(model, tokenizer)) {
+    return formatted(
+        "is text, whose bytes would be the tokens, and the model in {0} has other tokens. Give the .npy that "
+        "deepscale tokenize --model {0} makes of it",
+        model.folder().string());
+  }
+  if (!tokens.description() || tokenizer.by_id.empty()) return std::nullopt;
+  const auto difference =
+      first_difference(tokens.description()->tokens, tokenizer.by_id,
+                       [&](const auto& token) { return tokenizer.special.contains(token); });
+  if (!difference) return std::nullopt;
+  return formatted(
+      "was made with the tokenizer of {0}, and {1} has another: {2}. Tokenize again with --model {1}",
+      shorten(tokens.description()->tokenizer, 200), model.folder().string(), *difference);
+}
+
+std::optional<std::string> misfit_between(const TokenFile& validation, const TokenFile& training) {
+  const auto& own = validation.description();
+  const auto& other = training.description();
+  std::optional<std::string> difference;
+  if (own && other) difference = first_difference(own->tokens, other->tokens, [](auto&) { return true; });
+  if ((validation.is_text() && other) || (training.is_text() && own)) difference = "one is a text's bytes";
+  if (!difference) return std::nullopt;
+  return formatted("is not tokenized as {} is: {}. Tokenize both with the same --model", training.name(),
+                   *difference);
+}
+
+}  // namespace deepscale

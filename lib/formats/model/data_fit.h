@@ -1,0 +1,25 @@
+#pragma once
+
+// Whether the numbers in some data mean to a model what they mean to its user.
+
+#include <optional>
+#include <string>
+
+#include "formats/model/model_source.h"
+#include "formats/model/token_table.h"
+#include "formats/tensors/token_file.h"
+
+namespace deepscale {
+
+/// A field of config.json, by which an export tells that it was trained on a text's bytes.
+inline constexpr const char* kByteTokensField = "deepscale_byte_tokens";
+
+/// Why training on these tokens would teach the model something wrong, with the remedy. `tokenizer` is that
+/// of the model's folder.
+std::optional<std::string> misfit_of(const TokenFile& tokens, const ModelSource& model,
+                                     const TokenTable& tokenizer);
+
+/// The same for validation data, which must be tokenized as the training data is.
+std::optional<std::string> misfit_between(const TokenFile& validation, const TokenFile& training);
+
+}  // namespace deepscale

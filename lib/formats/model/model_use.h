@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/json.h"
+
+namespace deepscale {
+
+/// How a model must be used, given the data that it was trained on. An export tells transformers.
+struct ModelUse {
+  std::vector<int64_t> end_tokens;  ///< Those that end an answer or a text.
+  std::string chat_template;        ///< Empty if the data has no chats.
+  std::string tokenizer_class;  ///< Empty unless the one that the model's folder names gives other tokens.
+};
+
+/// A token or a list of them, as `eos_token_id` may be.
+inline std::vector<int64_t> tokens_in(const Json& value) {
+  std::vector<int64_t> tokens;
+  for (const Json& token : value) {
+    if (token.is_number_integer()) tokens.push_back(token);
+  }
+  return tokens;
+}
+
+/// From the fields that a description of tokens and a checkpoint's manifest share.
+inline ModelUse model_use_in(const Json& object) {
+  return {tokens_in(at_path(object, "endTokens")), text_at(object, "chatTemplate"),
+          text_at(object, "tokenizerClass")};
+}
+
+}  // namespace deepscale

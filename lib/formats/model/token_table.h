@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "formats/files/file.h"
+
+namespace deepscale {
+
+/// What a tokenizer's files say of its tokens.
+struct TokenTable {
+  std::map<int64_t, std::string> by_id;
+  /// Named as special tokens. transformers gives those that lack an id the next free ones as it loads them.
+  std::set<std::string> special;
+};
+
+/// From a model folder's tokenizer.json, vocab.json or SentencePiece model; empty if it has none. Throws
+/// InputError.
+TokenTable read_token_table(const fs::path& folder);
+
+}  // namespace deepscale

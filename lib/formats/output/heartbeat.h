@@ -1,0 +1,26 @@
+#pragma once
+
+// How a job shows other jobs, which may be of any namespace or cluster, that it is alive: it keeps changing a
+// file's time. That needs no locks and no room on the disk.
+
+#include <thread>
+
+#include "core/clock.h"
+#include "formats/files/file.h"
+#include "formats/files/progress.h"
+
+namespace deepscale {
+
+/// Beats for as long as it lives, and then marks the file so that nobody waits for another beat.
+class Heartbeat {
+ public:
+  explicit Heartbeat(const fs::path& file);
+
+ private:
+  std::jthread thread_;
+};
+
+/// Returns true at the first beat, and false once there has been none for `patience`.
+bool is_beating(const fs::path& file, Seconds patience, const OnProgress& on_progress = ignore_progress);
+
+}  // namespace deepscale

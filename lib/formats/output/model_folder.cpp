@@ -1,0 +1,125 @@
+#include "formats/output/model_folder.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/format.h"
+#include "core/json.h"
+#include "formats/files/checksum.h"
+#include "formats/output/checkpoint.h"
+
+namespace deepscale {
+namespace {
+
+constexpr const char* kRecordName = "export.json";
+constexpr const char* kIndexName = "model.safetensors.index.json";
+
+bool holds_weights(const std::string& name) { return name.find(".safetensors") != std::string::npos; }
+
+/// Without these transformers finds no weights.
+bool opens_weights(const std::string& name) { return name == "model.safetensors" || name == kIndexName; }
+
+/// Empty for what is no plain file.
+std::string mark_of(const fs::path& path) {
+  if (!fs::is_regular_file(fs::symlink_status(path))) return "";
+  const MappedFile file(path);
+  return holds_weights(path.filename()) ? fingerprint(mapped_contents(file.bytes())) : checksum(file.bytes());
+}
+
+/// {"checkpoint": the mark of its manifest, "files": {name: [marks]}}. An export under way names no
+/// checkpoint, and has the marks of both the old files and the new.
+Json read_record(const OutputFolder& folder) {
+  const fs::path path = folder.bookkeeping() / kRecordName;
+  return fs::exists(path) ? Json::parse(read_file(path), nullptr, false) : Json();
+}
+
+void write_record(const Generation& generation, const Json& record) {
+  write_new_file(generation.staging() / kRecordName, to_text(record) + "\n");
+  fs::rename(generation.staging() / kRecordName, generation.folder().bookkeeping() / kRecordName);
+}
+
+fs::path rename_aside(const fs::path& path) {
+  for (int number = 1;; ++number) {
+    fs::path aside = formatted("{}.replaced-{}", path.string(), number);
+    if (fs::exists(fs::symlink_status(aside))) continue;
+    fs::rename(path, aside);
+    return aside;
+  }
+}
+
+using Marks = std::map<std::string, std::string>;
+
+std::vector<fs::path> merge_into(const fs::path& model, const fs::path& staged, const Marks& fresh,
+                                 const Json& written) {
+  const auto has_written = [&](const std::string& name, const std::string& mark) {
+    if (written.is_null()) return holds_weights(name) && !mark.empty();  // an export that kept no record
+    return written.contains(name) && std::ranges::count(written[name], Json(mark)) > 0;
+  };
+  const auto withdraw = [&](const std::string& name) {
+    if (has_written(name, mark_of(model / name))) fs::rename(model / name, staged / "withdrawn");
+  };
+  std::vector<fs::path> set_aside;
+  const auto put = [&](const std::string& name, const std::string& mark) {
+    const fs::path target = model / name;
+    const std::string found = mark_of(target);
+    if (fs::exists(fs::symlink_status(target)) && found != mark && !has_written(name, found)) {
+      if (!holds_weights(name) && has_written(name, mark)) return;  // an edit, and we have nothing new to say
+      set_aside.push_back(rename_aside(target));
+    }
+    fs::create_directories(target.parent_path());
+    fs::rename(staged / name, target);
+  };
+  withdraw(kIndexName);
+  for (const auto& [name, marks] : written.items()) {
+    if (!fresh.contains(name)) withdraw(name);
+  }
+  for (const bool is_last : {false, true}) {
+    for (const auto& [name, mark] : fresh) {
+      if (opens_weights(name) == is_last) put(name, mark);
+    }
+  }
+  return set_aside;
+}
+
+}  // namespace
+
+bool is_exported(const OutputFolder& folder, int64_t step) {
+  const Json record = read_record(folder);
+  if (at_path(record, "checkpoint") != mark_of(folder.checkpoint(step) / kManifestName)) return false;
+  for (const auto& [name, marks] : at_path(record, "files").items()) {
+    if (!fs::exists(folder.model() / name)) return false;
+  }
+  return true;
+}
+
+std::vector<fs::path> publish_model(const Generation& generation, int64_t step) {
+  const OutputFolder& folder = generation.folder();
+  const fs::path staged = generation.stage_model();
+  Marks fresh;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(staged)) {
+    if (entry.is_regular_file()) fresh[entry.path().lexically_relative(staged)] = mark_of(entry);
+  }
+  const Json earlier = at_path(read_record(folder), "files");
+  Json both = earlier;
+  Json files;
+  for (const auto& [name, mark] : fresh) {
+    both[name].push_back(mark);
+    files[name].push_back(mark);
+  }
+  write_record(generation, {{"files", both}});
+  sync_folder(staged);
+  std::vector<fs::path> set_aside;
+  if (fs::exists(folder.model())) {
+    set_aside = merge_into(folder.model(), staged, fresh, earlier);
+    sync_folder(folder.model());
+    fs::remove_all(staged);
+  } else {
+    fs::rename(staged, folder.model());
+    sync_folder(folder.root());
+  }
+  write_record(generation,
+               {{"checkpoint", mark_of(folder.checkpoint(step) / kManifestName)}, {"files", files}});
+  return set_aside;
+}
+
+}  // namespace deepscale

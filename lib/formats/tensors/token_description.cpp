@@ -1,0 +1,43 @@
+#include "formats/tensors/token_description.h"
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/text.h"
+#include "formats/files/json_file.h"
+#include "formats/tensors/token_layout.h"
+
+namespace deepscale {
+namespace {
+
+/// Takes an array off the front, and gives its values if they have that width.
+std::optional<Bytes> take_array(Bytes& rest, size_t width) {
+  const TokenLayout layout = npy_layout(text_of(rest));
+  const Bytes values = rest.subspan(layout.offset, layout.bytes);
+  rest = rest.subspan(layout.offset + layout.bytes);
+  return layout.width == width && !layout.is_big_endian ? std::optional(values) : std::nullopt;
+}
+
+bool starts_an_array(Bytes bytes) {
+  return !bytes.empty() && kNpyMagic.starts_with(text_of(bytes).substr(0, kNpyMagic.size()));
+}
+
+}  // namespace
+
+std::optional<TokenDescription> parse_token_description(Bytes appendix) {
+  if (!starts_an_array(appendix)) return std::nullopt;
+  const std::string_view text = text_of(take_array(appendix, 1).value_or(Bytes()));
+  if (!text.starts_with('{'))
+    throw InputError("holds several arrays, and only one would be read. Save them with numpy.concatenate");
+  const Json json = parse_json(text, "its description", {.values = 1'000'000});
+  if (integer_at(json, "version") > kTokenDescriptionVersion)
+    throw InputError("was made by a later release. Upgrade DeepScale, or tokenize again");
+  TokenDescription description{text_at(json, "id"), integer_at(json, "sequenceLength"),
+                               text_at(json, "tokenizer")};
+  for (const auto& [id, token] : at_path(json, "tokens").items())
+    description.tokens[parse_number<int64_t>(id).value_or(-1)] = text_at(token, "");
+  description.use = model_use_in(json);
+  if (starts_an_array(appendix)) description.record_starts = take_array(appendix, 8).value_or(Bytes());
+  return description;
+}
+
+}  // namespace deepscale

@@ -1,0 +1,29 @@
+#pragma once
+
+// What `deepscale tokenize` appends to the tokens and to their mask. docs/data.md describes the format.
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "formats/files/file.h"
+#include "formats/model/model_use.h"
+
+namespace deepscale {
+
+inline constexpr int kTokenDescriptionVersion = 2;
+
+struct TokenDescription {
+  std::string id;  ///< The same for the tokens and their mask.
+  int64_t sequence_length = 0;
+  std::string tokenizer;                  ///< Its folder's name.
+  std::map<int64_t, std::string> tokens;  ///< Some of those in use, as the tokenizer spells them.
+  ModelUse use;
+  Bytes record_starts;  ///< Rising offsets of 8 bytes each, inside what was parsed. A mask has none.
+};
+
+/// From what follows the first array of a .npy file; nothing if that is no array. Throws InputError, without
+/// the file's name.
+std::optional<TokenDescription> parse_token_description(Bytes appendix);
+
+}  // namespace deepscale

@@ -1,0 +1,27 @@
+#include "deepscale/operations/records.h"
+
+#include "deepscale/device/device.h"
+
+namespace deepscale {
+
+Records find_records(const torch::Tensor& positions, torch::Device device) {
+  if (!positions.defined()) return {};
+  const torch::Tensor given = positions.to(torch::kCPU, torch::kLong).contiguous();
+  const torch::Tensor starts = torch::empty(given.sizes(), torch::kInt);
+  const auto length = static_cast<int>(given.size(1));
+  const auto count = static_cast<int>(given.numel());
+  const auto* position = given.data_ptr<int64_t>();
+  auto* start = starts.data_ptr<int>();
+  std::vector<int> bounds;
+  int longest = 0;
+  for (int i = 0; i < count; ++i) {
+    if (position[i] == 0 || i % length == 0) bounds.push_back(i);
+    start[i] = bounds.back() % length;
+    longest = std::max(longest, i + 1 - bounds.back());
+  }
+  if (std::ssize(bounds) == given.size(0)) return {};
+  bounds.push_back(count);
+  return {send_to(device, starts), starts, send_to(device, torch::tensor(bounds, torch::kInt)), longest};
+}
+
+}  // namespace deepscale
