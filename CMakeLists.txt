@@ -19,15 +19,18 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-add_subdirectory(lib/core)
-add_subdirectory(lib/formats)
-add_subdirectory(lib/formats/yaml) # a library of its own, since neither the static agent nor the GPU kit has yaml-cpp
+add_custom_target(check_includes ALL COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+add_dependencies(programs check_includes)
+
+add_subdirectory(lib)
+# These are libraries of their own, since the static agent and the GPU kit lack what they use.
+add_subdirectory(lib/formats/pickle)
+add_subdirectory(lib/formats/yaml)
 add_subdirectory(lib/kube)
-add_subdirectory(lib/link)
 add_subdirectory(lib/process)
+add_subdirectory(lib/rpc)
 add_subdirectory(lib/volume)
 add_subdirectory(cli)
-add_subdirectory(cli/topo)
 add_subdirectory(operator)
 add_subdirectory(trainer-image/agent)
 if(DEEPSCALE_TRAINER)

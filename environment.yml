@@ -19,6 +19,8 @@ dependencies:
   - spdlog=1.17.0
   - cli11=2.7.2
   - xxhash=0.8.3
+  - miniz=3.1.1
+  - utfcpp=4.09
   - prometheus-cpp=1.3.0
   - gtest=1.17.0
   - gmock=1.17.0

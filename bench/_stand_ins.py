@@ -109,7 +109,7 @@ class _Agent:
 
 
 class StandIns(contextlib.ExitStack):
-    """The agents speak the protocol of lib/link. One thread answers for all, by the address called."""
+    """The agents speak the protocol of lib/rpc. One thread answers for all, by the address called."""
 
     def __init__(self, server: ApiServer, namespace: str) -> None:
         super().__init__()

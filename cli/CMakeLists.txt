@@ -1,16 +1,25 @@
-deepscale_library(cli
-  SOURCES
-    api_rules.cpp export.cpp job_file.cpp programs.cpp
-    run/console.cpp run/container.cpp run/local_node.cpp run/run.cpp
-  USES deepscale_link deepscale_process deepscale_yaml)
+# The verbs that need no cluster.
+deepscale_library(cli FOLDERS common export plan run USES deepscale_rpc deepscale_process deepscale_yaml)
+deepscale_library(inspect FOLDERS ckpt_summarize explain USES deepscale_pickle PRIVATE deepscale_yaml)
 
-deepscale_program(deepscale COMPONENT cli USES deepscale_cli CLI11::CLI11)
-add_custom_command(TARGET deepscale POST_BUILD
-  COMMAND ${CMAKE_COMMAND} -E create_symlink deepscale $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale)
-install(PROGRAMS $<TARGET_FILE_DIR:deepscale>/kubectl-deepscale TYPE BIN COMPONENT cli)
+# Those that do.
+deepscale_library(jobs
+  FOLDERS cp doctor logs manage remote status submit ui
+  USES deepscale_cli deepscale_kube deepscale_topo deepscale_volume
+  PRIVATE httplib_header)
+set_source_files_properties(ui/assets.cpp ui/server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+include(ui/Assets.cmake)
+
+deepscale_program(deepscale COMPONENT cli USES deepscale_inspect deepscale_jobs CLI11::CLI11)
+deepscale_program(ckpt-summarize MAIN ckpt_summarize/main.cpp COMPONENT cli USES deepscale_inspect CLI11::CLI11)
+
+# Links to deepscale, which runs the verb that it is called by.
+foreach(name 3dtrn kubectl-deepscale sps2mfu sps2tpd)
+  add_custom_command(TARGET deepscale POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink deepscale $<TARGET_FILE_DIR:deepscale>/${name})
+  install(PROGRAMS $<TARGET_FILE_DIR:deepscale>/${name} TYPE BIN COMPONENT cli)
+endforeach()
 
 add_subdirectory(completion)
-add_subdirectory(inspect)
-add_subdirectory(jobs)
-add_subdirectory(plan)
 add_subdirectory(tokenize)
+add_subdirectory(topoviz)

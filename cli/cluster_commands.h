@@ -3,9 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <variant>
 
-#include "cli/command.h"
-#include "cli/job_options.h"
-#include "jobs/verbs.h"
+#include "cli/common/command.h"
+#include "cli/common/job_options.h"
+#include "cli/remote/verbs.h"
 
 namespace deepscale::cli {
 

@@ -3,8 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "cli/command.h"
-#include "cli/export.h"
+#include "cli/common/command.h"
+#include "cli/export/export.h"
 #include "completion_script.h"
 
 namespace deepscale::cli {

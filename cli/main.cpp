@@ -5,13 +5,13 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "cli/cluster_commands.h"
 #include "cli/commands.h"
-#include "cli/inspect/commands.h"
-#include "cli/jobs/commands.h"
+#include "cli/common/programs.h"
+#include "cli/explain/commands.h"
 #include "cli/plan/commands.h"
-#include "cli/programs.h"
 #include "cli/run/commands.h"
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 int main(int argc, char** argv) {
   using namespace deepscale;

@@ -1,12 +1,17 @@
+# The two libraries that everything uses, the GPU kit too.
+
+# Values in, values out: nothing here touches a file, a socket or a process.
 deepscale_library(core
-  SOURCES
-    clock.cpp encoding.cpp format.cpp json.cpp json_limits.cpp numbers.cpp printable.cpp text.cpp
-    job/fields.cpp job/inputs.cpp job/spec.cpp job/train_spec.cpp job/warmup.cpp job/work.cpp
-    layout/blocks.cpp layout/fit.cpp layout/footprint.cpp layout/pipeline.cpp
-    model/box.cpp model/config.cpp model/config_reader.cpp model/presets.cpp model/rope.cpp model/shapes.cpp
-    training/gradient_scaling.cpp training/identity.cpp training/random.cpp training/schedule.cpp
+  FOLDERS base deepspeed job model placement planner recovery training
   USES nlohmann_json::nlohmann_json)
-add_subdirectory(cluster)
-add_subdirectory(deepspeed)
-add_subdirectory(plan)
-add_subdirectory(recovery)
+
+# The hardware table becomes a string constant when CMake configures, so that the linter finds it too.
+file(READ planner/hardware.json hardware_table)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS planner/hardware.json)
+configure_file(planner/hardware_table.h.in generated/hardware_table.h @ONLY)
+target_include_directories(deepscale_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+deepscale_library(formats FOLDERS formats/model formats/output formats/tensors storage USES deepscale_core)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(deepscale_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_options(deepscale_formats INTERFACE -pthread)

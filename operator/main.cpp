@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "operator/loop/operator.h"
+#include "operator/controller/operator.h"
 
 int main(int argc, char** argv) {
   deepscale::op::OperatorOptions options;

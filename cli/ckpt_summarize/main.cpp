@@ -3,8 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "formats/files/file.h"
-#include "inspect/summary/summary.h"
+#include "cli/ckpt_summarize/summary.h"
+#include "lib/storage/file.h"
 
 int main(int argc, char** argv) {
   using namespace deepscale;

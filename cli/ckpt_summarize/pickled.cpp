@@ -1,13 +1,13 @@
-#include "inspect/summary/pickled.h"
+#include "cli/ckpt_summarize/pickled.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/pickle/torch_file.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/pickle/torch_file.h"
 
 namespace deepscale::inspect {
 namespace {

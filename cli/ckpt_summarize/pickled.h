@@ -1,7 +1,7 @@
 #pragma once
 
-#include "formats/pickle/pickle.h"
-#include "inspect/summary/summary.h"
+#include "cli/ckpt_summarize/summary.h"
+#include "lib/formats/pickle/pickle.h"
 
 namespace deepscale::inspect {
 

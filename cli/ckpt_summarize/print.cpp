@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "inspect/summary/summary.h"
+#include "cli/ckpt_summarize/summary.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::inspect {
 namespace {

@@ -1,17 +1,17 @@
-#include "inspect/summary/summary.h"
+#include "cli/ckpt_summarize/summary.h"
 
 #include <algorithm>
 #include <set>
 
-#include "core/encoding.h"
-#include "core/format.h"
-#include "core/local_path.h"
-#include "core/text.h"
-#include "formats/output/checkpoint.h"
-#include "formats/output/generation.h"
-#include "formats/pickle/torch_file.h"
-#include "formats/tensors/safetensors_layout.h"
-#include "inspect/summary/pickled.h"
+#include "cli/ckpt_summarize/pickled.h"
+#include "lib/base/encoding.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/base/text.h"
+#include "lib/formats/output/checkpoint.h"
+#include "lib/formats/output/generation.h"
+#include "lib/formats/pickle/torch_file.h"
+#include "lib/formats/tensors/safetensors_layout.h"
 
 namespace deepscale::inspect {
 namespace {

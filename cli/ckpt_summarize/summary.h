@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/json.h"
-#include "core/model/box.h"
+#include "lib/base/json.h"
+#include "lib/model/box.h"
 
 namespace deepscale::inspect {
 

@@ -1,12 +1,12 @@
-#include "cli/api_rules.h"
+#include "cli/common/api_rules.h"
 
 #include <algorithm>
 #include <cctype>
 #include <ranges>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::cli {
 namespace {

@@ -1,16 +1,16 @@
-#include "cli/job_file.h"
+#include "cli/common/job_file.h"
 
 #include <algorithm>
 #include <charconv>
 
-#include "cli/api_rules.h"
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/local_path.h"
-#include "core/text.h"
-#include "formats/files/file.h"
-#include "yaml/reader.h"
+#include "cli/common/api_rules.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/base/text.h"
+#include "lib/formats/yaml/reader.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/spec.h"
+#include "lib/job/spec.h"
 
 namespace deepscale::cli {
 

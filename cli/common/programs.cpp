@@ -1,9 +1,9 @@
-#include "cli/programs.h"
+#include "cli/common/programs.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "formats/files/file.h"
-#include "process/search_path.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/process/search_path.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::cli {
 

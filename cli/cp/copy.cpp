@@ -1,18 +1,18 @@
-#include "jobs/copy.h"
+#include "cli/cp/copy.h"
 
 #include <unistd.h>
 
 #include <iostream>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/local_path.h"
-#include "core/text.h"
-#include "jobs/access/pod_session.h"
-#include "jobs/access/temporary_pod.h"
-#include "jobs/show/status_text.h"
-#include "volume/copy.h"
-#include "volume/service.h"
+#include "cli/remote/pod_session.h"
+#include "cli/remote/status_text.h"
+#include "cli/remote/temporary_pod.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/base/text.h"
+#include "lib/volume/copy.h"
+#include "lib/volume/service.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -4,16 +4,16 @@
 #include <array>
 #include <random>
 
-#include "cli/job_file.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "doctor/installation.h"
-#include "doctor/interview.h"
-#include "doctor/nodes.h"
-#include "doctor/permissions.h"
-#include "doctor/test_job.h"
-#include "jobs/access/temporary_pod.h"
-#include "jobs/show/terminal.h"
+#include "cli/common/job_file.h"
+#include "cli/doctor/installation.h"
+#include "cli/doctor/nodes.h"
+#include "cli/doctor/permissions.h"
+#include "cli/doctor/probe.h"
+#include "cli/doctor/test_job.h"
+#include "cli/remote/temporary_pod.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {
@@ -220,7 +220,7 @@ class Examination {
       report({"test job", kFailed, std::string("cannot be made: ") + error.what(),
               "Mend that, or choose another --namespace"});
     }
-    if (!job.is_null() && report(await_start(job))) interview_pods(job);
+    if (!job.is_null() && report(await_start(job))) probe_pods(job);
     close_with({"", kSkipped, "it needs a pod of the test job"});
   }
 
@@ -244,22 +244,22 @@ class Examination {
     }
   }
 
-  void interview_pods(const Json& job) {
+  void probe_pods(const Json& job) {
     std::vector<Json> pods = cluster_.pods_of(job);
     std::erase_if(pods, [](const Json& pod) { return !can_answer(pod); });
     if (pods.empty()) return;
-    Interview interview(cluster_, pods);
-    const std::optional<Finding> opening = if_permitted([&] { return interview.open(); });
+    PodProbes probes(cluster_, pods);
+    const std::optional<Finding> opening = if_permitted([&] { return probes.open(); });
     if (!opening) return close_with(not_permitted("", "exec in pods"));
     report(*opening);
-    if (!interview.has_witnesses()) return;
+    if (!probes.has_pods()) return;
     const Json endpoints = installation_.report_endpoints();
     report(endpoints.empty() ? not_permitted("pods to operator", "look up the operator's address")
-                             : interview.try_operator(endpoints));
-    report(interview.try_each_other());
+                             : probes.try_operator(endpoints));
+    report(probes.try_each_other());
     report(plan_.location.volume.is_null()
                ? Finding{"volume", kSkipped, "there is none that nodes could share"}
-               : interview.try_volume(plan_.location.folder, id_));
+               : probes.try_volume(plan_.location.folder, id_));
   }
 
   Cluster cluster_;

@@ -1,11 +1,11 @@
-#include "doctor/finding.h"
+#include "cli/doctor/finding.h"
 
 #include <algorithm>
 #include <array>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "jobs/show/terminal.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::jobs {
 

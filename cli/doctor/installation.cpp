@@ -1,12 +1,12 @@
-#include "doctor/installation.h"
+#include "cli/doctor/installation.h"
 
 #include <algorithm>
 #include <sstream>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "jobs/access/cluster.h"
-#include "jobs/access/volume_pod.h"
+#include "cli/remote/cluster.h"
+#include "cli/remote/volume_pod.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::jobs {
 namespace {

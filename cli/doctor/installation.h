@@ -2,7 +2,7 @@
 
 // What the chart has installed, and whether it works.
 
-#include "doctor/finding.h"
+#include "cli/doctor/finding.h"
 
 namespace deepscale::jobs {
 

@@ -1,14 +1,14 @@
-#include "doctor/nodes.h"
+#include "cli/doctor/nodes.h"
 
 #include <algorithm>
 #include <array>
 #include <set>
 
-#include "core/cluster/rdma.h"
-#include "core/cluster/topology.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "jobs/access/volume_location.h"
+#include "cli/remote/volume_location.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/placement/rdma.h"
+#include "lib/placement/topology.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -2,8 +2,8 @@
 
 // What the nodes say of themselves. `job` is the user's DeepScaleJob, or null for jobs in general.
 
-#include "core/cluster/node.h"
-#include "doctor/finding.h"
+#include "cli/doctor/finding.h"
+#include "lib/placement/node.h"
 
 namespace deepscale::jobs {
 

@@ -1,9 +1,9 @@
-#include "doctor/permissions.h"
+#include "cli/doctor/permissions.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "jobs/access/cluster.h"
+#include "cli/remote/cluster.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -2,8 +2,8 @@
 
 // What the user and the operator must be allowed, and how to ask the API server whether they are.
 
-#include "doctor/finding.h"
-#include "doctor/installation.h"
+#include "cli/doctor/finding.h"
+#include "cli/doctor/installation.h"
 
 namespace deepscale::jobs {
 

@@ -2,21 +2,21 @@
 
 #include <list>
 
-#include "doctor/testimony.h"
-#include "jobs/access/pod_session.h"
+#include "cli/doctor/probe_result.h"
+#include "cli/remote/pod_session.h"
 
 namespace deepscale::jobs {
 
 /// Has the test job's pods try things, all at once, through volume::Probe. A pod that does not answer in time
 /// has that as its trouble. After Ctrl-C each method returns soon, with the volume as it was, and its
 /// findings mean nothing.
-class Interview {
+class PodProbes {
  public:
-  Interview(Cluster& cluster, const std::vector<Json>& pods);
+  PodProbes(Cluster& cluster, const std::vector<Json>& pods);
 
   /// Comes first; the pods that fail it are left out of the rest. Throws ApiError if the user may not exec.
   Finding open();
-  bool has_witnesses() const { return !witnesses_.empty(); }
+  bool has_pods() const { return !probed_.empty(); }
 
   /// It is enough to reach one of the `endpoints`.
   Finding try_operator(const Json& endpoints);
@@ -25,25 +25,25 @@ class Interview {
   Finding try_volume(const std::string& folder, const std::string& name);
 
  private:
-  struct Witness {
-    Witness(Cluster& cluster, const Json& pod);
+  struct ProbedPod {
+    ProbedPod(Cluster& cluster, const Json& pod);
 
     std::string node;
     Json endpoint;
     std::stop_source stop;
     PodSession session;
   };
-  using Question = std::function<Json(const Witness&)>;
+  using Question = std::function<Json(const ProbedPod&)>;
 
   /// The answers by node. A failure is one with an `error`.
   std::map<std::string, Json> ask_all(const Question& question);
-  /// Asks something whose `troubles` has an entry for each witness.
+  /// Asks something whose `troubles` has an entry for each pod.
   PairTroubles ask_about_each_other(const Json& request);
   /// Repeats a check that fails, since a new pod's routes and policies, or a file, may still be on their way.
   Finding insist(const std::function<Finding()>& check) const;
 
   Cluster& cluster_;
-  std::list<Witness> witnesses_;
+  std::list<ProbedPod> probed_;
 };
 
 }  // namespace deepscale::jobs

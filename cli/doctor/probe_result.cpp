@@ -1,10 +1,10 @@
-#include "doctor/testimony.h"
+#include "cli/doctor/probe_result.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "doctor/finding.h"
+#include "cli/doctor/finding.h"
 
 namespace deepscale::jobs {
 

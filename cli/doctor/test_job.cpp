@@ -1,13 +1,13 @@
-#include "doctor/test_job.h"
+#include "cli/doctor/test_job.h"
 
 #include <algorithm>
 #include <map>
 
-#include "core/format.h"
-#include "core/job/spec.h"
-#include "core/text.h"
-#include "jobs/access/cluster.h"
-#include "jobs/show/terminal.h"
+#include "cli/remote/cluster.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/job/spec.h"
 
 namespace deepscale::jobs {
 namespace {

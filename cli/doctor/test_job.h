@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "core/clock.h"
-#include "doctor/finding.h"
-#include "jobs/access/volume_pod.h"
+#include "cli/doctor/finding.h"
+#include "cli/remote/volume_pod.h"
+#include "lib/base/clock.h"
 
 namespace deepscale::jobs {
 

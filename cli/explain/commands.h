@@ -4,8 +4,8 @@
 #include <iostream>
 #include <memory>
 
-#include "cli/command.h"
-#include "inspect/explain/explain.h"
+#include "cli/common/command.h"
+#include "cli/explain/explain.h"
 
 namespace deepscale::cli {
 

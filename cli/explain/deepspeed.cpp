@@ -1,10 +1,10 @@
-#include "core/deepspeed/keys.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/numbers.h"
-#include "core/text.h"
-#include "inspect/explain/setup.h"
+#include "cli/explain/setup.h"
+#include "lib/base/error.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
+#include "lib/deepspeed/keys.h"
 
 namespace deepscale::inspect {
 namespace {

@@ -1,21 +1,21 @@
-#include "inspect/explain/explain.h"
+#include "cli/explain/explain.h"
 
 #include <algorithm>
 #include <set>
 #include <sstream>
 
-#include "core/deepspeed/hjson.h"
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/local_path.h"
-#include "core/model/presets.h"
-#include "core/numbers.h"
-#include "core/plan/units.h"
-#include "core/text.h"
-#include "formats/files/file.h"
-#include "formats/model/model_config.h"
-#include "inspect/explain/memory.h"
-#include "yaml/reader.h"
+#include "cli/explain/memory.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/hjson.h"
+#include "lib/base/local_path.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
+#include "lib/formats/model/model_config.h"
+#include "lib/formats/yaml/reader.h"
+#include "lib/model/presets.h"
+#include "lib/planner/units.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::inspect {
 namespace {

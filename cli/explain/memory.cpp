@@ -1,11 +1,11 @@
-#include "inspect/explain/memory.h"
+#include "cli/explain/memory.h"
 
 #include <algorithm>
 #include <functional>
 
-#include "core/error.h"
-#include "core/plan/units.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/planner/units.h"
 
 namespace deepscale::inspect {
 namespace {

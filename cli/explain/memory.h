@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/plan/memory.h"
-#include "inspect/explain/setup.h"
+#include "cli/explain/setup.h"
+#include "lib/planner/memory.h"
 
 namespace deepscale::inspect {
 

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/format.h"
-#include "core/json.h"
-#include "core/training/options.h"
+#include "lib/base/format.h"
+#include "lib/base/json.h"
+#include "lib/training/options.h"
 
 namespace deepscale::inspect {
 

@@ -1,17 +1,17 @@
-#include "cli/export.h"
+#include "cli/export/export.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include <csignal>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/local_path.h"
-#include "formats/model/companions.h"
-#include "formats/model/export.h"
-#include "formats/output/generation.h"
-#include "process/waiter.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/formats/model/companions.h"
+#include "lib/formats/model/export.h"
+#include "lib/formats/output/generation.h"
+#include "lib/process/waiter.h"
 
 namespace deepscale::cli {
 namespace {

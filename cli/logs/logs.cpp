@@ -1,9 +1,9 @@
-#include "jobs/logs.h"
+#include "cli/logs/logs.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "jobs/access/job_logs.h"
-#include "jobs/show/terminal.h"
+#include "cli/remote/job_logs.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {

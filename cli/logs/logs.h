@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jobs/access/cluster.h"
+#include "cli/remote/cluster.h"
 
 namespace deepscale::jobs {
 

@@ -1,8 +1,8 @@
-#include "core/error.h"
-#include "core/format.h"
-#include "jobs/access/cluster.h"
-#include "jobs/show/status_text.h"
-#include "jobs/show/summary.h"
+#include "cli/remote/cluster.h"
+#include "cli/remote/status_text.h"
+#include "cli/remote/summary.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -4,7 +4,7 @@
 #include <iostream>
 #include <memory>
 
-#include "cli/command.h"
+#include "cli/common/command.h"
 #include "cli/plan/converters.h"
 #include "cli/plan/plan.h"
 

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/json.h"
-#include "core/plan/units.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/json.h"
+#include "lib/base/text.h"
+#include "lib/planner/units.h"
 
 namespace deepscale::cli {
 namespace {

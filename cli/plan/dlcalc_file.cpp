@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/text.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::cli {
 namespace {

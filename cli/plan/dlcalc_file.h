@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/plan/hardware.h"
-#include "core/plan/workload.h"
+#include "lib/planner/hardware.h"
+#include "lib/planner/workload.h"
 
 namespace deepscale::cli {
 

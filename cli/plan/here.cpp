@@ -4,15 +4,15 @@
 
 #include <fstream>
 
-#include "core/error.h"
-#include "core/layout/fit.h"
-#include "core/plan/admission.h"
-#include "core/plan/sizes.h"
-#include "core/recovery/rank_protocol.h"
-#include "core/training/schedule.h"
-#include "formats/model/model_config.h"
-#include "formats/tensors/dataset.h"
-#include "process/cores.h"
+#include "lib/base/error.h"
+#include "lib/formats/model/model_config.h"
+#include "lib/formats/tensors/dataset.h"
+#include "lib/planner/admission.h"
+#include "lib/planner/sizes.h"
+#include "lib/process/cores.h"
+#include "lib/recovery/rank_protocol.h"
+#include "lib/training/fit.h"
+#include "lib/training/schedule.h"
 
 namespace deepscale::cli {
 namespace {

@@ -2,9 +2,9 @@
 
 // What this machine can tell the planner.
 
-#include "core/job/spec.h"
-#include "core/model/config.h"
-#include "core/plan/hardware.h"
+#include "lib/job/spec.h"
+#include "lib/model/config.h"
+#include "lib/planner/hardware.h"
 
 namespace deepscale::cli {
 

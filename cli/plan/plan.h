@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/plan/outlook.h"
+#include "lib/planner/outlook.h"
 
 namespace deepscale::cli {
 

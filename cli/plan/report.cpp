@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/format.h"
-#include "core/plan/search.h"
-#include "core/plan/units.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/planner/search.h"
+#include "lib/planner/units.h"
 
 namespace deepscale::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 // A plan as JSON, and for a person.
 
-#include "core/plan/outlook.h"
+#include "lib/planner/outlook.h"
 
 namespace deepscale::cli {
 

@@ -1,10 +1,10 @@
-#include "jobs/show/chart.h"
+#include "cli/remote/chart.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {

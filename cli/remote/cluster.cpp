@@ -1,15 +1,15 @@
-#include "jobs/access/cluster.h"
+#include "cli/remote/cluster.h"
 
 #include <algorithm>
 
-#include "core/cluster/marks.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/spec.h"
-#include "core/local_path.h"
-#include "core/text.h"
-#include "jobs/show/terminal.h"
-#include "volume/message.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/base/text.h"
+#include "lib/job/spec.h"
+#include "lib/placement/marks.h"
+#include "lib/volume/message.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "jobs/access/interrupt.h"
-#include "jobs/verbs.h"
-#include "kube/client.h"
+#include "cli/remote/interrupt.h"
+#include "cli/remote/verbs.h"
+#include "lib/kube/client.h"
 
 namespace deepscale::jobs {
 

@@ -1,7 +1,7 @@
-#include "jobs/access/interrupt.h"
-#include "jobs/show/terminal.h"
-#include "jobs/verbs.h"
-#include "kube/api_error.h"
+#include "cli/remote/interrupt.h"
+#include "cli/remote/terminal.h"
+#include "cli/remote/verbs.h"
+#include "lib/kube/api_error.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,4 +1,4 @@
-#include "jobs/access/interrupt.h"
+#include "cli/remote/interrupt.h"
 
 #include <condition_variable>
 #include <csignal>

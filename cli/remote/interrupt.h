@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "core/clock.h"
-#include "process/waiter.h"
+#include "lib/base/clock.h"
+#include "lib/process/waiter.h"
 
 namespace deepscale::jobs {
 

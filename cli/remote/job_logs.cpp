@@ -1,11 +1,11 @@
-#include "jobs/access/job_logs.h"
+#include "cli/remote/job_logs.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "jobs/access/volume_pod.h"
-#include "volume/log_gaps.h"
-#include "volume/reading.h"
+#include "cli/remote/volume_pod.h"
+#include "lib/base/error.h"
+#include "lib/volume/log_gaps.h"
+#include "lib/volume/reading.h"
 
 namespace deepscale::jobs {
 namespace {

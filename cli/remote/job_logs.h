@@ -1,7 +1,7 @@
 #pragma once
 
-#include "jobs/access/job_volume.h"
-#include "volume/log_reader.h"
+#include "cli/remote/job_volume.h"
+#include "lib/volume/log_reader.h"
 
 namespace deepscale::jobs {
 

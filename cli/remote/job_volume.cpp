@@ -1,10 +1,10 @@
-#include "jobs/access/job_volume.h"
+#include "cli/remote/job_volume.h"
 
 #include <algorithm>
 
-#include "core/cluster/marks.h"
-#include "core/error.h"
-#include "core/format.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/placement/marks.h"
 
 namespace deepscale::jobs {
 namespace {

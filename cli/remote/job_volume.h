@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "jobs/access/pod_session.h"
-#include "jobs/access/temporary_pod.h"
+#include "cli/remote/pod_session.h"
+#include "cli/remote/temporary_pod.h"
 
 namespace deepscale::jobs {
 

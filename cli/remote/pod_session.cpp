@@ -1,11 +1,11 @@
-#include "jobs/access/pod_session.h"
+#include "cli/remote/pod_session.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "core/format.h"
-#include "jobs/access/volume_pod.h"
-#include "volume/service.h"
+#include "cli/remote/volume_pod.h"
+#include "lib/base/format.h"
+#include "lib/volume/service.h"
 
 namespace deepscale::jobs {
 

@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "jobs/access/cluster.h"
-#include "volume/message.h"
+#include "cli/remote/cluster.h"
+#include "lib/volume/message.h"
 
 namespace deepscale::jobs {
 

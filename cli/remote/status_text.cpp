@@ -1,10 +1,10 @@
-#include "jobs/show/status_text.h"
+#include "cli/remote/status_text.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "jobs/show/chart.h"
+#include "cli/remote/chart.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::jobs {
 namespace {

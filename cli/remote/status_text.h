@@ -2,8 +2,8 @@
 
 // Summaries, for a terminal.
 
-#include "core/clock.h"
-#include "jobs/show/terminal.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/clock.h"
 
 namespace deepscale::jobs {
 

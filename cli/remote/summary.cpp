@@ -1,10 +1,10 @@
-#include "jobs/show/summary.h"
+#include "cli/remote/summary.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/clock.h"
-#include "jobs/access/cluster.h"
+#include "cli/remote/cluster.h"
+#include "lib/base/clock.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,8 +1,8 @@
-#include "jobs/access/temporary_pod.h"
+#include "cli/remote/temporary_pod.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "jobs/show/terminal.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "jobs/access/cluster.h"
-#include "jobs/access/volume_pod.h"
+#include "cli/remote/cluster.h"
+#include "cli/remote/volume_pod.h"
 
 namespace deepscale::jobs {
 

@@ -1,4 +1,4 @@
-#include "jobs/show/terminal.h"
+#include "cli/remote/terminal.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -7,8 +7,8 @@
 #include <cmath>
 #include <iostream>
 
-#include "core/format.h"
-#include "jobs/access/interrupt.h"
+#include "cli/remote/interrupt.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 

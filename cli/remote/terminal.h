@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/json.h"
-#include "core/printable.h"
+#include "lib/base/json.h"
+#include "lib/base/printable.h"
 
 namespace deepscale::jobs {
 

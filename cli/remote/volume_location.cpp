@@ -1,9 +1,9 @@
-#include "jobs/access/volume_location.h"
+#include "cli/remote/volume_location.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/paths.h"
-#include "jobs/access/cluster.h"
+#include "cli/remote/cluster.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/paths.h"
 
 namespace deepscale::jobs {
 namespace {

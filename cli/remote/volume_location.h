@@ -2,7 +2,7 @@
 
 // Where files are on a cluster.
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::jobs {
 

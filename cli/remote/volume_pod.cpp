@@ -1,10 +1,10 @@
-#include "jobs/access/volume_pod.h"
+#include "cli/remote/volume_pod.h"
 
 #include <algorithm>
 #include <array>
 
-#include "core/cluster/marks.h"
-#include "jobs/access/cluster.h"
+#include "cli/remote/cluster.h"
+#include "lib/placement/marks.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "jobs/access/volume_location.h"
+#include "cli/remote/volume_location.h"
 
 namespace deepscale::jobs {
 

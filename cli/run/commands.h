@@ -2,9 +2,9 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/command.h"
-#include "cli/job_file.h"
-#include "cli/job_options.h"
+#include "cli/common/command.h"
+#include "cli/common/job_file.h"
+#include "cli/common/job_options.h"
 #include "cli/plan/here.h"
 #include "cli/run/run.h"
 

@@ -7,8 +7,8 @@
 #include <iostream>
 #include <sstream>
 
-#include "core/format.h"
-#include "core/printable.h"
+#include "lib/base/format.h"
+#include "lib/base/printable.h"
 
 namespace deepscale::cli {
 namespace {

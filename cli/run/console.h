@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/recovery/rank_protocol.h"
+#include "lib/recovery/rank_protocol.h"
 
 namespace deepscale::cli {
 

@@ -2,8 +2,8 @@
 
 // The parts of a pod's first container that mean something on one machine too.
 
-#include "core/job/spec.h"
-#include "process/child.h"
+#include "lib/job/spec.h"
+#include "lib/process/child.h"
 
 namespace deepscale::cli {
 

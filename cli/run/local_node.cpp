@@ -5,16 +5,16 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "cli/programs.h"
+#include "cli/common/programs.h"
 #include "cli/run/container.h"
-#include "core/format.h"
-#include "link/signing.h"
-#include "process/cores.h"
+#include "lib/base/format.h"
+#include "lib/process/cores.h"
+#include "lib/rpc/signing.h"
 
 namespace deepscale::cli {
 namespace {
 
-Child start_agent(const JobSpec& job, const link::JobIdentity& identity, const ScratchFolder& scratch,
+Child start_agent(const JobSpec& job, const rpc::JobIdentity& identity, const ScratchFolder& scratch,
                   const Endpoint& endpoint, const Descriptor& output) {
   const fs::path key_file = scratch.path() / "key";
   replace_file(key_file, identity.key);
@@ -62,11 +62,11 @@ ReservedPort::ReservedPort() : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXE
   number_ = ntohs(address.sin_port);
 }
 
-LocalNode::LocalNode(const JobSpec& job, const link::JobIdentity& identity, const ScratchFolder& scratch,
+LocalNode::LocalNode(const JobSpec& job, const rpc::JobIdentity& identity, const ScratchFolder& scratch,
                      size_t index)
     : own_scratch_(scratch.path()),
       // Launchers refuse a hostfile that has an address twice.
-      endpoint_{formatted("127.0.{}.{}", index / 250, index % 250 + 1), port_.number(), link::random_hex(8)},
+      endpoint_{formatted("127.0.{}.{}", index / 250, index % 250 + 1), port_.number(), rpc::random_hex(8)},
       agent_(start_agent(job, identity, own_scratch_, endpoint_, output_.take_writer())) {}
 
 }  // namespace deepscale::cli

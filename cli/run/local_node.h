@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/job/spec.h"
-#include "link/channel.h"
-#include "process/child.h"
-#include "process/scratch_folder.h"
+#include "lib/job/spec.h"
+#include "lib/process/child.h"
+#include "lib/process/scratch_folder.h"
+#include "lib/rpc/channel.h"
 
 namespace deepscale::cli {
 
@@ -22,8 +22,7 @@ class ReservedPort {
 /// What stands for a pod on this machine: a real agent, on a loopback address of its own.
 class LocalNode {
  public:
-  LocalNode(const JobSpec& job, const link::JobIdentity& identity, const ScratchFolder& scratch,
-            size_t index);
+  LocalNode(const JobSpec& job, const rpc::JobIdentity& identity, const ScratchFolder& scratch, size_t index);
 
   const Endpoint& endpoint() const { return endpoint_; }
   Child& agent() { return agent_; }

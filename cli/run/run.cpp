@@ -11,14 +11,14 @@
 
 #include "cli/run/console.h"
 #include "cli/run/local_node.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/output/generation.h"
-#include "link/fleet.h"
-#include "link/signing.h"
-#include "process/table.h"
-#include "process/waiter.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/output/generation.h"
+#include "lib/process/table.h"
+#include "lib/process/waiter.h"
+#include "lib/rpc/fleet.h"
+#include "lib/rpc/signing.h"
 
 namespace deepscale::cli {
 namespace {
@@ -71,7 +71,7 @@ class LocalRun {
  public:
   explicit LocalRun(const JobSpec& job)
       : job_(job),
-        identity_{link::random_hex(16), link::random_hex(32)},
+        identity_{rpc::random_hex(16), rpc::random_hex(32)},
         fleet_({.address = "127.0.0.1", .round = kRefresh, .on_news = [this](auto&) { waiter_.wake(); }}) {
     for (int i = 0; i < job.nodes; ++i)
       nodes_.push_back(std::make_unique<LocalNode>(job_, identity_, scratch_, i));
@@ -211,12 +211,12 @@ class LocalRun {
   }
 
   const JobSpec& job_;
-  link::JobIdentity identity_;
+  rpc::JobIdentity identity_;
   Waiter waiter_{{SIGCHLD, SIGINT, SIGTERM}};
   Console console_;
   ScratchFolder scratch_;
   std::vector<std::unique_ptr<LocalNode>> nodes_;
-  link::Fleet fleet_;
+  rpc::Fleet fleet_;
 
   int attempt_ = 0;
   int64_t restarts_ = 0;

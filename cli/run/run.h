@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/job/spec.h"
+#include "lib/job/spec.h"
 
 namespace deepscale::cli {
 

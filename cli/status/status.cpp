@@ -1,10 +1,10 @@
 #include <unistd.h>
 
-#include "core/error.h"
-#include "core/text.h"
-#include "jobs/access/job_volume.h"
-#include "jobs/show/status_text.h"
-#include "jobs/show/summary.h"
+#include "cli/remote/job_volume.h"
+#include "cli/remote/status_text.h"
+#include "cli/remote/summary.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,13 +1,13 @@
-#include "jobs/code.h"
+#include "cli/submit/code.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/output/generation.h"
-#include "jobs/show/terminal.h"
-#include "kube/encoding.h"
+#include "cli/remote/terminal.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/output/generation.h"
+#include "lib/kube/encoding.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,13 +1,13 @@
 #include <random>
 
-#include "cli/job_file.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/warmup.h"
-#include "core/local_path.h"
-#include "jobs/code.h"
-#include "jobs/logs.h"
-#include "jobs/show/terminal.h"
+#include "cli/common/job_file.h"
+#include "cli/logs/logs.h"
+#include "cli/remote/terminal.h"
+#include "cli/submit/code.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/training/warmup.h"
 
 namespace deepscale::jobs {
 namespace {

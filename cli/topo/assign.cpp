@@ -1,12 +1,12 @@
-#include "topo/assign.h"
+#include "cli/topo/assign.h"
 
 #include <algorithm>
 
-#include "core/cluster/census.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/printable.h"
-#include "topo/evaluate.h"
+#include "cli/topo/evaluate.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/printable.h"
+#include "lib/placement/node_usage.h"
 
 namespace deepscale::topo {
 namespace {
@@ -45,7 +45,7 @@ Job assign(const Snapshot& cluster, const Shape& shape, const Wishes& wishes) {
     const Host& host = entry.second;
     return host.gpus() > 0 && (wishes.instance_type.empty() || why_unavailable(host, wishes).empty());
   });
-  Census census(wishes.within);
+  NodeUsage usage(wishes.within);
   for (const auto& [name, host] : cluster.hosts) {
     std::string reason = why_unavailable(host, wishes);
     if (reason.empty() && needs_gpus && host.gpus() < shape.slots_per_node)
@@ -54,12 +54,12 @@ Job assign(const Snapshot& cluster, const Shape& shape, const Wishes& wishes) {
         (needs_gpus ? host.gpus() - host.used_gpus() < shape.slots_per_node : host.is_busy())) {
       reason = "busy";
     }
-    census.count(host.node, host.location, reason);
+    usage.count(host.node, host.location, reason);
   }
-  if (!census.has_room_for(shape.nodes())) {
-    throw InputError(census.shortage(shape.nodes(), "node", needs_gpus ? shape.slots_per_node : 0));
+  if (!usage.has_room_for(shape.nodes())) {
+    throw InputError(usage.shortage(shape.nodes(), "node", needs_gpus ? shape.slots_per_node : 0));
   }
-  return {.shape = shape, .nodes = choose_nodes(cluster.network, shape.traffic(), {census.pools()})};
+  return {.shape = shape, .nodes = choose_nodes(cluster.network, shape.traffic(), {usage.pools()})};
 }
 
 std::string assignment_text(const Network& network, const Job& job) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "topo/job.h"
+#include "cli/topo/job.h"
 
 namespace deepscale::topo {
 

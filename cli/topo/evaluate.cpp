@@ -1,12 +1,12 @@
-#include "topo/evaluate.h"
+#include "cli/topo/evaluate.h"
 
 #include <algorithm>
 #include <array>
 
-#include "core/cluster/placement.h"
-#include "core/format.h"
-#include "core/printable.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/printable.h"
+#include "lib/base/text.h"
+#include "lib/placement/placement.h"
 
 namespace deepscale::topo {
 namespace {

@@ -1,13 +1,13 @@
-#include "topo/job.h"
+#include "cli/topo/job.h"
 
 #include <algorithm>
 #include <set>
 
-#include "core/cluster/natural_order.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/spec.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/natural_order.h"
+#include "lib/base/text.h"
+#include "lib/job/spec.h"
 
 namespace deepscale::topo {
 namespace {

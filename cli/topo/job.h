@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/cluster/traffic.h"
-#include "topo/snapshot.h"
+#include "cli/topo/snapshot.h"
+#include "lib/placement/traffic.h"
 
 namespace deepscale::topo {
 

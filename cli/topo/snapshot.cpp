@@ -1,10 +1,10 @@
-#include "topo/snapshot.h"
+#include "cli/topo/snapshot.h"
 
 #include <algorithm>
 
-#include "core/cluster/marks.h"
-#include "core/error.h"
-#include "core/format.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/placement/marks.h"
 
 namespace deepscale::topo {
 namespace {

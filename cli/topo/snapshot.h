@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/network.h"
+#include "lib/placement/network.h"
 
 namespace deepscale::topo {
 

@@ -1,13 +1,13 @@
-#include "topo/source.h"
+#include "cli/topo/source.h"
 
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/json_limits.h"
-#include "core/local_path.h"
-#include "formats/files/file.h"
-#include "kube/client.h"
-#include "yaml/reader.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/json_limits.h"
+#include "lib/base/local_path.h"
+#include "lib/formats/yaml/reader.h"
+#include "lib/kube/client.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::topo {
 namespace {

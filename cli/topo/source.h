@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "topo/snapshot.h"
+#include "cli/topo/snapshot.h"
 
 namespace deepscale::topo {
 

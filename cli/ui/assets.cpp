@@ -1,4 +1,4 @@
-#include "jobs/ui/assets.h"
+#include "cli/ui/assets.h"
 
 #include <array>
 

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <mutex>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "jobs/access/job_logs.h"
-#include "jobs/show/summary.h"
-#include "jobs/ui/source.h"
-#include "topo/source.h"
-#include "topo/viz/render.h"
+#include "cli/remote/job_logs.h"
+#include "cli/remote/summary.h"
+#include "cli/topo/source.h"
+#include "cli/topoviz/render.h"
+#include "cli/ui/source.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,11 +1,11 @@
 #include <mutex>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/local_path.h"
-#include "jobs/show/summary.h"
-#include "jobs/ui/source.h"
-#include "volume/service.h"
+#include "cli/remote/summary.h"
+#include "cli/ui/source.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/volume/service.h"
 
 namespace deepscale::jobs {
 namespace {

@@ -1,8 +1,8 @@
-#include "jobs/ui/guard.h"
+#include "cli/ui/guard.h"
 
 #include <sstream>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::jobs {
 

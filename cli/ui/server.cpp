@@ -2,14 +2,14 @@
 
 #include <httplib.h>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/printable.h"
-#include "core/text.h"
-#include "jobs/show/terminal.h"
-#include "jobs/ui/assets.h"
-#include "jobs/ui/guard.h"
-#include "jobs/ui/source.h"
+#include "cli/remote/terminal.h"
+#include "cli/ui/assets.h"
+#include "cli/ui/guard.h"
+#include "cli/ui/source.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/printable.h"
+#include "lib/base/text.h"
 
 namespace deepscale::jobs {
 namespace {

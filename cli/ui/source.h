@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "jobs/access/interrupt.h"
-#include "jobs/verbs.h"
-#include "volume/log_reader.h"
+#include "cli/remote/interrupt.h"
+#include "cli/remote/verbs.h"
+#include "lib/volume/log_reader.h"
 
 namespace deepscale::jobs {
 

@@ -1,10 +1,10 @@
-#include "core/clock.h"
+#include "lib/base/clock.h"
 
 #include <charconv>
 #include <cmath>
 #include <ctime>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/encoding.h"
+#include "lib/base/encoding.h"
 
 #include <algorithm>
 #include <array>

@@ -1,11 +1,11 @@
-#include "core/job/fields.h"
+#include "lib/base/fields.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/numbers.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale {
 

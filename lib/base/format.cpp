@@ -1,4 +1,4 @@
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 

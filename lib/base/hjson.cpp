@@ -1,12 +1,12 @@
-#include "core/deepspeed/hjson.h"
+#include "lib/base/hjson.h"
 
 #include <algorithm>
 
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/numbers.h"
-#include "core/text.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
 
 namespace deepscale::deepspeed {
 namespace {

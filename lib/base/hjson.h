@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::deepspeed {
 

@@ -1,4 +1,4 @@
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale {
 

@@ -1,10 +1,10 @@
-#include "core/json_limits.h"
+#include "lib/base/json_limits.h"
 
 #include <optional>
 
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <string_view>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 

@@ -1,11 +1,11 @@
-#include "core/numbers.h"
+#include "lib/base/numbers.h"
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <utility>
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 

@@ -2,7 +2,7 @@
 
 // Numbers in JSON: leniently where people wrote them, strictly where programs did.
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale {
 

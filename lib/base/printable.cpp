@@ -1,7 +1,7 @@
-#include "core/printable.h"
+#include "lib/base/printable.h"
 
-#include "core/encoding.h"
-#include "core/format.h"
+#include "lib/base/encoding.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/training/random.h"
+#include "lib/base/random.h"
 
 #include <bit>
 #include <cmath>

@@ -1,11 +1,11 @@
-#include "core/text.h"
+#include "lib/base/text.h"
 
 #include <algorithm>
 #include <cctype>
 #include <numeric>
 
-#include "core/format.h"
-#include "core/training/random.h"
+#include "lib/base/format.h"
+#include "lib/base/random.h"
 
 namespace deepscale {
 namespace {

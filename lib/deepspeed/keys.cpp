@@ -1,12 +1,12 @@
-#include "core/deepspeed/keys.h"
+#include "lib/deepspeed/keys.h"
 
 #include <algorithm>
 #include <map>
 
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/numbers.h"
-#include "core/text.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
 
 namespace deepscale::deepspeed {
 namespace {

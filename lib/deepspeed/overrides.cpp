@@ -1,10 +1,10 @@
-#include "core/deepspeed/overrides.h"
+#include "lib/deepspeed/overrides.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/text.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::deepspeed {
 namespace {

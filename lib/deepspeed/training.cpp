@@ -1,14 +1,14 @@
-#include "core/deepspeed/training.h"
+#include "lib/deepspeed/training.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/deepspeed/keys.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/numbers.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
+#include "lib/deepspeed/keys.h"
 
 namespace deepscale::deepspeed {
 namespace {

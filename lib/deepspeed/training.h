@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/train_spec.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale::deepspeed {
 

@@ -1,11 +1,11 @@
-#include "core/job/inputs.h"
+#include "lib/job/inputs.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/job/fields.h"
+#include "lib/base/fields.h"
 
 namespace deepscale {
 

@@ -1,12 +1,12 @@
-#include "core/job/spec.h"
+#include "lib/job/spec.h"
 
 #include <algorithm>
 
-#include "core/cluster/resources.h"
-#include "core/deepspeed/training.h"
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/local_path.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/local_path.h"
+#include "lib/deepspeed/training.h"
+#include "lib/placement/resources.h"
 
 namespace deepscale {
 namespace {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "core/clock.h"
-#include "core/job/train_spec.h"
-#include "core/job/work.h"
-#include "core/json.h"
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+#include "lib/job/work.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale {
 

@@ -1,13 +1,13 @@
-#include "core/job/work.h"
+#include "lib/job/work.h"
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
 
-#include "core/deepspeed/hjson.h"
-#include "core/deepspeed/overrides.h"
-#include "core/error.h"
-#include "core/format.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/hjson.h"
+#include "lib/deepspeed/overrides.h"
 
 namespace deepscale {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/inputs.h"
+#include "lib/job/inputs.h"
 
 namespace deepscale {
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::kube {
 

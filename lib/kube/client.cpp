@@ -1,11 +1,11 @@
-#include "kube/client.h"
+#include "lib/kube/client.h"
 
 #include <utility>
 
-#include "core/error.h"
-#include "kube/managed_fields.h"
-#include "kube/transport.h"
-#include "kube/websocket.h"
+#include "lib/base/error.h"
+#include "lib/kube/managed_fields.h"
+#include "lib/kube/transport.h"
+#include "lib/kube/websocket.h"
 
 namespace deepscale::kube {
 namespace {

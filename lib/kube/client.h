@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "core/json.h"
-#include "kube/api_error.h"
-#include "kube/client_options.h"
-#include "kube/config.h"
+#include "lib/base/json.h"
+#include "lib/kube/api_error.h"
+#include "lib/kube/client_options.h"
+#include "lib/kube/config.h"
 
 namespace deepscale::kube {
 

@@ -1,11 +1,11 @@
-#include "kube/config.h"
+#include "lib/kube/config.h"
 
 #include <cstdlib>
 #include <sstream>
 
-#include "core/error.h"
-#include "kube/files.h"
-#include "kube/kubeconfig.h"
+#include "lib/base/error.h"
+#include "lib/kube/files.h"
+#include "lib/kube/kubeconfig.h"
 
 namespace deepscale::kube {
 namespace {

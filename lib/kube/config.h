@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/json.h"
-#include "kube/url.h"
+#include "lib/base/json.h"
+#include "lib/kube/url.h"
 
 namespace deepscale::kube {
 

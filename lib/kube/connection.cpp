@@ -1,4 +1,4 @@
-#include "kube/connection.h"
+#include "lib/kube/connection.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -8,10 +8,10 @@
 #include <mutex>
 #include <utility>
 
-#include "core/text.h"
-#include "formats/files/file.h"
-#include "kube/tls.h"
-#include "kube/websocket.h"
+#include "lib/base/text.h"
+#include "lib/kube/tls.h"
+#include "lib/kube/websocket.h"
+#include "lib/storage/file.h"
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
 #define CPPHTTPLIB_EXPECT_100_THRESHOLD 0  // saves a round trip on every large write

@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "kube/client_options.h"
-#include "kube/config.h"
-#include "kube/http.h"
+#include "lib/kube/client_options.h"
+#include "lib/kube/config.h"
+#include "lib/kube/http.h"
 
 namespace deepscale::kube {
 

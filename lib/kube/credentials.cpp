@@ -1,9 +1,9 @@
-#include "kube/credentials.h"
+#include "lib/kube/credentials.h"
 
-#include "core/error.h"
-#include "kube/api_error.h"
-#include "kube/exec_plugin.h"
-#include "kube/files.h"
+#include "lib/base/error.h"
+#include "lib/kube/api_error.h"
+#include "lib/kube/exec_plugin.h"
+#include "lib/kube/files.h"
 
 namespace deepscale::kube {
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <stop_token>
 
-#include "core/clock.h"
-#include "kube/client_options.h"
-#include "kube/config.h"
+#include "lib/base/clock.h"
+#include "lib/kube/client_options.h"
+#include "lib/kube/config.h"
 
 namespace deepscale::kube {
 

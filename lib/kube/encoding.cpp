@@ -1,4 +1,4 @@
-#include "kube/encoding.h"
+#include "lib/kube/encoding.h"
 
 #include <openssl/evp.h>
 

@@ -1,10 +1,10 @@
-#include "kube/exec_plugin.h"
+#include "lib/kube/exec_plugin.h"
 
 #include <algorithm>
 #include <system_error>
 
-#include "kube/api_error.h"
-#include "kube/subprocess.h"
+#include "lib/kube/api_error.h"
+#include "lib/kube/subprocess.h"
 
 namespace deepscale::kube {
 namespace {

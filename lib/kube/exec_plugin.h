@@ -4,8 +4,8 @@
 #include <optional>
 #include <stop_token>
 
-#include "core/clock.h"
-#include "kube/config.h"
+#include "lib/base/clock.h"
+#include "lib/kube/config.h"
 
 namespace deepscale::kube {
 

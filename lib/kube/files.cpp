@@ -1,7 +1,7 @@
-#include "kube/files.h"
+#include "lib/kube/files.h"
 
-#include "core/error.h"
-#include "formats/files/file.h"
+#include "lib/base/error.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::kube {
 

@@ -1,12 +1,12 @@
-#include "kube/kubeconfig.h"
+#include "lib/kube/kubeconfig.h"
 
 #include <map>
 #include <utility>
 
-#include "core/error.h"
-#include "kube/encoding.h"
-#include "kube/files.h"
-#include "yaml/reader.h"
+#include "lib/base/error.h"
+#include "lib/formats/yaml/reader.h"
+#include "lib/kube/encoding.h"
+#include "lib/kube/files.h"
 
 namespace deepscale::kube {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kube/config.h"
+#include "lib/kube/config.h"
 
 namespace deepscale::kube {
 

@@ -1,6 +1,6 @@
-#include "kube/lease.h"
+#include "lib/kube/lease.h"
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::kube {
 namespace {

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <thread>
 
-#include "core/clock.h"
-#include "kube/client.h"
+#include "lib/base/clock.h"
+#include "lib/kube/client.h"
 
 namespace deepscale::kube {
 

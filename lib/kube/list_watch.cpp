@@ -1,4 +1,4 @@
-#include "kube/list_watch.h"
+#include "lib/kube/list_watch.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "kube/managed_fields.h"
+#include "lib/kube/managed_fields.h"
 
 namespace deepscale::kube {
 namespace {

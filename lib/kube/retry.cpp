@@ -1,4 +1,4 @@
-#include "kube/retry.h"
+#include "lib/kube/retry.h"
 
 #include <condition_variable>
 #include <mutex>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <stop_token>
 
-#include "kube/http.h"
+#include "lib/kube/http.h"
 
 namespace deepscale::kube {
 

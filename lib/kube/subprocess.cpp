@@ -1,4 +1,4 @@
-#include "kube/subprocess.h"
+#include "lib/kube/subprocess.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -10,8 +10,8 @@
 #include <csignal>
 #include <system_error>
 
-#include "formats/files/file.h"
-#include "process/exec_arrays.h"
+#include "lib/process/exec_arrays.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::kube {
 namespace {

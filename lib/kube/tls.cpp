@@ -1,4 +1,4 @@
-#include "kube/tls.h"
+#include "lib/kube/tls.h"
 
 #include <arpa/inet.h>
 #include <openssl/err.h>
@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/error.h"
+#include "lib/base/error.h"
 
 namespace deepscale::kube {
 namespace {

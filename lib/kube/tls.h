@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "kube/config.h"
+#include "lib/kube/config.h"
 
 namespace deepscale::kube {
 

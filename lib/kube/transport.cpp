@@ -1,10 +1,10 @@
-#include "kube/transport.h"
+#include "lib/kube/transport.h"
 
 #include <utility>
 
-#include "core/error.h"
-#include "kube/api_error.h"
-#include "kube/retry.h"
+#include "lib/base/error.h"
+#include "lib/kube/api_error.h"
+#include "lib/kube/retry.h"
 
 namespace deepscale::kube {
 namespace {

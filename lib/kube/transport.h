@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "kube/connection.h"
-#include "kube/credentials.h"
+#include "lib/kube/connection.h"
+#include "lib/kube/credentials.h"
 
 namespace deepscale::kube {
 

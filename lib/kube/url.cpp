@@ -1,10 +1,10 @@
-#include "kube/url.h"
+#include "lib/kube/url.h"
 
 #include <algorithm>
 #include <cctype>
 
-#include "core/error.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 namespace deepscale::kube {
 

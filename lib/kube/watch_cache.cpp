@@ -1,6 +1,6 @@
-#include "kube/watch_cache.h"
+#include "lib/kube/watch_cache.h"
 
-#include "kube/retry.h"
+#include "lib/kube/retry.h"
 
 namespace deepscale::kube {
 namespace {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "kube/client.h"
-#include "kube/list_watch.h"
+#include "lib/kube/client.h"
+#include "lib/kube/list_watch.h"
 
 namespace deepscale::kube {
 

@@ -1,4 +1,4 @@
-#include "kube/websocket.h"
+#include "lib/kube/websocket.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -6,8 +6,8 @@
 #include <array>
 #include <random>
 
-#include "kube/api_error.h"
-#include "kube/encoding.h"
+#include "lib/kube/api_error.h"
+#include "lib/kube/encoding.h"
 
 namespace deepscale::kube {
 namespace {

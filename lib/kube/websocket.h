@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "kube/http.h"
+#include "lib/kube/http.h"
 
 namespace deepscale::kube {
 

@@ -1,9 +1,9 @@
-#include "core/model/box.h"
+#include "lib/model/box.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale {
 

@@ -1,11 +1,11 @@
 // Each family's config.json, as settings of the one decoder.
 
-#include "core/model/config.h"
+#include "lib/model/config.h"
 
 #include <cmath>
 
-#include "core/format.h"
-#include "core/model/config_reader.h"
+#include "lib/base/format.h"
+#include "lib/model/config_reader.h"
 
 namespace deepscale {
 namespace {

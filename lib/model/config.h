@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "core/json.h"
-#include "core/model/activation.h"
-#include "core/model/rope.h"
+#include "lib/base/json.h"
+#include "lib/model/activation.h"
+#include "lib/model/rope.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "core/model/config_reader.h"
+#include "lib/model/config_reader.h"
 
 #include <cmath>
 
-#include "core/format.h"
-#include "core/numbers.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
 
 namespace deepscale {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/job/fields.h"
-#include "core/model/config.h"
+#include "lib/base/fields.h"
+#include "lib/model/config.h"
 
 namespace deepscale {
 

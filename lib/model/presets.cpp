@@ -1,10 +1,10 @@
-#include "core/model/presets.h"
+#include "lib/model/presets.h"
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/model/config.h"
+#include "lib/model/config.h"
 
 namespace deepscale {
 

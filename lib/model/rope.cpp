@@ -1,11 +1,11 @@
-#include "core/model/rope.h"
+#include "lib/model/rope.h"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
 
-#include "core/job/fields.h"
+#include "lib/base/fields.h"
 
 namespace deepscale {
 namespace {

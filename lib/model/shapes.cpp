@@ -1,7 +1,7 @@
-#include "core/model/shapes.h"
+#include "lib/model/shapes.h"
 
-#include "core/format.h"
-#include "core/model/config.h"
+#include "lib/base/format.h"
+#include "lib/model/config.h"
 
 namespace deepscale {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/box.h"
+#include "lib/model/box.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/cluster/labels.h"
+#include "lib/placement/labels.h"
 
 #include <algorithm>
 

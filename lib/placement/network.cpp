@@ -1,8 +1,8 @@
-#include "core/cluster/network.h"
+#include "lib/placement/network.h"
 
 #include <algorithm>
 
-#include "core/cluster/natural_order.h"
+#include "lib/base/natural_order.h"
 
 namespace deepscale {
 namespace {

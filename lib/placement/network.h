@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/topology.h"
+#include "lib/placement/topology.h"
 
 namespace deepscale {
 

@@ -1,8 +1,8 @@
-#include "core/cluster/node.h"
+#include "lib/placement/node.h"
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

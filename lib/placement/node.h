@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/labels.h"
-#include "core/cluster/resources.h"
+#include "lib/placement/labels.h"
+#include "lib/placement/resources.h"
 
 namespace deepscale {
 

@@ -1,13 +1,13 @@
-#include "core/cluster/census.h"
+#include "lib/placement/node_usage.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 
-void Census::count(const Node& node, const Location& location, const std::string& objection) {
+void NodeUsage::count(const Node& node, const Location& location, const std::string& objection) {
   const std::string pool = within_.empty() ? "" : domain_at(node, location, within_);
   if (!objection.empty()) {
     ++objections_[objection];
@@ -20,13 +20,13 @@ void Census::count(const Node& node, const Location& location, const std::string
   }
 }
 
-size_t Census::largest_pool() const {
+size_t NodeUsage::largest_pool() const {
   size_t largest = 0;
   for (const auto& [name, pool] : pools_) largest = std::max(largest, pool.size());
   return largest;
 }
 
-std::string Census::shortage(size_t wanted, std::string_view noun, int gpus_per_node) const {
+std::string NodeUsage::shortage(size_t wanted, std::string_view noun, int gpus_per_node) const {
   std::string text = "needs " + count_of(static_cast<int64_t>(wanted), noun);
   if (gpus_per_node > 0) text += " with " + count_of(gpus_per_node, "GPU");
   if (!within_.empty()) text += " within one " + within_;

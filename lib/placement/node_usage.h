@@ -3,16 +3,16 @@
 #include <map>
 #include <string>
 
-#include "core/cluster/placement.h"
+#include "lib/placement/placement.h"
 
 namespace deepscale {
 
 /// Sorts nodes into the pools that a job may use, and tallies why it cannot use the others.
-class Census {
+class NodeUsage {
  public:
   /// With `within`, a label, each domain of that level is a pool; without, there is one. A job that already
   /// has nodes names their domain as `home`.
-  explicit Census(std::string within, std::string home = "")
+  explicit NodeUsage(std::string within, std::string home = "")
       : within_(std::move(within)), home_(std::move(home)) {}
 
   /// `objection` is empty for a node that is free for the job, and else reads like "not ready".

@@ -1,10 +1,10 @@
-#include "core/cluster/placement.h"
+#include "lib/placement/placement.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "core/cluster/solver/search.h"
-#include "core/cluster/solver/tiling.h"
+#include "lib/placement/search.h"
+#include "lib/placement/tiling.h"
 
 namespace deepscale {
 namespace {
@@ -14,12 +14,13 @@ using Names = std::vector<std::string>;
 /// `effort` is this pool's share of the steps that a placement may take.
 Names choose_in_pool(const Network& network, const Traffic& traffic, const Names& free, const Names& kept,
                      double effort) {
-  const solver::Hall hall(network, traffic, free, kept);
-  const bool is_fresh = hall.open_ranks.size() == kept.size();
-  solver::Seating seating = is_fresh ? solver::tile(hall, traffic.nodes) : solver::seat_greedily(hall);
-  seating = solver::anneal(hall, seating, effort);
-  Names chosen = hall.names(solver::exhaust(hall, seating, effort));
-  if (is_fresh || hall.open_ranks.size() == 1) return chosen;
+  const solver::TopologyTree tree(network, traffic, free, kept);
+  const bool is_fresh = tree.open_ranks.size() == kept.size();
+  solver::Assignment assignment =
+      is_fresh ? solver::tile(tree, traffic.nodes) : solver::assign_greedily(tree);
+  assignment = solver::anneal(tree, assignment, effort);
+  Names chosen = tree.names(solver::exhaust(tree, assignment, effort));
+  if (is_fresh || tree.open_ranks.size() == 1) return chosen;
 
   // The kept ranks may be the first part of a placement that was cut short, which is then completed.
   Names all = free;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/traffic.h"
+#include "lib/placement/traffic.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/cluster/resources.h"
+#include "lib/placement/resources.h"
 
 #include <algorithm>
 #include <charconv>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale {
 

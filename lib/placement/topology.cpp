@@ -1,8 +1,8 @@
-#include "core/cluster/topology.h"
+#include "lib/placement/topology.h"
 
 #include <algorithm>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/cluster/traffic.h"
+#include "lib/placement/traffic.h"
 
 #include <algorithm>
 #include <cmath>

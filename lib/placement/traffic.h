@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/network.h"
-#include "core/layout/grid.h"
+#include "lib/placement/network.h"
+#include "lib/training/grid.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "core/plan/activations.h"
+#include "lib/planner/activations.h"
 
 #include <algorithm>
 
-#include "core/training/attention_workspace.h"
-#include "core/training/loss_chunk.h"
+#include "lib/training/attention_workspace.h"
+#include "lib/training/loss_chunk.h"
 
 namespace deepscale::planner {
 namespace {

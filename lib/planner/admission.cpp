@@ -1,13 +1,13 @@
-#include "core/plan/admission.h"
+#include "lib/planner/admission.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/plan/sizes.h"
-#include "core/plan/units.h"
-#include "core/recovery/resize.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/planner/sizes.h"
+#include "lib/planner/units.h"
+#include "lib/recovery/resize.h"
 
 namespace deepscale::planner {
 namespace {

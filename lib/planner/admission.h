@@ -2,8 +2,8 @@
 
 // The planner's part in starting a `train` job.
 
-#include "core/job/spec.h"
-#include "core/plan/search.h"
+#include "lib/job/spec.h"
+#include "lib/planner/search.h"
 
 namespace deepscale::planner {
 

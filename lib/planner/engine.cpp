@@ -1,10 +1,10 @@
-#include "core/plan/engine.h"
+#include "lib/planner/engine.h"
 
 #include <array>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::planner {
 namespace {

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/layout/blocks.h"
+#include "lib/training/blocks.h"
 
 namespace deepscale::planner {
 

@@ -1,8 +1,8 @@
-#include "core/plan/estimate.h"
+#include "lib/planner/estimate.h"
 
 #include <algorithm>
 
-#include "core/layout/pipeline.h"
+#include "lib/training/pipeline.h"
 
 namespace deepscale::planner {
 namespace {

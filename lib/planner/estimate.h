@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/plan/memory.h"
-#include "core/plan/timing.h"
+#include "lib/planner/memory.h"
+#include "lib/planner/timing.h"
 
 namespace deepscale::planner {
 

@@ -1,4 +1,4 @@
-#include "core/plan/fabric.h"
+#include "lib/planner/fabric.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/plan/hardware.h"
+#include "lib/planner/hardware.h"
 
 namespace deepscale::planner {
 

@@ -1,12 +1,12 @@
-#include "core/plan/hardware.h"
+#include "lib/planner/hardware.h"
 
 #include <algorithm>
 #include <cctype>
 
-#include "core/job/fields.h"
-#include "core/plan/units.h"
-#include "core/text.h"
 #include "hardware_table.h"
+#include "lib/base/fields.h"
+#include "lib/base/text.h"
+#include "lib/planner/units.h"
 
 namespace deepscale::planner {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/node.h"
+#include "lib/placement/node.h"
 
 namespace deepscale::planner {
 

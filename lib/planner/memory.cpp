@@ -1,10 +1,10 @@
-#include "core/plan/memory.h"
+#include "lib/planner/memory.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-#include "core/plan/activations.h"
+#include "lib/planner/activations.h"
 
 namespace deepscale::planner {
 namespace {

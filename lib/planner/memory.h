@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/plan/workload.h"
+#include "lib/planner/workload.h"
 
 namespace deepscale::planner {
 

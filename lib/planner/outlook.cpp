@@ -1,9 +1,9 @@
-#include "core/plan/outlook.h"
+#include "lib/planner/outlook.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/plan/units.h"
+#include "lib/planner/units.h"
 
 namespace deepscale::planner {
 namespace {

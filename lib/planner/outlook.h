@@ -2,7 +2,7 @@
 
 // How a long run goes, with saves and failures.
 
-#include "core/plan/estimate.h"
+#include "lib/planner/estimate.h"
 
 namespace deepscale::planner {
 

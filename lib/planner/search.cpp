@@ -1,12 +1,12 @@
-#include "core/plan/search.h"
+#include "lib/planner/search.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
-#include "core/format.h"
-#include "core/layout/fit.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/training/fit.h"
 
 namespace deepscale::planner {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/plan/estimate.h"
+#include "lib/planner/estimate.h"
 
 namespace deepscale::planner {
 

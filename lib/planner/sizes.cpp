@@ -1,11 +1,11 @@
-#include "core/plan/sizes.h"
+#include "lib/planner/sizes.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/plan/admission.h"
-#include "core/plan/units.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/planner/admission.h"
+#include "lib/planner/units.h"
 
 namespace deepscale::planner {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/job/spec.h"
-#include "core/layout/blocks.h"
-#include "core/plan/hardware.h"
+#include "lib/job/spec.h"
+#include "lib/planner/hardware.h"
+#include "lib/training/blocks.h"
 
 namespace deepscale::planner {
 

@@ -1,10 +1,10 @@
-#include "core/plan/timing.h"
+#include "lib/planner/timing.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/plan/activations.h"
-#include "core/plan/fabric.h"
+#include "lib/planner/activations.h"
+#include "lib/planner/fabric.h"
 
 namespace deepscale::planner {
 namespace {

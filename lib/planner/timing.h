@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/plan/hardware.h"
-#include "core/plan/workload.h"
+#include "lib/planner/hardware.h"
+#include "lib/planner/workload.h"
 
 namespace deepscale::planner {
 

@@ -1,6 +1,6 @@
-#include "core/plan/units.h"
+#include "lib/planner/units.h"
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::planner {
 

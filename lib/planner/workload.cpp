@@ -1,4 +1,4 @@
-#include "core/plan/workload.h"
+#include "lib/planner/workload.h"
 
 #include <algorithm>
 

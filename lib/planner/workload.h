@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/layout/blocks.h"
-#include "core/plan/engine.h"
+#include "lib/planner/engine.h"
+#include "lib/training/blocks.h"
 
 namespace deepscale::planner {
 

@@ -1,4 +1,4 @@
-#include "process/child.h"
+#include "lib/process/child.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -9,7 +9,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "process/exec_arrays.h"
+#include "lib/process/exec_arrays.h"
 
 namespace deepscale {
 namespace {

@@ -1,4 +1,4 @@
-#include "process/cores.h"
+#include "lib/process/cores.h"
 
 #include <sched.h>
 

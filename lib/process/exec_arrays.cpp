@@ -1,4 +1,4 @@
-#include "process/exec_arrays.h"
+#include "lib/process/exec_arrays.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "process/scratch_folder.h"
+#include "lib/process/scratch_folder.h"
 
 #include <unistd.h>
 

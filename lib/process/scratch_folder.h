@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

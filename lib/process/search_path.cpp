@@ -1,10 +1,10 @@
-#include "process/search_path.h"
+#include "lib/process/search_path.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 namespace {

@@ -1,4 +1,4 @@
-#include "process/table.h"
+#include "lib/process/table.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 

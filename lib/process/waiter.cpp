@@ -1,4 +1,4 @@
-#include "process/waiter.h"
+#include "lib/process/waiter.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <vector>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

@@ -1,7 +1,7 @@
-#include "core/recovery/agent_state.h"
+#include "lib/recovery/agent_protocol.h"
 
-#include "core/format.h"
-#include "core/numbers.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
 
 namespace deepscale {
 

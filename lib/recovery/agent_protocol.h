@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/clock.h"
-#include "core/json.h"
-#include "core/recovery/rank_protocol.h"
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+#include "lib/recovery/rank_protocol.h"
 
 namespace deepscale {
 

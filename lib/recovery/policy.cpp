@@ -1,4 +1,4 @@
-#include "core/recovery/policy.h"
+#include "lib/recovery/policy.h"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 #include <csignal>
 #include <functional>
 
-#include "core/format.h"
-#include "core/recovery/stall.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/stall.h"
 
 namespace deepscale {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/clock.h"
-#include "core/job/spec.h"
-#include "core/recovery/agent_state.h"
+#include "lib/base/clock.h"
+#include "lib/job/spec.h"
+#include "lib/recovery/agent_protocol.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/recovery/resize.h"
+#include "lib/recovery/resize.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/job/spec.h"
+#include "lib/job/spec.h"
 
 namespace deepscale {
 

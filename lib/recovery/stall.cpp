@@ -1,4 +1,4 @@
-#include "core/recovery/stall.h"
+#include "lib/recovery/stall.h"
 
 #include <algorithm>
 #include <set>

@@ -2,7 +2,7 @@
 
 // What the agents' answers show of an attempt that has stopped without failing.
 
-#include "core/recovery/policy.h"
+#include "lib/recovery/policy.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/recovery/straggler.h"
+#include "lib/recovery/straggler.h"
 
 #include <algorithm>
 #include <map>

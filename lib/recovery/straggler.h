@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/clock.h"
-#include "core/layout/grid.h"
+#include "lib/base/clock.h"
+#include "lib/training/grid.h"
 
 namespace deepscale {
 

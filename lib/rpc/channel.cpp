@@ -1,11 +1,11 @@
-#include "link/channel.h"
+#include "lib/rpc/channel.h"
 
 #include <charconv>
 
-#include "link/envelope.h"
-#include "link/signing.h"
+#include "lib/rpc/envelope.h"
+#include "lib/rpc/signing.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 int64_t milliseconds(ReplayGuard::Clock::time_point time) {
@@ -68,4 +68,4 @@ HttpAnswer Listener::answer(const std::string& body) {
   return {200, seal_answer(*opened, handler_(opened->envelope.job_uid, opened->request))};
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

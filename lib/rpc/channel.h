@@ -15,10 +15,10 @@
 #include <set>
 #include <string>
 
-#include "core/recovery/agent_state.h"
-#include "link/http.h"
+#include "lib/recovery/agent_protocol.h"
+#include "lib/rpc/http.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 struct JobIdentity {
   std::string uid;
@@ -71,4 +71,4 @@ class Listener {
   HttpServer server_;
 };
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

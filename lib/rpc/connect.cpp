@@ -1,4 +1,4 @@
-#include "link/connect.h"
+#include "lib/rpc/connect.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -6,9 +6,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "link/http_limits.h"
+#include "lib/rpc/http_limits.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 Connecting begin_to_connect(const std::string& address, int port) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -48,4 +48,4 @@ bool is_any_within_reach(const std::vector<Endpoint>& endpoints) {
   return false;
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "core/recovery/agent_state.h"
-#include "formats/files/file.h"
+#include "lib/recovery/agent_protocol.h"
+#include "lib/storage/file.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 struct Connecting {
   Descriptor socket;  ///< None if it failed at once.
@@ -21,4 +21,4 @@ Connecting begin_to_connect(const std::string& address, int port);
 /// here and there works. Nothing is sent.
 bool is_any_within_reach(const std::vector<Endpoint>& endpoints);
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -1,16 +1,16 @@
-#include "link/dialer.h"
+#include "lib/rpc/dialer.h"
 
 #include <sys/eventfd.h>
 
 #include <list>
 #include <system_error>
 
-#include "link/envelope.h"
-#include "link/http_limits.h"
-#include "link/pending_post.h"
-#include "link/signing.h"
+#include "lib/rpc/envelope.h"
+#include "lib/rpc/http_limits.h"
+#include "lib/rpc/pending_post.h"
+#include "lib/rpc/signing.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// One call: a post for the challenge, unless the last one will do, and then the call itself.
 class Dialer::Line {
@@ -97,4 +97,4 @@ void Dialer::advance(Clock::time_point until) {
 
 void Dialer::wake() const { eventfd_write(lines_->wakes.get(), 1); }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

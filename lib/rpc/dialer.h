@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "core/recovery/policy.h"
-#include "link/channel.h"
+#include "lib/recovery/policy.h"
+#include "lib/rpc/channel.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// Makes many calls at once from one thread, so that a silent agent costs a socket and holds up nobody.
 /// Only `wake` is for other threads.
@@ -54,4 +54,4 @@ class Dialer {
   std::unique_ptr<Lines> lines_;
 };
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

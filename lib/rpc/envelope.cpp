@@ -1,12 +1,12 @@
-#include "link/envelope.h"
+#include "lib/rpc/envelope.h"
 
 #include <array>
 
-#include "core/json_limits.h"
-#include "core/text.h"
-#include "link/signing.h"
+#include "lib/base/json_limits.h"
+#include "lib/base/text.h"
+#include "lib/rpc/signing.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 // The kind keeps an answer from passing for a call.
@@ -73,4 +73,4 @@ std::optional<Json> open_answer(const std::string& key, const Envelope& envelope
   return parse_shallow(payload);
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
-#include "core/json.h"
-#include "link/http.h"
+#include "lib/base/json.h"
+#include "lib/rpc/http.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// For whom a call is meant, and what makes it unique.
 struct Envelope {
@@ -42,4 +42,4 @@ std::string seal_answer(const OpenedCall& call, const Json& answer);
 /// Nothing, unless it is the signed answer to the call in that envelope.
 std::optional<Json> open_answer(const std::string& key, const Envelope& envelope, const std::string& body);
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

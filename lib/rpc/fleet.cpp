@@ -1,8 +1,8 @@
-#include "link/fleet.h"
+#include "lib/rpc/fleet.h"
 
 #include <algorithm>
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 constexpr std::chrono::milliseconds kRetryAfter{100};
@@ -279,4 +279,4 @@ bool Fleet::record(Job& job, Agent& agent, const std::optional<AgentStatus>& ans
          before->terminating != answer->terminating || (stepped && before->progress.step == 0);
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -9,11 +9,11 @@
 #include <thread>
 #include <vector>
 
-#include "core/recovery/policy.h"
-#include "link/dialer.h"
-#include "link/messages.h"
+#include "lib/recovery/policy.h"
+#include "lib/rpc/dialer.h"
+#include "lib/rpc/messages.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// What only a job on a cluster needs, where a pod can outlive its place in the job.
 struct Precautions {
@@ -125,4 +125,4 @@ class Fleet {
   std::jthread thread_;
 };
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

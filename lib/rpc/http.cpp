@@ -1,12 +1,12 @@
-#include "link/http.h"
+#include "lib/rpc/http.h"
 
 #include <httplib.h>
 
 #include <thread>
 
-#include "link/http_limits.h"
+#include "lib/rpc/http_limits.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 constexpr size_t kServerThreads = 8;
@@ -69,4 +69,4 @@ std::optional<HttpAnswer> http_post(const std::string& address, int port, const 
   return HttpAnswer{result->status, result->body};
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

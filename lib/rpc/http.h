@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 struct HttpAnswer {
   int status = 200;
@@ -36,4 +36,4 @@ class HttpServer {
 std::optional<HttpAnswer> http_post(const std::string& address, int port, const std::string& path,
                                     const std::string& body);
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -5,10 +5,10 @@
 #include <chrono>
 #include <cstddef>
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 inline constexpr size_t kLargestAnswer = 1 << 20;
 inline constexpr std::chrono::seconds kConnectTimeout{1};
 inline constexpr std::chrono::seconds kTransferTimeout{2};
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

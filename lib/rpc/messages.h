@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "core/numbers.h"
-#include "core/recovery/agent_state.h"
+#include "lib/base/numbers.h"
+#include "lib/recovery/agent_protocol.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// To an agent, which answers with its AgentStatus. A neighbour's probe has none of the parts.
 struct Inquiry {
@@ -86,4 +86,4 @@ inline void from_json(const Json& json, Receipt& receipt) {
   receipt.ended_attempt = static_cast<int>(integer_at(json, "endedAttempt"));
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -1,14 +1,14 @@
-#include "link/pending_post.h"
+#include "lib/rpc/pending_post.h"
 
 #include <sys/socket.h>
 
 #include <array>
 #include <charconv>
 
-#include "link/connect.h"
-#include "link/http_limits.h"
+#include "lib/rpc/connect.h"
+#include "lib/rpc/http_limits.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 iovec part_from(const std::string& text, size_t offset) {
@@ -75,4 +75,4 @@ std::optional<HttpAnswer> PendingPost::answer() const {
   return result;
 }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -8,10 +8,10 @@
 #include <optional>
 #include <string>
 
-#include "formats/files/file.h"
-#include "link/http.h"
+#include "lib/rpc/http.h"
+#include "lib/storage/file.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// An http_post to an IP address that never blocks, which httplib has no way to make. It takes the answer to
 /// end with the connection, as HttpServer's do.
@@ -52,4 +52,4 @@ class PendingPost {
   Clock::time_point deadline_;
 };
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

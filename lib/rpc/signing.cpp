@@ -1,4 +1,4 @@
-#include "link/signing.h"
+#include "lib/rpc/signing.h"
 
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 std::string to_hex(std::span<const unsigned char> bytes) {
@@ -51,4 +51,4 @@ std::string rendezvous_key(std::string_view job_key) { return sign(job_key, "ren
 
 std::string master_key_id(std::string_view master_key) { return sign(master_key, "id"); }
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 
 /// `bytes` unpredictable bytes, in hexadecimal.
 std::string random_hex(size_t bytes);
@@ -23,4 +23,4 @@ std::string rendezvous_key(std::string_view job_key);
 /// Tells one master key from another, and may be shown to anybody.
 std::string master_key_id(std::string_view master_key);
 
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "core/error.h"
+#include "lib/base/error.h"
 
 namespace deepscale {
 

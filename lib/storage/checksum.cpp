@@ -1,10 +1,10 @@
-#include "formats/files/checksum.h"
+#include "lib/storage/checksum.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "core/format.h"
-#include "formats/files/resident.h"
+#include "lib/base/format.h"
+#include "lib/storage/resident.h"
 
 namespace deepscale {
 

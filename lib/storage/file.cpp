@@ -1,4 +1,4 @@
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 #include <array>
 #include <random>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {

@@ -1,4 +1,4 @@
-#include "formats/files/glob.h"
+#include "lib/storage/glob.h"
 
 #include <fnmatch.h>
 

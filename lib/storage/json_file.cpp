@@ -1,9 +1,9 @@
-#include "formats/files/json_file.h"
+#include "lib/storage/json_file.h"
 
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/json.h"
-#include "core/json_limits.h"
-#include "formats/files/file.h"
+#include "lib/base/json.h"
+#include "lib/base/json_limits.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

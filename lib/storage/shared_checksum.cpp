@@ -1,6 +1,6 @@
-#include "formats/files/shared_checksum.h"
+#include "lib/storage/shared_checksum.h"
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {

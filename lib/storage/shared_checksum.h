@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/files/checksum.h"
-#include "formats/files/progress.h"
+#include "lib/storage/checksum.h"
+#include "lib/storage/progress.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/layout/blocks.h"
+#include "lib/training/blocks.h"
 
 #include <algorithm>
 #include <array>

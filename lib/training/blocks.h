@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "core/layout/footprint.h"
-#include "core/model/shapes.h"
+#include "lib/model/shapes.h"
+#include "lib/training/footprint.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "core/layout/fit.h"
+#include "lib/training/fit.h"
 
 #include <cmath>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 

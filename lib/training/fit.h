@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/model/config.h"
-#include "core/training/options.h"
+#include "lib/model/config.h"
+#include "lib/training/options.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "core/layout/footprint.h"
+#include "lib/training/footprint.h"
 
 #include <algorithm>
 
-#include "core/layout/blocks.h"
-#include "core/layout/pipeline.h"
+#include "lib/training/blocks.h"
+#include "lib/training/pipeline.h"
 
 namespace deepscale {
 

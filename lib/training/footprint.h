@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/model/config.h"
-#include "core/training/options.h"
+#include "lib/model/config.h"
+#include "lib/training/options.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/training/gradient_scaling.h"
+#include "lib/training/gradient_scaling.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/training/options.h"
+#include "lib/training/options.h"
 
 namespace deepscale {
 

@@ -1,10 +1,10 @@
-#include "core/training/identity.h"
+#include "lib/training/identity.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/job/train_spec.h"
-#include "core/model/config.h"
+#include "lib/model/config.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale {
 

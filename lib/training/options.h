@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/layout/grid.h"
+#include "lib/training/grid.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "core/layout/pipeline.h"
+#include "lib/training/pipeline.h"
 
 namespace deepscale {
 

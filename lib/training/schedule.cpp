@@ -1,10 +1,10 @@
-#include "core/training/schedule.h"
+#include "lib/training/schedule.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "core/training/random.h"
+#include "lib/base/random.h"
 
 namespace deepscale {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/job/train_spec.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale {
 

@@ -1,12 +1,12 @@
-#include "core/job/train_spec.h"
+#include "lib/training/train_spec.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/layout/fit.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/training/fit.h"
 
 namespace deepscale {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "core/json.h"
-#include "core/training/options.h"
+#include "lib/base/json.h"
+#include "lib/training/options.h"
 
 namespace deepscale {
 

@@ -1,7 +1,7 @@
-#include "core/job/warmup.h"
+#include "lib/training/warmup.h"
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 

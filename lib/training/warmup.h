@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/training/options.h"
+#include "lib/training/options.h"
 
 namespace deepscale {
 

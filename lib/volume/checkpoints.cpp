@@ -1,10 +1,10 @@
-#include "volume/checkpoints.h"
+#include "lib/volume/checkpoints.h"
 
 #include <algorithm>
 #include <charconv>
 
-#include "core/clock.h"
-#include "formats/files/glob.h"
+#include "lib/base/clock.h"
+#include "lib/storage/glob.h"
 
 namespace deepscale::volume {
 namespace {

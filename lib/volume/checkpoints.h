@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/json.h"
-#include "formats/files/file.h"
+#include "lib/base/json.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::volume {
 

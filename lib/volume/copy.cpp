@@ -1,11 +1,11 @@
-#include "volume/copy.h"
+#include "lib/volume/copy.h"
 
 #include <algorithm>
 #include <set>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "volume/files.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/volume/files.h"
 
 namespace deepscale::volume {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "volume/message.h"
+#include "lib/volume/message.h"
 
 namespace deepscale::volume {
 

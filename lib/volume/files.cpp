@@ -1,4 +1,4 @@
-#include "volume/files.h"
+#include "lib/volume/files.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <map>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "volume/reading.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/volume/reading.h"
 
 namespace deepscale::volume {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "core/json.h"
-#include "formats/files/file.h"
+#include "lib/base/json.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::volume {
 

@@ -1,10 +1,10 @@
-#include "volume/history.h"
+#include "lib/volume/history.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "volume/reading.h"
+#include "lib/volume/reading.h"
 
 namespace deepscale::volume {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <vector>
 
-#include "core/json.h"
-#include "formats/output/metrics.h"
+#include "lib/base/json.h"
+#include "lib/formats/output/metrics.h"
 
 namespace deepscale::volume {
 

@@ -1,4 +1,4 @@
-#include "volume/log_gaps.h"
+#include "lib/volume/log_gaps.h"
 
 namespace deepscale::volume {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "formats/output/logs.h"
+#include "lib/formats/output/logs.h"
 
 namespace deepscale::volume {
 

@@ -1,12 +1,12 @@
-#include "volume/log_reader.h"
+#include "lib/volume/log_reader.h"
 
 #include <algorithm>
 #include <queue>
 #include <set>
 #include <span>
 
-#include "volume/log_gaps.h"
-#include "volume/reading.h"
+#include "lib/volume/log_gaps.h"
+#include "lib/volume/reading.h"
 
 namespace deepscale::volume {
 namespace {

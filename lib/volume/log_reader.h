@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "core/json.h"
-#include "formats/output/logs.h"
+#include "lib/base/json.h"
+#include "lib/formats/output/logs.h"
 
 namespace deepscale::volume {
 

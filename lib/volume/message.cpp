@@ -1,11 +1,11 @@
-#include "volume/message.h"
+#include "lib/volume/message.h"
 
 #include <poll.h>
 #include <unistd.h>
 
 #include <charconv>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::volume {
 namespace {

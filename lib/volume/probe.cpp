@@ -1,10 +1,10 @@
-#include "volume/probe.h"
+#include "lib/volume/probe.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
 
-#include "core/error.h"
+#include "lib/base/error.h"
 
 namespace deepscale::volume {
 namespace {

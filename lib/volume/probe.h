@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/json.h"
-#include "formats/files/file.h"
+#include "lib/base/json.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::volume {
 

@@ -1,4 +1,4 @@
-#include "volume/reading.h"
+#include "lib/volume/reading.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::volume {
 

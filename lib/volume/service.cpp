@@ -1,12 +1,12 @@
-#include "volume/service.h"
+#include "lib/volume/service.h"
 
 #include <future>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "formats/files/checksum.h"
-#include "volume/checkpoints.h"
-#include "volume/log_reader.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/storage/checksum.h"
+#include "lib/volume/checkpoints.h"
+#include "lib/volume/log_reader.h"
 
 namespace deepscale::volume {
 namespace {

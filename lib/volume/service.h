@@ -1,9 +1,9 @@
 #pragma once
 
-#include "volume/files.h"
-#include "volume/history.h"
-#include "volume/message.h"
-#include "volume/probe.h"
+#include "lib/volume/files.h"
+#include "lib/volume/history.h"
+#include "lib/volume/message.h"
+#include "lib/volume/probe.h"
 
 namespace deepscale::volume {
 

@@ -1,4 +1,4 @@
-#include "operator/loop/cluster_state.h"
+#include "operator/controller/cluster_state.h"
 
 #include <algorithm>
 
@@ -145,7 +145,7 @@ const Job* ClusterState::find_job(const std::string& uid) const {
 }
 
 int64_t ClusterState::priority_of(const Job& job) const {
-  const std::string wanted = text_at(job.blueprint.spec, "priorityClassName");
+  const std::string wanted = text_at(job.pod_template.spec, "priorityClassName");
   for (const auto& [name, priority] : priorities_) {
     if (wanted.empty() ? priority.is_default : name == wanted) return priority.value;
   }
@@ -184,7 +184,8 @@ std::vector<Pod> ClusterState::pods_of(const Job& job) const {
 std::string ClusterState::output_rival(const Job& job) const {
   for (const auto& [uid, known] : jobs_) {
     const Job& other = known.job;
-    if (uid != job.uid && other.ns == job.ns && other.blueprint.output_place == job.blueprint.output_place &&
+    if (uid != job.uid && other.ns == job.ns &&
+        other.pod_template.output_place == job.pod_template.output_place &&
         other.status.phase != Phase::kNew && !other.status.is_finished() && !other.is_deleted) {
       return other.name;
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

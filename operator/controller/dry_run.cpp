@@ -1,9 +1,9 @@
-#include "operator/loop/pod_trial.h"
+#include "operator/controller/dry_run.h"
 
 #include <spdlog/spdlog.h>
 
-#include "operator/loop/pod_writer.h"
-#include "operator/loop/resources.h"
+#include "operator/controller/pod_writer.h"
+#include "operator/controller/resources.h"
 
 namespace deepscale::op {
 namespace {
@@ -31,7 +31,7 @@ std::string objection_to_all(kube::Client& client, const std::string& ns, const 
 
 }  // namespace
 
-bool PodTrial::ask(const Job& job, const Trial& trial, Time now) {
+bool DryRun::ask(const Job& job, const Trial& trial, Time now) {
   if (answer_.valid() || now - asked_ < kBetweenTrials) return false;
   asked_ = now;
   is_answer_wanted_ = true;
@@ -40,7 +40,7 @@ bool PodTrial::ask(const Job& job, const Trial& trial, Time now) {
   return true;
 }
 
-const std::string& PodTrial::objection() {
+const std::string& DryRun::objection() {
   if (!answer_.valid() || answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     return objection_;
   try {
@@ -52,7 +52,7 @@ const std::string& PodTrial::objection() {
   return objection_;
 }
 
-void PodTrial::forget() {
+void DryRun::forget() {
   objection_.clear();
   is_answer_wanted_ = false;
 }

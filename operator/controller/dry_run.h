@@ -2,16 +2,16 @@
 
 #include <future>
 
-#include "kube/client.h"
-#include "operator/decide/reconcile.h"
+#include "lib/kube/client.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 
 /// Asks the API server, by dry runs, whether it would admit a waiting job's pods. It does so on a thread of
 /// its own, since an admission webhook may take long; the destructor waits for that.
-class PodTrial {
+class DryRun {
  public:
-  explicit PodTrial(kube::Client& client) : client_(client) {}
+  explicit DryRun(kube::Client& client) : client_(client) {}
 
   /// Does nothing, and returns false, if it has asked in the last ten seconds or still awaits the answer.
   bool ask(const Job& job, const Trial& trial, Time now);

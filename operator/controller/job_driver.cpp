@@ -1,13 +1,13 @@
-#include "operator/loop/job_driver.h"
+#include "operator/controller/job_driver.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
-#include "operator/decide/earlier_pods.h"
-#include "operator/decide/planning.h"
-#include "operator/loop/resources.h"
-#include "operator/objects/only_fields.h"
+#include "operator/controller/resources.h"
+#include "operator/policy/earlier_pods.h"
+#include "operator/policy/planning.h"
+#include "operator/resources/only_fields.h"
 
 namespace deepscale::op {
 namespace {
@@ -41,8 +41,8 @@ std::string booking_of(const std::string& job_uid, const NewPod& pod) { return j
 
 }  // namespace
 
-JobDriver::JobDriver(link::JobIdentity identity, kube::Client& client, link::Fleet& fleet,
-                     ClusterState& state, std::function<bool()> may_act, std::function<void()> wake)
+JobDriver::JobDriver(rpc::JobIdentity identity, kube::Client& client, rpc::Fleet& fleet, ClusterState& state,
+                     std::function<bool()> may_act, std::function<void()> wake)
     : identity_(std::move(identity)),
       client_(client),
       fleet_(fleet),
@@ -139,7 +139,7 @@ Observation JobDriver::observe(Time now, const Precedence& ahead) {
 }
 
 void JobDriver::look_up_claim(Time now) {
-  const std::string& name = job().blueprint.output_claim;
+  const std::string& name = job().pod_template.output_claim;
   if (name.empty() || now - claim_looked_up_ < Seconds(claim_ == Claim::kMissing ? 0.5 : 30)) return;
   const std::optional<Json> claim = client_.get(kClaims, job().ns, name);
   const auto is_shared = [](const Json& mode) { return text_at(mode, "") == "ReadWriteMany"; };
@@ -167,7 +167,7 @@ void JobDriver::carry_out(Plan plan, Time now) {
   writer_ = std::make_unique<PodWriter>(client_, job(), identity_.key, std::move(plan), may_act_, wake_);
   for (const NewPod& pod : writer_->plan().create) {
     if (!pod.node.empty())
-      state_.set_occupant(booking_of(identity_.uid, pod), {pod.node, job().blueprint.requests, true});
+      state_.set_occupant(booking_of(identity_.uid, pod), {pod.node, job().pod_template.requests, true});
   }
   if (writer_->ends_within(kWaitForPodWrites)) finish_pod_writes(now);
 }

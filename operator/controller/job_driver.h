@@ -1,10 +1,10 @@
 #pragma once
 
-#include "kube/client.h"
-#include "link/fleet.h"
-#include "operator/loop/cluster_state.h"
-#include "operator/loop/pod_trial.h"
-#include "operator/loop/pod_writer.h"
+#include "lib/kube/client.h"
+#include "lib/rpc/fleet.h"
+#include "operator/controller/cluster_state.h"
+#include "operator/controller/dry_run.h"
+#include "operator/controller/pod_writer.h"
 
 namespace deepscale::op {
 
@@ -12,7 +12,7 @@ namespace deepscale::op {
 class JobDriver {
  public:
   /// `may_act` is asked between writes, and `wake` asks for another `run`. Other threads call both.
-  JobDriver(link::JobIdentity identity, kube::Client& client, link::Fleet& fleet, ClusterState& state,
+  JobDriver(rpc::JobIdentity identity, kube::Client& client, rpc::Fleet& fleet, ClusterState& state,
             std::function<bool()> may_act, std::function<void()> wake);
   JobDriver(const JobDriver&) = delete;
   ~JobDriver();
@@ -52,15 +52,15 @@ class JobDriver {
   void restore_keys(const std::set<std::string>& names);
   void publish_hostfile(const std::string& text);
 
-  link::JobIdentity identity_;
+  rpc::JobIdentity identity_;
   kube::Client& client_;
-  link::Fleet& fleet_;
+  rpc::Fleet& fleet_;
   ClusterState& state_;
   std::function<bool()> may_act_;
   std::function<void()> wake_;
 
   std::unique_ptr<PodWriter> writer_;
-  PodTrial trial_{client_};
+  DryRun trial_{client_};
   bool has_begun_creating_ = false;
   std::chrono::steady_clock::time_point rests_until_;
   Time paused_until_;

@@ -1,8 +1,8 @@
-#include "operator/loop/master_key.h"
+#include "operator/controller/master_key.h"
 
-#include "core/error.h"
-#include "link/signing.h"
-#include "operator/loop/resources.h"
+#include "lib/base/error.h"
+#include "lib/rpc/signing.h"
+#include "operator/controller/resources.h"
 
 namespace deepscale::op {
 
@@ -15,7 +15,7 @@ std::string load_master_key(kube::Client& client, const std::string& ns) {
                             {"kind", "Secret"},
                             {"metadata", {{"name", name}}},
                             {"immutable", true},
-                            {"stringData", {{"key", link::random_hex(32)}}}});
+                            {"stringData", {{"key", rpc::random_hex(32)}}}});
   }
   std::string key = text_at(*secret, "data.key");  // still in base64, which makes as good a key
   if (key.size() < 32)

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kube/client.h"
+#include "lib/kube/client.h"
 
 namespace deepscale::op {
 

@@ -1,4 +1,4 @@
-#include "operator/loop/operator.h"
+#include "operator/controller/operator.h"
 
 #include <malloc.h>
 #include <spdlog/spdlog.h>
@@ -9,16 +9,16 @@
 #include <csignal>
 #include <thread>
 
-#include "kube/lease.h"
-#include "link/signing.h"
-#include "operator/loop/job_driver.h"
-#include "operator/loop/master_key.h"
-#include "operator/loop/policy_keeper.h"
-#include "operator/loop/start_gate.h"
-#include "operator/loop/watches.h"
+#include "lib/kube/lease.h"
+#include "lib/process/waiter.h"
+#include "lib/rpc/signing.h"
+#include "operator/controller/job_driver.h"
+#include "operator/controller/master_key.h"
+#include "operator/controller/policy_keeper.h"
+#include "operator/controller/start_gate.h"
+#include "operator/controller/watches.h"
 #include "operator/metrics/metrics.h"
 #include "operator/metrics/server.h"
-#include "process/waiter.h"
 
 namespace deepscale::op {
 namespace {
@@ -36,10 +36,10 @@ class Health {
  public:
   Health(const std::string& address, int port)
       : server_(address, port, [this](const std::string& path, const std::string&) {
-          if (path != "/healthz" && path != "/readyz") return link::HttpAnswer{404, "no such path\n"};
+          if (path != "/healthz" && path != "/readyz") return rpc::HttpAnswer{404, "no such path\n"};
           const bool is_well =
               path == "/readyz" ? is_ready_.load() : Clock::now() - last_beat_.load() < kStuckAfter;
-          return is_well ? link::HttpAnswer{200, "ok\n"} : link::HttpAnswer{503, "not ok\n"};
+          return is_well ? rpc::HttpAnswer{200, "ok\n"} : rpc::HttpAnswer{503, "not ok\n"};
         }) {}
 
   void beat() { last_beat_ = Clock::now(); }
@@ -48,11 +48,11 @@ class Health {
  private:
   std::atomic<Clock::time_point> last_beat_ = Clock::now();
   std::atomic<bool> is_ready_ = false;
-  link::HttpServer server_;
+  rpc::HttpServer server_;
 };
 
 PodDefaults with_key_id(PodDefaults defaults, const std::string& master_key) {
-  defaults.master_key_id = link::master_key_id(master_key);
+  defaults.master_key_id = rpc::master_key_id(master_key);
   return defaults;
 }
 
@@ -96,7 +96,7 @@ class Leader {
       if (!drivers_.contains(uid)) {
         if (!watches_.has_listed(state_.find_job(uid)->ns)) continue;  // its pods would seem lost
         drivers_.try_emplace(
-            uid, link::JobIdentity{uid, link::job_key(master_key_, uid)}, client_, fleet_, state_,
+            uid, rpc::JobIdentity{uid, rpc::job_key(master_key_, uid)}, client_, fleet_, state_,
             [this] { return is_in_office(); }, [this] { waiter_.wake(); });
       }
       JobDriver& driver = drivers_.at(uid);
@@ -123,7 +123,7 @@ class Leader {
   const Waiter& waiter_;
   int64_t term_;
   std::string master_key_;
-  link::Fleet fleet_;
+  rpc::Fleet fleet_;
   ClusterState state_;
   Watches watches_;
   std::optional<PolicyKeeper> policies_;
@@ -135,7 +135,7 @@ class Leader {
 std::string holder_name() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return std::string(host.data()) + "_" + link::random_hex(4);
+  return std::string(host.data()) + "_" + rpc::random_hex(4);
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "operator/loop/scope.h"
-#include "operator/objects/blueprint.h"
+#include "operator/controller/scope.h"
+#include "operator/resources/pod_template.h"
 
 namespace deepscale::op {
 

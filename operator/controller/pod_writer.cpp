@@ -1,8 +1,8 @@
-#include "operator/loop/pod_writer.h"
+#include "operator/controller/pod_writer.h"
 
 #include <atomic>
 
-#include "operator/loop/resources.h"
+#include "operator/controller/resources.h"
 
 namespace deepscale::op {
 namespace {
@@ -70,7 +70,8 @@ void PodWriter::write_all(const std::stop_token& stop) {
   write_each(plan_.remove.size(), stop, [this](size_t index) { remove(plan_.remove[index]); });
   try {
     write_each(plan_.create.empty() ? 0 : 1, stop, [this](size_t) {
-      create_once(client_, kSecrets, job_.ns, key_secret_object(job_, job_.blueprint.key_secret, job_key_));
+      create_once(client_, kSecrets, job_.ns,
+                  key_secret_object(job_, job_.pod_template.key_secret, job_key_));
     });
     write_each(plan_.create.size(), stop, [this](size_t index) { create(plan_.create[index]); });
   } catch (const kube::ApiError& error) {

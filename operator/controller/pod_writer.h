@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "kube/client.h"
-#include "operator/decide/reconcile.h"
+#include "lib/kube/client.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

@@ -1,9 +1,9 @@
-#include "operator/loop/policy_keeper.h"
+#include "operator/controller/policy_keeper.h"
 
 #include <spdlog/spdlog.h>
 
-#include "operator/loop/resources.h"
-#include "operator/objects/network_policy.h"
+#include "operator/controller/resources.h"
+#include "operator/resources/network_policy.h"
 
 namespace deepscale::op {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "kube/watch_cache.h"
-#include "operator/decide/reconcile.h"
-#include "operator/loop/scope.h"
+#include "lib/kube/watch_cache.h"
+#include "operator/controller/scope.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

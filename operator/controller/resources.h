@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/job/spec.h"
-#include "kube/client.h"
+#include "lib/job/spec.h"
+#include "lib/kube/client.h"
 
 namespace deepscale::op {
 

@@ -1,10 +1,10 @@
-#include "operator/loop/watches.h"
+#include "operator/controller/watches.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
-#include "operator/loop/resources.h"
+#include "operator/controller/resources.h"
 
 namespace deepscale::op {
 namespace {

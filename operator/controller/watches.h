@@ -7,9 +7,9 @@
 #include <set>
 #include <vector>
 
-#include "kube/watch_cache.h"
-#include "operator/loop/cluster_state.h"
-#include "operator/loop/scope.h"
+#include "lib/kube/watch_cache.h"
+#include "operator/controller/cluster_state.h"
+#include "operator/controller/scope.h"
 
 namespace deepscale::op {
 

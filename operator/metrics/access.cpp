@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "core/text.h"
-#include "link/signing.h"
+#include "lib/base/text.h"
+#include "lib/rpc/signing.h"
 
 namespace deepscale::op {
 namespace {
@@ -21,12 +21,12 @@ std::string bearer_token(std::string_view authorization) {
 
 }  // namespace
 
-MetricsAccess::MetricsAccess(kube::Client& client) : client_(client), digest_key_(link::random_hex(32)) {}
+MetricsAccess::MetricsAccess(kube::Client& client) : client_(client), digest_key_(rpc::random_hex(32)) {}
 
 Access MetricsAccess::judge(std::string_view authorization, Clock::time_point now) {
   const std::string token = bearer_token(authorization);
   if (token.empty()) return Access::kUnauthenticated;
-  const std::string digest = link::sign(digest_key_, token);
+  const std::string digest = rpc::sign(digest_key_, token);
   {
     const std::scoped_lock lock(mutex_);
     const auto known = verdicts_.find(digest);

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "kube/client.h"
+#include "lib/kube/client.h"
 
 namespace deepscale::op {
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <mutex>
 
-#include "core/recovery/policy.h"
-#include "core/text.h"
+#include "lib/base/text.h"
+#include "lib/recovery/policy.h"
 
 namespace deepscale::op {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "operator/objects/job.h"
+#include "operator/resources/job.h"
 
 namespace deepscale::op {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "kube/config.h"
+#include "lib/kube/config.h"
 #include "operator/metrics/metrics.h"
 
 namespace deepscale::op {

@@ -1,17 +1,17 @@
-#include "operator/decide/assemble.h"
+#include "operator/policy/assemble.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/recovery/resize.h"
-#include "core/text.h"
-#include "operator/decide/bans.h"
-#include "operator/decide/diagnose.h"
-#include "operator/decide/earlier_pods.h"
-#include "operator/decide/moves.h"
-#include "operator/decide/place.h"
-#include "operator/decide/pod_group.h"
-#include "operator/decide/roster.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/resize.h"
+#include "operator/policy/bans.h"
+#include "operator/policy/diagnose.h"
+#include "operator/policy/earlier_pods.h"
+#include "operator/policy/moves.h"
+#include "operator/policy/place.h"
+#include "operator/policy/pod_group.h"
+#include "operator/policy/rank_assignment.h"
 
 namespace deepscale::op {
 namespace {
@@ -41,7 +41,7 @@ class Assembly {
     // What changed is first written and seen, so that placement never counts on a pod that is on its way out.
     if (!plan_.remove.empty() || plan_.status.pod_generation != seen_.job.status.pod_generation) return;
     if (plan_.status.is_finished() || backs_off()) return;
-    ranks_ = draw_up_roster(usable_, next_size(usable_, seen_), seen_);
+    ranks_ = assign_ranks(usable_, next_size(usable_, seen_), seen_);
     if (waits_for_predecessors() || renews_old_pods()) return;
     if (std::ranges::count(ranks_, nullptr) > 0) {
       create_missing_pods();
@@ -129,7 +129,7 @@ class Assembly {
   /// After an upgrade the job keeps its pods until it needs a new one, whose trainer may not match theirs.
   bool renews_old_pods() {
     const auto is_old = [&](const Pod* pod) {
-      return pod != nullptr && pod->release != seen_.job.blueprint.release;
+      return pod != nullptr && pod->release != seen_.job.pod_template.release;
     };
     if (std::ranges::all_of(ranks_, is_old) || std::ranges::none_of(ranks_, is_old)) return false;
     for (const Pod* pod : usable_) {

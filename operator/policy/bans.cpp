@@ -1,8 +1,8 @@
-#include "operator/decide/bans.h"
+#include "operator/policy/bans.h"
 
 #include <algorithm>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::op {
 namespace {

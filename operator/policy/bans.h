@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "operator/objects/status.h"
+#include "operator/resources/status.h"
 
 namespace deepscale::op {
 

@@ -1,9 +1,9 @@
-#include "operator/decide/diagnose.h"
+#include "operator/policy/diagnose.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "operator/decide/moves.h"
+#include "lib/base/format.h"
+#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,7 +2,7 @@
 
 // What is wrong with a pod that has no running ranks to speak for it.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

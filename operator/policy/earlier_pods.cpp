@@ -1,8 +1,8 @@
-#include "operator/decide/earlier_pods.h"
+#include "operator/policy/earlier_pods.h"
 
 #include <algorithm>
 
-#include "operator/decide/moves.h"
+#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 

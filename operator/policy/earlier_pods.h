@@ -2,7 +2,7 @@
 
 // Pods that the job has left behind, and whose ranks may still write to its output folder.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

@@ -1,8 +1,8 @@
-#include "operator/decide/keys.h"
+#include "operator/policy/keys.h"
 
 #include <algorithm>
 
-#include "operator/decide/moves.h"
+#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {
@@ -30,7 +30,7 @@ const Pod* find_pod_with_other_key(const Observation& seen) {
     if (contact == seen.contacts.end() || contact->second.rebuff != Rebuff::kOtherKey) return false;
     // An agent reads its key once, so one that has ever answered has the right one.
     return is_kept(pod, seen.job) && pod.state == Pod::State::kRunning && !contact->second.status &&
-           (pod.key_secret != seen.job.blueprint.key_secret ||
+           (pod.key_secret != seen.job.pod_template.key_secret ||
             contact->second.silent_for >= kStaleAddressPatience);
   });
   return found == seen.pods.end() ? nullptr : &*found;

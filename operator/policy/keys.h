@@ -2,7 +2,7 @@
 
 // What can go wrong with the key in a job's pods.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

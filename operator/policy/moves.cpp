@@ -1,8 +1,8 @@
-#include "operator/decide/moves.h"
+#include "operator/policy/moves.h"
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,7 +2,7 @@
 
 // The changes to a plan, and the questions about pods, that several stages of the decision share.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

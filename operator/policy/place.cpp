@@ -1,10 +1,10 @@
-#include "operator/decide/place.h"
+#include "operator/policy/place.h"
 
 #include <algorithm>
 
-#include "core/cluster/census.h"
-#include "core/format.h"
-#include "core/recovery/resize.h"
+#include "lib/base/format.h"
+#include "lib/placement/node_usage.h"
+#include "lib/recovery/resize.h"
 
 namespace deepscale::op {
 namespace {
@@ -50,7 +50,7 @@ std::vector<std::string> nodes_of(const std::vector<const Pod*>& pods) {
 
 enum class When { kNow, kOnceOtherJobsEnd, kOnceBansAreLifted };
 
-Census take_census(const std::vector<const Pod*>& ranks, const Observation& seen, When when) {
+NodeUsage count_nodes(const std::vector<const Pod*>& ranks, const Observation& seen, When when) {
   const Job& job = seen.job;
   const std::string& within = job.spec.placement.within;
   std::string home;
@@ -68,23 +68,23 @@ Census take_census(const std::vector<const Pod*>& ranks, const Observation& seen
     return seen.ahead.awaited.contains(node) ||
            (local != seen.ahead.awaited_in.end() && local->second.contains(node));
   };
-  Census census(within, home);
+  NodeUsage usage(within, home);
   for (const auto& [name, state] : seen.nodes) {
     const auto own = closed.find(name);
     if (own != closed.end() && own->second.empty()) continue;
     const Resources& used = when == When::kOnceOtherJobsEnd ? state.used_by_others : state.used;
-    std::string objection =
-        own != closed.end() ? own->second
-                            : why_ineligible(state.node, used, job.blueprint.spec, job.blueprint.requests);
+    std::string objection = own != closed.end() ? own->second
+                                                : why_ineligible(state.node, used, job.pod_template.spec,
+                                                                 job.pod_template.requests);
     if (objection.empty() && waits_its_turn && is_awaited(name)) objection = "kept for a job that is ahead";
-    census.count(state.node, state.location, objection);
+    usage.count(state.node, state.location, objection);
   }
-  return census;
+  return usage;
 }
 
 /// The free nodes of the pool that is closest to holding the job. A job that no other job's end would make
 /// room for awaits none, and so holds up nobody.
-std::vector<std::string> awaited_nodes(const Census& now, const Census& later, size_t wanted) {
+std::vector<std::string> awaited_nodes(const NodeUsage& now, const NodeUsage& later, size_t wanted) {
   std::vector<std::string> awaited;
   for (const auto& [name, pool] : now.pools()) {
     if (later.pools().at(name).size() >= wanted && pool.size() > awaited.size()) awaited = pool;
@@ -99,22 +99,22 @@ Placement place(const std::vector<const Pod*>& ranks, const Observation& seen) {
   const size_t wanted = std::ranges::count(ranks, nullptr);
   std::vector<std::string> nodes(ranks.size());
   if (job.spec.placement.mode == PlacementSpec::Mode::kPin) {
-    const Census census = take_census(ranks, seen, When::kNow);
-    if (!census.has_room_for(wanted)) {
+    const NodeUsage usage = count_nodes(ranks, seen, When::kNow);
+    if (!usage.has_room_for(wanted)) {
       return {
           .shortage =
-              census.shortage(wanted, wanted < ranks.size() ? "more node" : "node", job.spec.gpus_per_node) +
+              usage.shortage(wanted, wanted < ranks.size() ? "more node" : "node", job.spec.gpus_per_node) +
               ". It goes on when nodes are added or freed. To wake an autoscaler, use placement.mode: Order",
-          .awaited = awaited_nodes(census, take_census(ranks, seen, When::kOnceOtherJobsEnd), wanted),
+          .awaited = awaited_nodes(usage, count_nodes(ranks, seen, When::kOnceOtherJobsEnd), wanted),
           .needs_banned_nodes = !job.status.bans.empty() &&
-                                take_census(ranks, seen, When::kOnceBansAreLifted).has_room_for(wanted)};
+                                count_nodes(ranks, seen, When::kOnceBansAreLifted).has_room_for(wanted)};
     }
     // Where only the container died, its node is as good as before and has the image.
     const auto& recoveries = job.status.recoveries;
     const bool node_is_sound =
         !recoveries.empty() && recoveries.back().cause == cause_name(Cause::kRankFailed);
     nodes = choose_nodes(network_of(seen.nodes), traffic_of(job.spec, ranks.size()),
-                         {census.pools(), nodes_of(ranks), node_is_sound ? recoveries.back().node : ""});
+                         {usage.pools(), nodes_of(ranks), node_is_sound ? recoveries.back().node : ""});
   }
   Placement placement;
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
@@ -126,11 +126,11 @@ Placement place(const std::vector<const Pod*>& ranks, const Observation& seen) {
 
 int free_nodes(const std::vector<const Pod*>& pods, const Observation& seen) {
   if (seen.job.spec.placement.mode != PlacementSpec::Mode::kPin) return 0;
-  return static_cast<int>(take_census(pods, seen, When::kNow).largest_pool());
+  return static_cast<int>(count_nodes(pods, seen, When::kNow).largest_pool());
 }
 
 std::vector<std::string> nodes_near(const std::vector<const Pod*>& pods, int count, const Observation& seen) {
-  Vacancies vacancies{take_census(pods, seen, When::kNow).pools(), nodes_of(pods)};
+  Vacancies vacancies{count_nodes(pods, seen, When::kNow).pools(), nodes_of(pods)};
   vacancies.kept.resize(pods.size() + count);
   const Layout ring{.data = static_cast<int>(vacancies.kept.size())};
   const std::vector<std::string> nodes =

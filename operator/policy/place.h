@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/cluster/traffic.h"
-#include "operator/decide/reconcile.h"
+#include "lib/placement/traffic.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

@@ -1,14 +1,14 @@
-#include "operator/decide/planning.h"
+#include "operator/policy/planning.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/warmup.h"
-#include "core/layout/fit.h"
-#include "core/model/presets.h"
-#include "core/text.h"
-#include "operator/decide/moves.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/model/presets.h"
+#include "lib/training/fit.h"
+#include "lib/training/warmup.h"
+#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {
@@ -42,7 +42,7 @@ struct Candidates {
 /// What the training container can have of such a node.
 std::optional<Hardware> hardware_for(const Job& job, std::optional<Hardware> gpus,
                                      const Resources& allocatable) {
-  const Json& resources = at_path(job.blueprint.spec["containers"][0], "resources");
+  const Json& resources = at_path(job.pod_template.spec["containers"][0], "resources");
   const Resources limits = parse_resources(at_path(resources, "limits"));
   const auto available = [&](const char* name) {
     double least = 0;
@@ -66,7 +66,7 @@ std::optional<Hardware> hardware_for(const Job& job, std::optional<Hardware> gpu
 
 Candidates candidates_for(const Job& job, const NodeTable& nodes) {
   const auto suits = [&](const Node& node) {
-    return why_ineligible(node, {}, job.blueprint.spec, job.blueprint.requests).empty();
+    return why_ineligible(node, {}, job.pod_template.spec, job.pod_template.requests).empty();
   };
   Candidates candidates;
   for (const auto& [name, state] : nodes) {
@@ -75,7 +75,7 @@ Candidates candidates_for(const Job& job, const NodeTable& nodes) {
     candidates.add(hardware_for(job, state.gpus, state.node.allocatable));
   }
   if (!candidates.has_nodes)
-    candidates.add(hardware_for(job, planner::hardware_of(node_selector(job.blueprint.spec)), {}));
+    candidates.add(hardware_for(job, planner::hardware_of(node_selector(job.pod_template.spec)), {}));
   return candidates;
 }
 

@@ -2,7 +2,7 @@
 
 // The planner's part in a `train` job: the choice for `auto`, the check of memory, the pipeline weight.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

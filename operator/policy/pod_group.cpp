@@ -1,10 +1,10 @@
-#include "operator/decide/pod_group.h"
+#include "operator/policy/pod_group.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "operator/decide/moves.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {

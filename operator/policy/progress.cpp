@@ -1,11 +1,11 @@
-#include "operator/decide/progress.h"
+#include "operator/policy/progress.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "operator/decide/moves.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {

@@ -1,11 +1,11 @@
-#include "operator/decide/roster.h"
+#include "operator/policy/rank_assignment.h"
 
 #include <algorithm>
 
-#include "core/recovery/resize.h"
-#include "operator/decide/diagnose.h"
-#include "operator/decide/moves.h"
-#include "operator/decide/place.h"
+#include "lib/recovery/resize.h"
+#include "operator/policy/diagnose.h"
+#include "operator/policy/moves.h"
+#include "operator/policy/place.h"
 
 namespace deepscale::op {
 namespace {
@@ -71,8 +71,8 @@ bool is_resize(const JobStatus& status, int size) {
          status.placement->nodes != size;
 }
 
-std::vector<const Pod*> draw_up_roster(const std::vector<const Pod*>& usable, int size,
-                                       const Observation& seen) {
+std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int size,
+                                     const Observation& seen) {
   const bool keeps_ranks = !is_resize(seen.job.status, size);
   std::vector<const Pod*> ranks(size);
   std::vector<const Pod*> loose;

@@ -2,7 +2,7 @@
 
 // How many nodes the next attempt has, and which of the job's usable pods take part.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 
@@ -14,7 +14,7 @@ bool is_resize(const JobStatus& status, int size);
 
 /// The pods by rank, with null for each that has to be created. While any is null or has no node, the order
 /// is provisional. At the same size pods keep their ranks, so that a recovery costs few writes.
-std::vector<const Pod*> draw_up_roster(const std::vector<const Pod*>& usable, int size,
-                                       const Observation& seen);
+std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int size,
+                                     const Observation& seen);
 
 }  // namespace deepscale::op

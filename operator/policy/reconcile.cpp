@@ -1,14 +1,14 @@
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "operator/decide/assemble.h"
-#include "operator/decide/keys.h"
-#include "operator/decide/moves.h"
-#include "operator/decide/planning.h"
-#include "operator/decide/pod_group.h"
-#include "operator/decide/supervise.h"
+#include "lib/base/format.h"
+#include "operator/policy/assemble.h"
+#include "operator/policy/keys.h"
+#include "operator/policy/moves.h"
+#include "operator/policy/planning.h"
+#include "operator/policy/pod_group.h"
+#include "operator/policy/supervise.h"
 
 namespace deepscale::op {
 namespace {
@@ -36,7 +36,7 @@ void wind_down(Plan& plan, const Observation& seen) {
 /// Returns whether the job's claim lets it go on.
 bool check_claim(Plan& plan, const Observation& seen) {
   const Job& job = seen.job;
-  const std::string& claim = job.blueprint.output_claim;
+  const std::string& claim = job.pod_template.output_claim;
   if (claim.empty() || (job.status.phase != Phase::kNew && job.status.phase != Phase::kPending)) return true;
   if (seen.output_claim == Claim::kMissing && seen.now - job.created > kClaimPatience) {
     end_attempt(
@@ -60,8 +60,8 @@ bool check_claim(Plan& plan, const Observation& seen) {
 
 bool has_outdated_pods(const Observation& seen) {
   return std::ranges::any_of(seen.pods, [&](const Pod& pod) {
-    return is_kept(pod, seen.job) && pod.blueprint != seen.job.blueprint.hash &&
-           pod.blueprint != seen.job.blueprint.hash_with_size;
+    return is_kept(pod, seen.job) && pod.pod_template != seen.job.pod_template.hash &&
+           pod.pod_template != seen.job.pod_template.hash_with_size;
   });
 }
 
@@ -96,7 +96,7 @@ void advance(Plan& plan, const Observation& seen) {
     end_attempt(plan, Phase::kFailed, "OutputInUse",
                 formatted("spec.outputDir: the unfinished job {} also writes to {}. Choose another outputDir",
                           seen.output_rival, job.spec.output_dir));
-  } else if (job.status.phase == Phase::kNew && job.blueprint.names_vanishing_output) {
+  } else if (job.status.phase == Phase::kNew && job.pod_template.names_vanishing_output) {
     end_attempt(plan, Phase::kFailed, "InvalidJob",
                 "spec.volume: the job uses {outputDir} but has no volume, so its output would be lost. Set "
                 "spec.volume.claimName, or an outputDir on a volume of the template");

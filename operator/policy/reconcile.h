@@ -12,13 +12,13 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster/topology.h"
-#include "core/plan/hardware.h"
-#include "core/recovery/policy.h"
-#include "operator/objects/children.h"
-#include "operator/objects/job.h"
-#include "operator/objects/model_reader.h"
-#include "operator/objects/pod.h"
+#include "lib/placement/topology.h"
+#include "lib/planner/hardware.h"
+#include "lib/recovery/policy.h"
+#include "operator/resources/children.h"
+#include "operator/resources/job.h"
+#include "operator/resources/model_reader.h"
+#include "operator/resources/pod.h"
 
 namespace deepscale::op {
 

@@ -1,12 +1,12 @@
-#include "operator/decide/reserve.h"
+#include "operator/policy/reserve.h"
 
 #include <algorithm>
 
-#include "core/recovery/resize.h"
-#include "operator/decide/bans.h"
-#include "operator/decide/diagnose.h"
-#include "operator/decide/moves.h"
-#include "operator/decide/place.h"
+#include "lib/recovery/resize.h"
+#include "operator/policy/bans.h"
+#include "operator/policy/diagnose.h"
+#include "operator/policy/moves.h"
+#include "operator/policy/place.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,7 +2,7 @@
 
 // The pods that a job has besides those of its attempt: its spares, and those that it is going to grow onto.
 
-#include "operator/decide/reconcile.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 

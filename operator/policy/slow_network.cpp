@@ -1,11 +1,11 @@
-#include "operator/decide/slow_network.h"
+#include "operator/policy/slow_network.h"
 
 #include <strings.h>
 
 #include <algorithm>
 
-#include "core/cluster/rdma.h"
-#include "core/format.h"
+#include "lib/base/format.h"
+#include "lib/placement/rdma.h"
 
 namespace deepscale::op {
 namespace {
@@ -19,7 +19,7 @@ std::string fast_adapter_in(const Resources& resources) {
 }
 
 bool asks_for_sockets(const Job& job) {
-  const Json& variables = at_path(job.blueprint.spec["containers"][0], "env");
+  const Json& variables = at_path(job.pod_template.spec["containers"][0], "env");
   return std::any_of(variables.begin(), variables.end(), [](const Json& each) {
     return text_at(each, "name") == "NCCL_NET" && strcasecmp(text_at(each, "value").c_str(), "Socket") == 0;
   });

@@ -1,18 +1,18 @@
-#include "operator/decide/supervise.h"
+#include "operator/policy/supervise.h"
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/recovery/resize.h"
-#include "core/recovery/straggler.h"
-#include "core/text.h"
-#include "operator/decide/bans.h"
-#include "operator/decide/diagnose.h"
-#include "operator/decide/moves.h"
-#include "operator/decide/place.h"
-#include "operator/decide/progress.h"
-#include "operator/decide/reserve.h"
-#include "operator/decide/slow_network.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/resize.h"
+#include "lib/recovery/straggler.h"
+#include "operator/policy/bans.h"
+#include "operator/policy/diagnose.h"
+#include "operator/policy/moves.h"
+#include "operator/policy/place.h"
+#include "operator/policy/progress.h"
+#include "operator/policy/reserve.h"
+#include "operator/policy/slow_network.h"
 
 namespace deepscale::op {
 namespace {
@@ -218,7 +218,7 @@ class Supervision {
     if (const Member* slow = straggler()) all.emplace_back("SlowNode", describe_straggler(*slow));
     if (const std::string warning = slow_network(); !warning.empty())
       all.emplace_back("SlowNetwork", warning);
-    if (const Seconds grace = seen_.job.blueprint.grace; Seconds(progress_.save_seconds) > grace) {
+    if (const Seconds grace = seen_.job.pod_template.grace; Seconds(progress_.save_seconds) > grace) {
       all.emplace_back(
           "SlowSave",
           formatted("a step and a save take longer than the {:g}s that a pod gets on a drain, which would "
@@ -284,7 +284,7 @@ class Supervision {
 
   void save(const Verdict& verdict) {
     // Only on an eviction does a kubelet stand waiting.
-    const Seconds grace = seen_.job.blueprint.grace;
+    const Seconds grace = seen_.job.pod_template.grace;
     Time deadline =
         seen_.now + (verdict.cause == Cause::kEvicted ? grace : std::max(grace, spec_.recovery.hang_timeout));
     if (status_.stopping) deadline = std::min(deadline, status_.stopping->deadline);

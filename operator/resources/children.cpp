@@ -1,7 +1,7 @@
-#include "operator/objects/children.h"
+#include "operator/resources/children.h"
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::op {
 namespace {
@@ -54,13 +54,13 @@ std::string pod_name(const Job& job, const NewPod& pod) {
 }
 
 Json pod_object(const Job& job, const NewPod& pod, const std::string& group) {
-  Json object = child(job, "Pod", pod_name(job, pod), job.blueprint.metadata);
+  Json object = child(job, "Pod", pod_name(job, pod), job.pod_template.metadata);
   Json& metadata = object["metadata"];
   metadata["annotations"].update({{kPlannedRankAnnotation, std::to_string(pod.is_spare ? -1 : pod.rank)},
                                   {kGenerationAnnotation, std::to_string(pod.generation)},
-                                  {kBlueprintAnnotation, job.blueprint.hash},
-                                  {kReleaseAnnotation, job.blueprint.release}});
-  object["spec"] = job.blueprint.spec;
+                                  {kTemplateHashAnnotation, job.pod_template.hash},
+                                  {kReleaseAnnotation, job.pod_template.release}});
+  object["spec"] = job.pod_template.spec;
   if (!group.empty()) metadata["labels"][kPodGroupLabel] = group;
   if (pod.node.empty()) {
     for (const Ban& ban : job.status.bans) {

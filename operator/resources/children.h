@@ -4,15 +4,15 @@
 
 #include <string>
 
-#include "core/cluster/marks.h"
-#include "operator/objects/job.h"
+#include "lib/placement/marks.h"
+#include "operator/resources/job.h"
 
 namespace deepscale::op {
 
 inline constexpr const char* kPodGroupLabel = "kueue.x-k8s.io/pod-group-name";
 inline constexpr const char* kPlannedRankAnnotation = "deepscale.io/planned-rank";
 inline constexpr const char* kGenerationAnnotation = "deepscale.io/pod-generation";
-inline constexpr const char* kBlueprintAnnotation = "deepscale.io/blueprint";
+inline constexpr const char* kTemplateHashAnnotation = "deepscale.io/blueprint";
 inline constexpr const char* kReleaseAnnotation = "deepscale.io/release";
 inline constexpr const char* kRankingsAnnotation = "deepscale.io/rankings";
 

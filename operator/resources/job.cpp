@@ -1,7 +1,7 @@
-#include "operator/objects/job.h"
+#include "operator/resources/job.h"
 
-#include "core/error.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 namespace deepscale::op {
 
@@ -20,10 +20,11 @@ Job read_job(Json object, const PodDefaults& defaults) {
     const std::optional<ShownPlan>& plan = job.status.plan;
     job.is_planned = plan && plan->basis == plan_basis(job.spec);
     if (job.is_planned) job.spec = with_plan(job.spec, *plan);
-    job.blueprint = make_blueprint(job.spec, job.uid, defaults);
+    job.pod_template = make_pod_template(job.spec, job.uid, defaults);
     if (plan && plan->choice) {  // pods carry the choice, so another one needs new pods
       const std::string choice = to_text(to_json(*plan->choice));
-      job.blueprint.hash = job.blueprint.hash_with_size = short_hash(job.blueprint.hash + choice, 10);
+      job.pod_template.hash = job.pod_template.hash_with_size =
+          short_hash(job.pod_template.hash + choice, 10);
     }
   } catch (const InputError& error) {
     job.problem = error.what();

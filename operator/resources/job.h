@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "core/job/spec.h"
-#include "operator/objects/blueprint.h"
-#include "operator/objects/status.h"
+#include "lib/job/spec.h"
+#include "operator/resources/pod_template.h"
+#include "operator/resources/status.h"
 
 namespace deepscale::op {
 
@@ -22,7 +22,7 @@ struct Job {
 
   std::string problem;  ///< Why the job can never run. If there is one, what follows is not set.
   JobSpec spec;
-  Blueprint blueprint;
+  PodTemplate pod_template;
   /// The spec before `status.plan` is applied to it, and whether that plan was made for this spec.
   JobSpec written_spec;
   bool is_planned = false;

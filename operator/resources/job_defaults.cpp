@@ -1,10 +1,10 @@
-#include "operator/objects/job_defaults.h"
+#include "operator/resources/job_defaults.h"
 
 #include <algorithm>
 
-#include "core/cluster/resources.h"
-#include "core/error.h"
-#include "core/job/fields.h"
+#include "lib/base/error.h"
+#include "lib/base/fields.h"
+#include "lib/placement/resources.h"
 
 namespace deepscale::op {
 namespace {

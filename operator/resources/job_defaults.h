@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::op {
 

@@ -1,13 +1,13 @@
-#include "operator/objects/model_reader.h"
+#include "operator/resources/model_reader.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "operator/objects/children.h"
-#include "operator/objects/mounts.h"
-#include "operator/objects/only_fields.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "operator/resources/children.h"
+#include "operator/resources/mounts.h"
+#include "operator/resources/only_fields.h"
 
 namespace deepscale::op {
 namespace {
@@ -19,7 +19,7 @@ void erase_named(Json& list, std::string_view name) {
 
 /// The name of the volume that holds a path of `spec.train`, or "".
 std::string volume_holding(const Job& job, std::string_view field) {
-  const Json& container = job.blueprint.spec["containers"][0];
+  const Json& container = job.pod_template.spec["containers"][0];
   const std::filesystem::path start = text_at(container, "workingDir", "/");
   const std::filesystem::path path = start / text_at(job.written_spec.train_json, field);
   return text_at(mount_of(container, path.lexically_normal()), "name");
@@ -30,14 +30,14 @@ bool may_be_unbound(const Job& job, const Json& volume) {
   const std::string name = text_at(volume, "name");
   if (name == volume_holding(job, "model") || name == volume_holding(job, "data.path")) return false;
   const std::string claim = text_at(volume, "persistentVolumeClaim.claimName");
-  return volume.contains("ephemeral") || (!claim.empty() && claim == job.blueprint.output_claim);
+  return volume.contains("ephemeral") || (!claim.empty() && claim == job.pod_template.output_claim);
 }
 
 }  // namespace
 
 bool is_model_on_claim(const Job& job) {
   const std::string name = volume_holding(job, "model");
-  return std::ranges::any_of(job.blueprint.spec["volumes"], [&](const Json& volume) {
+  return std::ranges::any_of(job.pod_template.spec["volumes"], [&](const Json& volume) {
     return text_at(volume, "name") == name && volume.contains("persistentVolumeClaim");
   });
 }
@@ -47,7 +47,7 @@ std::string reader_name(const Job& job) {
 }
 
 Json reader_object(const Job& job) {
-  const Json& training = job.blueprint.spec;
+  const Json& training = job.pod_template.spec;
   Json container = only_fields(training["containers"][0], {"image", "imagePullPolicy", "env", "workingDir",
                                                            "volumeMounts", "securityContext"});
   if (container["image"] == Json(job.defaults.trainer_cuda_image))

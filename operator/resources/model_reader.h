@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "operator/objects/job.h"
+#include "operator/resources/job.h"
 
 namespace deepscale::op {
 

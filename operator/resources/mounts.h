@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/json.h"
-#include "core/paths.h"
+#include "lib/base/json.h"
+#include "lib/base/paths.h"
 
 namespace deepscale::op {
 

@@ -1,11 +1,11 @@
-#include "operator/objects/network_policy.h"
+#include "operator/resources/network_policy.h"
 
 #include <set>
 
-#include "core/format.h"
-#include "core/recovery/agent_state.h"
-#include "core/text.h"
-#include "operator/objects/children.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/agent_protocol.h"
+#include "operator/resources/children.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "operator/objects/job.h"
+#include "operator/resources/job.h"
 
 namespace deepscale::op {
 

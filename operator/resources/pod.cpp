@@ -1,10 +1,10 @@
-#include "operator/objects/pod.h"
+#include "operator/resources/pod.h"
 
-#include "core/format.h"
-#include "core/job/spec.h"
-#include "core/text.h"
-#include "operator/objects/children.h"
-#include "operator/objects/only_fields.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/job/spec.h"
+#include "operator/resources/children.h"
+#include "operator/resources/only_fields.h"
 
 namespace deepscale::op {
 namespace {
@@ -104,7 +104,7 @@ Pod parse_pod(const Json& object) {
   pod.release = entry_at(object, "metadata.annotations", kReleaseAnnotation);
   pod.group = entry_at(object, "metadata.labels", kPodGroupLabel);
   pod.generation = to_int(entry_at(object, "metadata.annotations", kGenerationAnnotation), 0);
-  pod.blueprint = entry_at(object, "metadata.annotations", kBlueprintAnnotation);
+  pod.pod_template = entry_at(object, "metadata.annotations", kTemplateHashAnnotation);
   pod.node = text_at(object, "spec.nodeName", entry_at(object, "metadata.annotations", kNodeAnnotation));
   pod.address = text_at(object, "status.podIP");
   pod.requests = pod_requests(at_path(object, "spec"));

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "core/clock.h"
-#include "core/cluster/resources.h"
+#include "lib/base/clock.h"
+#include "lib/placement/resources.h"
 
 namespace deepscale::op {
 
@@ -23,7 +23,7 @@ struct Pod {
   int planned_rank = -1;  ///< The one in its name, or -1 for a spare. It may get another.
   std::string group;      ///< Its pod group in Kueue.
   int generation = 0;
-  std::string blueprint;
+  std::string pod_template;
   std::string release;
   std::string key_secret;  ///< The Secret from which it takes the job's key.
   std::string node;        ///< Where it is, or is meant to go; empty until another system chooses.

@@ -1,16 +1,16 @@
-#include "operator/objects/blueprint.h"
+#include "operator/resources/pod_template.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "core/cluster/marks.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/paths.h"
-#include "core/recovery/agent_state.h"
-#include "core/text.h"
-#include "operator/objects/children.h"
-#include "operator/objects/mounts.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+#include "lib/placement/marks.h"
+#include "lib/recovery/agent_protocol.h"
+#include "operator/resources/children.h"
+#include "operator/resources/mounts.h"
 
 namespace deepscale::op {
 namespace {
@@ -265,11 +265,11 @@ void describe_layout(Json& metadata, const JobSpec& job) {
                                                         {"pipelineWeight", job.placement.pipeline_weight}});
 }
 
-void locate_output(Blueprint& blueprint, const JobSpec& job) {
-  const Json& container = blueprint.spec["containers"][0];
+void locate_output(PodTemplate& pod_template, const JobSpec& job) {
+  const Json& container = pod_template.spec["containers"][0];
   const fs::path output = output_in(job, container);
   const Json mount = mount_of(container, output);
-  const Json& volumes = blueprint.spec["volumes"];
+  const Json& volumes = pod_template.spec["volumes"];
   const auto volume = std::find_if(volumes.begin(), volumes.end(), [&](const Json& each) {
     return at_path(each, "name") == at_path(mount, "name");
   });
@@ -281,56 +281,57 @@ void locate_output(Blueprint& blueprint, const JobSpec& job) {
                                output.string(),
                                job.volume ? "Give a path inside spec.volume" : "Set spec.volume.claimName"));
   }
-  blueprint.output_claim = text_at(*volume, "persistentVolumeClaim.claimName");
+  pod_template.output_claim = text_at(*volume, "persistentVolumeClaim.claimName");
   Json source = *volume;
   source.erase("name");
   const fs::path inside =
       "/" / fs::path(text_at(mount, "subPath")) / output.lexically_relative(text_at(mount, "mountPath"));
-  blueprint.output_place = (blueprint.output_claim.empty() ? to_text(source) : blueprint.output_claim) +
-                           inside.lexically_normal().string();
+  pod_template.output_place =
+      (pod_template.output_claim.empty() ? to_text(source) : pod_template.output_claim) +
+      inside.lexically_normal().string();
 }
 
 }  // namespace
 
-Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults) {
-  Blueprint blueprint;
-  blueprint.hash_with_size =
+PodTemplate make_pod_template(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults) {
+  PodTemplate pod_template;
+  pod_template.hash_with_size =
       short_hash(to_text({job.pod_template, job.nodes, job.slots_per_node}) + job.placement.queue, 10);
   // Kueue admits a group of a fixed size, so there another size needs other pods.
-  blueprint.hash = job.placement.queue.empty()
-                       ? short_hash(to_text(Json::array({job.pod_template, job.slots_per_node})), 10)
-                       : blueprint.hash_with_size;
-  blueprint.key_secret = formatted("{}-key-{}", job.name, short_hash(job_uid + defaults.master_key_id, 8));
-  blueprint.metadata = pod_metadata(at_path(job.pod_template, "metadata"));
+  pod_template.hash = job.placement.queue.empty()
+                          ? short_hash(to_text(Json::array({job.pod_template, job.slots_per_node})), 10)
+                          : pod_template.hash_with_size;
+  pod_template.key_secret = formatted("{}-key-{}", job.name, short_hash(job_uid + defaults.master_key_id, 8));
+  pod_template.metadata = pod_metadata(at_path(job.pod_template, "metadata"));
 
-  Json& pod = blueprint.spec = at_path(job.pod_template, "spec");
+  Json& pod = pod_template.spec = at_path(job.pod_template, "spec");
   std::string release = defaults.trainer_image + " " + defaults.trainer_cuda_image;
   if (const Json added = apply_job_defaults(pod, defaults.for_jobs); !added.is_null())
     release += to_text(added);
-  blueprint.release = short_hash(release, 10);
+  pod_template.release = short_hash(release, 10);
   pod["restartPolicy"] = "Never";
   set_default(pod, "terminationGracePeriodSeconds", 600);
-  blueprint.grace = Seconds(pod["terminationGracePeriodSeconds"].get<int64_t>());
+  pod_template.grace = Seconds(pod["terminationGracePeriodSeconds"].get<int64_t>());
   set_default(pod, "enableServiceLinks", false);
   if (!pod.contains("serviceAccountName")) set_default(pod, "automountServiceAccountToken", false);
   if (job.gpus_per_node > 0) {
     pod["tolerations"].push_back({{"key", kGpuResource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
   }
   if (pod["containers"][0]["image"].is_null()) use_our_image(pod, job, defaults);
-  add_mounts(pod, job, blueprint.key_secret);
+  add_mounts(pod, job, pod_template.key_secret);
   add_agent(pod, job, job_uid);
   if (job.work.is_own_program) add_installer(pod, defaults);
   job.placement.mode == PlacementSpec::Mode::kPin ? prepare_pinning(pod) : guide_scheduler(pod, job);
-  if (!job.placement.queue.empty()) join_queue(blueprint.metadata, job);
-  describe_layout(blueprint.metadata, job);
-  blueprint.requests = pod_requests(pod);
+  if (!job.placement.queue.empty()) join_queue(pod_template.metadata, job);
+  describe_layout(pod_template.metadata, job);
+  pod_template.requests = pod_requests(pod);
   if (needs_no_lasting_output(job)) {
-    blueprint.output_place = job_uid;
-    blueprint.names_vanishing_output = names_output_folder(job);
+    pod_template.output_place = job_uid;
+    pod_template.names_vanishing_output = names_output_folder(job);
   } else {
-    locate_output(blueprint, job);
+    locate_output(pod_template, job);
   }
-  return blueprint;
+  return pod_template;
 }
 
 }  // namespace deepscale::op

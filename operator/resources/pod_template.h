@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "core/cluster/resources.h"
-#include "core/job/spec.h"
-#include "operator/objects/job_defaults.h"
+#include "lib/job/spec.h"
+#include "lib/placement/resources.h"
+#include "operator/resources/job_defaults.h"
 
 namespace deepscale::op {
 
@@ -25,7 +25,7 @@ struct PodDefaults {
 };
 
 /// What all of a job's pods have in common.
-struct Blueprint {
+struct PodTemplate {
   Json metadata;
   Json spec;
   Resources requests;
@@ -42,6 +42,6 @@ struct Blueprint {
 };
 
 /// Completes the job's template. Throws InputError, or Json::exception if a field has the wrong type.
-Blueprint make_blueprint(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults);
+PodTemplate make_pod_template(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults);
 
 }  // namespace deepscale::op

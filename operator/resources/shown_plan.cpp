@@ -1,9 +1,9 @@
-#include "operator/objects/shown_plan.h"
+#include "operator/resources/shown_plan.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 namespace deepscale::op {
 

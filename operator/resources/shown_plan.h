@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/plan/admission.h"
+#include "lib/planner/admission.h"
 
 namespace deepscale::op {
 

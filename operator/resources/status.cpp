@@ -1,4 +1,4 @@
-#include "operator/objects/status.h"
+#include "operator/resources/status.h"
 
 #include <algorithm>
 #include <array>

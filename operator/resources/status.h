@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "core/clock.h"
-#include "core/json.h"
-#include "core/recovery/policy.h"
-#include "operator/objects/shown_plan.h"
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+#include "lib/recovery/policy.h"
+#include "operator/resources/shown_plan.h"
 
 namespace deepscale::op {
 

@@ -1,4 +1,4 @@
-#include "agent/board.h"
+#include "trainer-image/agent/state/agent_state.h"
 
 #include <gmock/gmock.h>
 
@@ -8,7 +8,7 @@ namespace {
 using Kind = Directive::Kind;
 using State = AgentStatus::State;
 
-link::Inquiry told(Kind kind, int attempt, const std::string& pod = "me") {
+rpc::Inquiry told(Kind kind, int attempt, const std::string& pod = "me") {
   return {Directive{kind, attempt, {{.pod_uid = pod}}}};
 }
 
@@ -17,68 +17,69 @@ AgentStatus timeless(AgentStatus status) {
   return status;
 }
 
-TEST(Board, ActsOnlyOnAHigherAttemptThatIncludesIt) {
-  Board board("me");
-  EXPECT_EQ(board.take(told(Kind::kRun, 2, "another")).state, State::kIdle);
-  EXPECT_EQ(timeless(board.take(told(Kind::kRun, 2))), (AgentStatus{State::kRunning, 2}));
-  board.set_failed(2, {.code = 1});
-  for (const int attempt : {1, 2}) EXPECT_EQ(board.take(told(Kind::kRun, attempt)).state, State::kFailed);
-  EXPECT_EQ(timeless(board.take(told(Kind::kRun, 3))), (AgentStatus{State::kRunning, 3}));
+TEST(AgentState, ActsOnlyOnAHigherAttemptThatIncludesIt) {
+  AgentState agent_state("me");
+  EXPECT_EQ(agent_state.take(told(Kind::kRun, 2, "another")).state, State::kIdle);
+  EXPECT_EQ(timeless(agent_state.take(told(Kind::kRun, 2))), (AgentStatus{State::kRunning, 2}));
+  agent_state.set_failed(2, {.code = 1});
+  for (const int attempt : {1, 2})
+    EXPECT_EQ(agent_state.take(told(Kind::kRun, attempt)).state, State::kFailed);
+  EXPECT_EQ(timeless(agent_state.take(told(Kind::kRun, 3))), (AgentStatus{State::kRunning, 3}));
 }
 
-TEST(Board, HaltsOnlyUpToTheGivenAttempt) {
-  Board board("me");
-  board.take(told(Kind::kRun, 2));
-  EXPECT_EQ(board.take(told(Kind::kHalt, 1)).state, State::kRunning);
-  EXPECT_EQ(board.take(told(Kind::kHalt, 2)).state, State::kIdle);
-  EXPECT_EQ(board.view().assignment, nullptr);
-  EXPECT_EQ(board.take(told(Kind::kRun, 2)).state, State::kIdle);
+TEST(AgentState, HaltsOnlyUpToTheGivenAttempt) {
+  AgentState agent_state("me");
+  agent_state.take(told(Kind::kRun, 2));
+  EXPECT_EQ(agent_state.take(told(Kind::kHalt, 1)).state, State::kRunning);
+  EXPECT_EQ(agent_state.take(told(Kind::kHalt, 2)).state, State::kIdle);
+  EXPECT_EQ(agent_state.view().assignment, nullptr);
+  EXPECT_EQ(agent_state.take(told(Kind::kRun, 2)).state, State::kIdle);
 }
 
-TEST(Board, DropsTheNewsOfAnEarlierAttempt) {
-  Board board("me");
-  board.take(told(Kind::kRun, 1));
-  board.take(told(Kind::kRun, 2));
-  board.set_progress(1, {.step = 5});
-  board.set_failed(1, {.code = 1});
-  board.set_succeeded(1);
-  EXPECT_EQ(timeless(board.view().status), (AgentStatus{State::kRunning, 2}));
+TEST(AgentState, DropsTheNewsOfAnEarlierAttempt) {
+  AgentState agent_state("me");
+  agent_state.take(told(Kind::kRun, 1));
+  agent_state.take(told(Kind::kRun, 2));
+  agent_state.set_progress(1, {.step = 5});
+  agent_state.set_failed(1, {.code = 1});
+  agent_state.set_succeeded(1);
+  EXPECT_EQ(timeless(agent_state.view().status), (AgentStatus{State::kRunning, 2}));
 }
 
-TEST(Board, KeepsTheFirstFailureThatIsMostToBlame) {
-  Board board("me");
-  board.take(told(Kind::kRun, 1));
-  board.set_failed(1, {0, kExitPeerLost});
-  board.set_failed(1, {1, 3});
-  board.set_failed(1, {2, 4});
-  EXPECT_EQ(board.view().status.failure->rank, 1);
+TEST(AgentState, KeepsTheFirstFailureThatIsMostToBlame) {
+  AgentState agent_state("me");
+  agent_state.take(told(Kind::kRun, 1));
+  agent_state.set_failed(1, {0, kExitPeerLost});
+  agent_state.set_failed(1, {1, 3});
+  agent_state.set_failed(1, {2, 4});
+  EXPECT_EQ(agent_state.view().status.failure->rank, 1);
 }
 
-TEST(Board, NeverCountsAStoppedAttemptAsASuccess) {
-  Board board("me");
-  board.take(told(Kind::kRun, 1));
-  board.set_terminating();
-  board.set_succeeded(1);
-  EXPECT_EQ(board.view().status.state, State::kFailed);
-  EXPECT_EQ(board.take(told(Kind::kRun, 2)).attempt, 1);
+TEST(AgentState, NeverCountsAStoppedAttemptAsASuccess) {
+  AgentState agent_state("me");
+  agent_state.take(told(Kind::kRun, 1));
+  agent_state.set_terminating();
+  agent_state.set_succeeded(1);
+  EXPECT_EQ(agent_state.view().status.state, State::kFailed);
+  EXPECT_EQ(agent_state.take(told(Kind::kRun, 2)).attempt, 1);
 }
 
-TEST(Board, SavesOnlyTheGivenAttemptAndThenTakesTheNext) {
-  Board board("me");
-  board.take(told(Kind::kRun, 2));
-  EXPECT_FALSE(board.take(told(Kind::kSave, 1)).saving);
-  EXPECT_TRUE(board.take(told(Kind::kSave, 2)).saving);
-  board.set_succeeded(2);
-  EXPECT_EQ(board.view().status.state, State::kFailed);
-  EXPECT_EQ(timeless(board.take(told(Kind::kRun, 3))), (AgentStatus{State::kRunning, 3}));
+TEST(AgentState, SavesOnlyTheGivenAttemptAndThenTakesTheNext) {
+  AgentState agent_state("me");
+  agent_state.take(told(Kind::kRun, 2));
+  EXPECT_FALSE(agent_state.take(told(Kind::kSave, 1)).saving);
+  EXPECT_TRUE(agent_state.take(told(Kind::kSave, 2)).saving);
+  agent_state.set_succeeded(2);
+  EXPECT_EQ(agent_state.view().status.state, State::kFailed);
+  EXPECT_EQ(timeless(agent_state.take(told(Kind::kRun, 3))), (AgentStatus{State::kRunning, 3}));
 }
 
 /// The operator's call that starts attempt 2 on three nodes.
-link::Inquiry started(std::optional<Seconds> halt_after) {
+rpc::Inquiry started(std::optional<Seconds> halt_after) {
   return {Directive{Kind::kRun, 2, {{.pod_uid = "me"}, {}, {}}}, Endpoint(), halt_after};
 }
 
-TEST(Board, HaltsAUsersRanksOnceTheNextAgentHasLeftTheAttempt) {
+TEST(AgentState, HaltsAUsersRanksOnceTheNextAgentHasLeftTheAttempt) {
   const struct {
     const char* name;
     AgentStatus next;
@@ -94,22 +95,23 @@ TEST(Board, HaltsAUsersRanksOnceTheNextAgentHasLeftTheAttempt) {
   };
   for (const auto& each : cases) {
     for (const bool is_users : {true, false}) {
-      Board board("me");
-      board.take(started(is_users ? std::optional(Seconds(5)) : std::nullopt));
-      board.note_next(2, each.next);
-      EXPECT_EQ(board.view().status.state, is_users ? each.state : State::kRunning) << each.name;
-      EXPECT_EQ(board.view().isolation.expects_next, each.expects_next) << each.name;
+      AgentState agent_state("me");
+      agent_state.take(started(is_users ? std::optional(Seconds(5)) : std::nullopt));
+      agent_state.note_next(2, each.next);
+      EXPECT_EQ(agent_state.view().status.state, is_users ? each.state : State::kRunning) << each.name;
+      EXPECT_EQ(agent_state.view().isolation.expects_next, each.expects_next) << each.name;
     }
   }
 }
 
-TEST(Board, RemembersWhoHasFinishedAfterIt) {
-  Board board("me");
-  board.take(started(Seconds(5)));
+TEST(AgentState, RemembersWhoHasFinishedAfterIt) {
+  AgentState agent_state("me");
+  agent_state.take(started(Seconds(5)));
   for (const auto& [further, known] : {std::pair{0, 1}, {1, 2}, {2, 2}}) {
-    board.note_next(2, AgentStatus{.state = State::kSucceeded, .attempt = 2, .finished_after = further});
-    board.note_next(2, std::nullopt);
-    EXPECT_EQ(board.view().status.finished_after, known);
+    agent_state.note_next(2,
+                          AgentStatus{.state = State::kSucceeded, .attempt = 2, .finished_after = further});
+    agent_state.note_next(2, std::nullopt);
+    EXPECT_EQ(agent_state.view().status.finished_after, known);
   }
 }
 

@@ -7,8 +7,8 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from agent.protocol import KEY, call, reserve_port, signed
 from cluster import wait_until
+from support.agent_protocol import KEY, call, reserve_port, signed
 from support.training import is_running
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from agent.protocol import KEY, call, reserve_port, signed
 from cluster import wait_until
+from support.agent_protocol import KEY, call, reserve_port, signed
 from support.training import is_running
 
 HALT_AFTER = 1

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "cli/api_rules.h"
-#include "cli/job_file.h"
+#include "cli/common/api_rules.h"
+#include "cli/common/job_file.h"
 #include "cli/run/console.h"
-#include "sample_job.h"
-#include "test_support.h"
+#include "tests/support/sample_job.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::cli {
 namespace {

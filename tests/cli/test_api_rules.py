@@ -23,6 +23,6 @@ def bounds(schema, path):
 def test_its_table_has_each_bound_of_the_crd():
     crd = yaml.safe_load((CHECKOUT / "crds/deepscalejobs.yaml").read_text())
     spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
-    table = re.findall(r'\{"([\w.*]+)", (\d+)\}', (CHECKOUT / "cli/api_rules.cpp").read_text())
+    table = re.findall(r'\{"([\w.*]+)", (\d+)\}', (CHECKOUT / "cli/common/api_rules.cpp").read_text())
     wanted = {path: most for path, most in bounds(spec, []) if path not in KNOWN_TO_PARSE_JOB}
     assert {path: int(most) for path, most in table} == wanted

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from cluster import BASE_IMAGE, wait_until
-from programs.jobs import AWKWARD, LAUNCHERS, OPEN_MPI, SCRIPTS, notes, program
+from support.programs import AWKWARD, LAUNCHERS, OPEN_MPI, SCRIPTS, notes, program
 
 IMAGE = {"image": BASE_IMAGE, "imagePullPolicy": "Never"}
 SLOW = 600  # seconds, for a dozen Pythons that start at once

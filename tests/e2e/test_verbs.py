@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 from cluster import BASE_IMAGE, wait_until
-from jobs.page import MARKUP, Page, serve
 from support.browser import require
+from support.page import MARKUP, Page, serve
 from support.training import ENDLESS, job, snapshot
 
 VOLUME_PODS = ("get", "pods", "--selector=deepscale.io/volume-access", "--output=name")

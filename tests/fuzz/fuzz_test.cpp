@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "formats/files/file.h"
-#include "targets.h"
+#include "lib/storage/file.h"
+#include "tests/fuzz/targets.h"
 
 namespace deepscale::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "targets.h"
+#include "tests/fuzz/targets.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const char* const name = std::getenv("FUZZ_TARGET");

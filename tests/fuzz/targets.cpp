@@ -1,20 +1,20 @@
-#include "targets.h"
+#include "tests/fuzz/targets.h"
 
 #include <algorithm>
 #include <array>
 #include <sstream>
 
-#include "core/deepspeed/hjson.h"
-#include "core/deepspeed/keys.h"
-#include "core/error.h"
-#include "formats/files/checksum.h"
-#include "formats/output/manifest.h"
-#include "formats/pickle/torch_file.h"
-#include "formats/tensors/safetensors_layout.h"
-#include "formats/tensors/token_layout.h"
-#include "inspect/summary/pickled.h"
-#include "link/envelope.h"
-#include "link/messages.h"
+#include "cli/ckpt_summarize/pickled.h"
+#include "lib/base/error.h"
+#include "lib/base/hjson.h"
+#include "lib/deepspeed/keys.h"
+#include "lib/formats/output/manifest.h"
+#include "lib/formats/pickle/torch_file.h"
+#include "lib/formats/tensors/safetensors_layout.h"
+#include "lib/formats/tensors/token_layout.h"
+#include "lib/rpc/envelope.h"
+#include "lib/rpc/messages.h"
+#include "lib/storage/checksum.h"
 
 namespace deepscale::fuzz {
 namespace {
@@ -87,15 +87,14 @@ bool is_message(const Json& json) {
 /// First as a stranger's call and answer, then as the JSON of someone who has the key.
 bool accepts_message(std::string_view bytes) {
   const std::string text(bytes);
-  const link::Envelope envelope{"job", "pod", "challenge", "nonce"};
+  const rpc::Envelope envelope{"job", "pod", "challenge", "nonce"};
   const auto key_of = [](const std::string&) { return std::optional<std::string>("key"); };
-  require(!link::open_call(text, key_of) && !link::open_answer("key", envelope, text),
-          "a signature is needed");
-  const Json json = link::open_call(link::call_head("key", envelope, text) + text, key_of).value().request;
-  const bool is_inquiry = is_message<link::Inquiry>(json) && json.contains("directive");
+  require(!rpc::open_call(text, key_of) && !rpc::open_answer("key", envelope, text), "a signature is needed");
+  const Json json = rpc::open_call(rpc::call_head("key", envelope, text) + text, key_of).value().request;
+  const bool is_inquiry = is_message<rpc::Inquiry>(json) && json.contains("directive");
   return std::ranges::any_of(
-      std::array{is_inquiry, is_message<AgentStatus>(json), is_message<link::Report>(json),
-                 is_message<link::BriefingRequest>(json), is_message<link::Briefing>(json)},
+      std::array{is_inquiry, is_message<AgentStatus>(json), is_message<rpc::Report>(json),
+                 is_message<rpc::BriefingRequest>(json), is_message<rpc::Briefing>(json)},
       std::identity());
 }
 

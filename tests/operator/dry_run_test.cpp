@@ -1,21 +1,21 @@
-#include "operator/loop/pod_trial.h"
+#include "operator/controller/dry_run.h"
 
 #include <gmock/gmock.h>
 
-#include "../kube/support/scripted_server.h"
-#include "sample_job.h"
+#include "tests/lib/kube/support/scripted_server.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {
 
-TEST(PodTrial, KeepsItsObjectionUntilAnotherVerdictOrUntilRealPodsAreAdmitted) {
+TEST(DryRun, KeepsItsObjectionUntilAnotherVerdictOrUntilRealPodsAreAdmitted) {
   const kube::Reply refused = kube::answer(403, R"({"kind": "Status", "message": "exceeded quota"})");
   const kube::Reply admitted = kube::answer(201, "{}");
   const kube::ScriptedServer server(
       {refused, kube::status_answer(429, "TooManyRequests"), refused, refused, admitted, admitted});
   kube::Client client(server.config());
   const Job job = read_job(sample_job(), {});
-  PodTrial trial(client);
+  DryRun trial(client);
   Time now;
   // Returns the objection as it stood once all earlier trials were answered.
   const auto ask_again = [&] {

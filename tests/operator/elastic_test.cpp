@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "world.h"
+#include "tests/operator/world.h"
 
 namespace deepscale::op {
 namespace {
@@ -359,7 +359,7 @@ TEST(Upgrade, KeepsTheOldPodsUntilANewOneIsNeeded) {
   for (const int rank : {0, 1}) {
     world.change_pod(rank, [&](Pod& pod) {
       pod.release = "";
-      pod.blueprint = world.job().blueprint.hash_with_size;
+      pod.pod_template = world.job().pod_template.hash_with_size;
     });
   }
   fail_and_resume(world, 0);

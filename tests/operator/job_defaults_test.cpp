@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "core/error.h"
-#include "sample_job.h"
-#include "world.h"
+#include "lib/base/error.h"
+#include "tests/operator/world.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "../kube/support/scripted_server.h"
 #include "operator/metrics/access.h"
+#include "tests/lib/kube/support/scripted_server.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "operator/decide/progress.h"
+#include "operator/policy/progress.h"
 
 namespace deepscale::op {
 namespace {

@@ -1,9 +1,9 @@
-#include "operator/objects/network_policy.h"
+#include "operator/resources/network_policy.h"
 
 #include <gmock/gmock.h>
 
-#include "operator/objects/children.h"
-#include "sample_job.h"
+#include "operator/resources/children.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {

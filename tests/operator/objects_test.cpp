@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "operator/loop/cluster_state.h"
-#include "sample_job.h"
+#include "operator/controller/cluster_state.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {
@@ -17,7 +17,7 @@ std::string with_container(const std::string& fields) {
 
 std::vector<std::string> mount_paths(const Job& job) {
   std::vector<std::string> paths;
-  for (const Json& mount : job.blueprint.spec["containers"][0]["volumeMounts"])
+  for (const Json& mount : job.pod_template.spec["containers"][0]["volumeMounts"])
     paths.push_back(mount["mountPath"]);
   return paths;
 }
@@ -54,47 +54,48 @@ TEST(PodObject, TakesNoNodeOrRankFromItsTemplate) {
   EXPECT_EQ(text_at(object, "metadata.labels.team"), "a");
 }
 
-TEST(Blueprint, ChoosesTheImageAndLeavesAUsersAlone) {
+TEST(PodTemplate, ChoosesTheImageAndLeavesAUsersAlone) {
   const Json gpu =
-      job_with(with_container(R"("resources": {"limits": {"nvidia.com/gpu": 2}})")).blueprint.spec;
+      job_with(with_container(R"("resources": {"limits": {"nvidia.com/gpu": 2}})")).pod_template.spec;
   EXPECT_EQ(gpu["containers"][0]["image"], "cuda-image");
   EXPECT_THAT(gpu["containers"][0]["command"], Contains("--slots=2"));
   EXPECT_EQ(gpu["tolerations"][0]["key"], "nvidia.com/gpu");
-  const Json own = job_with(with_container(R"("image": "mine")")).blueprint.spec;
+  const Json own = job_with(with_container(R"("image": "mine")")).pod_template.spec;
   EXPECT_EQ(own["containers"][0]["image"], "mine");
   EXPECT_FALSE(own.contains("securityContext") || own["containers"][0].contains("securityContext"));
 }
 
-TEST(Blueprint, MountsOnlyWhatIsMissing) {
+TEST(PodTemplate, MountsOnlyWhatIsMissing) {
   EXPECT_THAT(mount_paths(job_with("{}")),
               testing::ElementsAre("/workspace", "/dev/shm", "/etc/deepscale", "/var/run/deepscale"));
   const Job job = job_with(R"({"hostfilePath": "job/hostfile", "template": {"spec": {"containers": [
     {"volumeMounts": [{"name": "mine", "mountPath": "/dev/shm"}]}]}}})");
   EXPECT_THAT(mount_paths(job), testing::ElementsAre("/dev/shm", "/workspace", "/var/run/deepscale"));
-  EXPECT_THAT(job.blueprint.spec["containers"][0]["command"], Contains("--hostfile=/workspace/job/hostfile"));
+  EXPECT_THAT(job.pod_template.spec["containers"][0]["command"],
+              Contains("--hostfile=/workspace/job/hostfile"));
 }
 
-TEST(Blueprint, PutsTheAgentAroundAUsersProgramAndAsksForNoMore) {
+TEST(PodTemplate, PutsTheAgentAroundAUsersProgramAndAsksForNoMore) {
   const Job job = job_with(R"json({"train": null, "inputs": {"a": {"type": "string", "value": "$(A)"}},
     "template": {"spec": {"securityContext": {"runAsUser": 0}, "containers": [{"image": "mine", "command": ["run"],
       "args": ["$(A)"], "resources": {"limits": {"cpu": 2, "nvidia.com/gpu": 1}}}]}}})json");
-  const Json& container = job.blueprint.spec["containers"][0];
+  const Json& container = job.pod_template.spec["containers"][0];
   EXPECT_THAT(to_text(container["command"]), testing::EndsWith(R"json("--","run","$(A)"])json"));
   EXPECT_THAT(to_text(container["env"]), HasSubstr("$$(A)"));
   EXPECT_FALSE(container.contains("args") || container.contains("workingDir"));
-  const Json& installer = job.blueprint.spec["initContainers"][0];
+  const Json& installer = job.pod_template.spec["initContainers"][0];
   EXPECT_EQ(installer["image"], "cpu-image");
   EXPECT_EQ(installer["resources"], Json::parse(R"({"limits": {"cpu": 2}})"));
   EXPECT_EQ(installer["securityContext"]["runAsNonRoot"], false);
 }
 
-TEST(Blueprint, KnowsOneFolderByAnySpelling) {
-  const std::string place = job_with("{}").blueprint.output_place;
+TEST(PodTemplate, KnowsOneFolderByAnySpelling) {
+  const std::string place = job_with("{}").pod_template.output_place;
   for (const char* same : {R"({"outputDir": "./runs//job/"})", R"({"outputDir": "/workspace/x/../runs/job"})",
                            R"({"volume": {"mountPath": "/data/"}})"}) {
-    EXPECT_EQ(job_with(same).blueprint.output_place, place) << same;
+    EXPECT_EQ(job_with(same).pod_template.output_place, place) << same;
   }
-  EXPECT_NE(job_with(R"({"volume": {"claimName": "other"}})").blueprint.output_place, place);
+  EXPECT_NE(job_with(R"({"volume": {"claimName": "other"}})").pod_template.output_place, place);
 }
 
 TEST(Job, HasAProblemAndNeverThrows) {

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "operator/loop/start_gate.h"
-#include "sample_job.h"
-#include "world.h"
+#include "operator/controller/start_gate.h"
+#include "tests/operator/world.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {

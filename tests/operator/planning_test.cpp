@@ -1,8 +1,8 @@
-#include "operator/decide/planning.h"
+#include "operator/policy/planning.h"
 
 #include <gmock/gmock.h>
 
-#include "sample_job.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {
@@ -172,18 +172,18 @@ TEST(Preflight, LeavesAJobThatRunsWithoutAPlan) {
 TEST(Preflight, KeepsAChoiceUntilAnotherSizeBreaksIt) {
   Planned planned(R"({"parallelism": {"auto": true}, "train": {"zero": {"stage": 1}, "microBatchSize": 2}})");
   const planner::Choice choice = planned.job.status.plan.value().choice.value();
-  const std::string pods = planned.job.blueprint.hash;
+  const std::string pods = planned.job.pod_template.hash;
   EXPECT_EQ(planned.job.spec.layout.ranks(), 16);
   EXPECT_TRUE(choice.zero_stage == 1 && choice.micro_batch_size == 2);
-  EXPECT_THAT(to_text(planned.job.blueprint.spec), testing::Not(HasSubstr("auto\\\"")));
+  EXPECT_THAT(to_text(planned.job.pod_template.spec), testing::Not(HasSubstr("auto\\\"")));
   planned.start();
 
   planned.edit(R"({"nodes": 6})");
   EXPECT_EQ(planned.job.status.plan.value().choice, choice);
-  EXPECT_EQ(planned.job.blueprint.hash, pods);
+  EXPECT_EQ(planned.job.pod_template.hash, pods);
   planned.edit(R"({"nodes": 48})");
   EXPECT_NE(planned.job.status.plan.value().choice, choice);
-  EXPECT_NE(planned.job.blueprint.hash, pods);
+  EXPECT_NE(planned.job.pod_template.hash, pods);
   EXPECT_EQ(planned.job.status.phase, Phase::kRunning);
 }
 

@@ -1,11 +1,11 @@
-#include "operator/loop/pod_writer.h"
+#include "operator/controller/pod_writer.h"
 
 #include <gmock/gmock.h>
 
 #include <atomic>
 
-#include "../kube/support/scripted_server.h"
-#include "sample_job.h"
+#include "tests/lib/kube/support/scripted_server.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "world.h"
+#include "tests/operator/world.h"
 
 namespace deepscale::op {
 namespace {
@@ -516,7 +516,7 @@ TEST(Recovery, StartsAUsersProgramOnlyOnceTheLostNodeHasStoppedIt) {
 TEST(Key, IsMadeAgainUnderTheNameThatAWaitingPodMounts) {
   World world(2);
   world.settle();
-  const std::string mounted = world.job().blueprint.key_secret;
+  const std::string mounted = world.job().pod_template.key_secret;
   EXPECT_THAT(world.plan.awaited_keys, IsEmpty());
   world.set_master_key("new");
   world.pass(3);
@@ -563,7 +563,7 @@ TEST(Output, OnNoVolumeIsRefusedToAProgramThatAsksForIt) {
     EXPECT_EQ(world.status().message.starts_with("spec.volume: the job uses {outputDir}"), is_refused)
         << patch;
     EXPECT_EQ(world.pods_created, is_refused ? 0 : 2) << patch;
-    EXPECT_THAT(world.job().blueprint.spec["containers"][0]["command"],
+    EXPECT_THAT(world.job().pod_template.spec["containers"][0]["command"],
                 testing::Contains("--output-vanishes"));
   }
 }

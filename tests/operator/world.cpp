@@ -1,8 +1,8 @@
-#include "world.h"
+#include "tests/operator/world.h"
 
 #include <gtest/gtest.h>
 
-#include "sample_job.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "operator/loop/cluster_state.h"
+#include "operator/controller/cluster_state.h"
 
 namespace deepscale::op {
 

@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include "core/training/attention_workspace.h"
-#include "deepscale/operations/attention_kernels.h"
-#include "deepscale/operations/operations.h"
+#include "lib/training/attention_workspace.h"
+#include "trainer-image/runtime/ops/attention_kernels.h"
+#include "trainer-image/runtime/ops/operations.h"
 
 namespace deepscale::fused {
 namespace {

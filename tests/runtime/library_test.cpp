@@ -2,10 +2,10 @@
 // result.
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <deepscale/deepscale.h>
 #include <gtest/gtest.h>
 
-#include "deepscale/deepscale.h"
-#include "deepscale/operations/choice.h"
+#include "trainer-image/runtime/ops/choice.h"
 
 namespace deepscale {
 namespace {
@@ -109,7 +109,7 @@ TEST(DistributedTrainer, TrainsTiedBlocksInAPipelineUnderZero3) {
     return torch::mse_loss(output, wanted);
   };
   EXPECT_THROW(trainer.train_step(inputs, inputs, loss), InputError);
-  const torch::Tensor own = mesh.data.own_part(inputs);
+  const torch::Tensor own = mesh.data.own_shard(inputs);
   EXPECT_NEAR(trainer.train_step(own, own, loss).loss, plain_loss.item<double>(), 1e-6);
   const auto trained = trainer.optimizer().gathered_parameters();
   for (const int block : {2 * mesh.at.stage, 2 * mesh.at.stage + 1}) {
@@ -139,7 +139,7 @@ TEST(ModelSharding, SplitsAUsersLayersByTensor) {
   const Linear up = sharding.linear("up");
   const Linear down = sharding.linear("down");
   PipelineParallel model({sharding.block([=](const torch::Tensor& input, Pass& pass) {
-                           return gather_positions(down(torch::relu(up(input))), group, pass.length);
+                           return all_gather_sequence(down(torch::relu(up(input))), group, pass.length);
                          })},
                          sharding.mesh(), {});
 
@@ -206,7 +206,7 @@ struct Counter : Mixer {
 TEST(Checkpointer, KeepsBuffersWhichRecomputeUpdatesOnce) {
   const Mesh pipelined(world(), {.pipeline = 2});
   const fs::path folder =
-      fs::path(testing::TempDir()) / ("buffers-" + pipelined.everyone.gather(new_challenge())[0]);
+      fs::path(testing::TempDir()) / ("buffers-" + pipelined.everyone.all_gather_values(new_challenge())[0]);
   const auto rows_after_a_step = [&](const Mesh& mesh) {
     const std::array modules = {std::make_shared<Counter>(), std::make_shared<Counter>()};
     DistributedTrainer trainer({make_block(modules[0], "a"), make_block(modules[1], "b")},

@@ -6,9 +6,9 @@
 
 #include <random>
 
-#include "deepscale/device/page_pool.h"
-#include "deepscale/kernels/launch.h"
-#include "deepscale/operations/choice.h"
+#include "trainer-image/runtime/device/page_pool.h"
+#include "trainer-image/runtime/ops/choice.h"
+#include "trainer-image/runtime/ops/kernels/launch.h"
 
 namespace deepscale {
 namespace {

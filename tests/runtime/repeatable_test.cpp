@@ -1,6 +1,6 @@
 // The settings that make a GPU repeat its bits. They take effect without one.
 
-#include "deepscale/device/repeatable.h"
+#include "trainer-image/runtime/device/repeatable.h"
 
 #include <ATen/Context.h>
 #include <gtest/gtest.h>

@@ -1,6 +1,6 @@
 // The store by which ranks meet.
 
-#include "deepscale/distributed/store.h"
+#include "trainer-image/runtime/comm/store.h"
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -9,7 +9,7 @@
 #include <array>
 #include <future>
 
-#include "deepscale/distributed/store_server.h"
+#include "trainer-image/runtime/comm/store_server.h"
 
 namespace deepscale {
 namespace {

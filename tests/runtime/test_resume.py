@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bench.saves import kill_while_saving
 from support.training import TEXT, job, layout, merged, run_job, snapshot
+
+from bench.saves import kill_while_saving
 
 STORED = Path(__file__).parent / "checkpoint-v1"
 STOPPED = Path(__file__).parent / "stopped-run"

@@ -1,12 +1,12 @@
-#include "test_support.h"
+#include "tests/support/test_support.h"
 
 #include <gtest/gtest.h>
 
 #include <fstream>
 #include <thread>
 
-#include "core/error.h"
-#include "formats/files/file.h"
+#include "lib/base/error.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

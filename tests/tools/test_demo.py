@@ -11,7 +11,7 @@ from support.training import Workspace
 
 def test_every_loss_equals_that_of_an_undisturbed_run(can_host, workspace, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    environment = os.environ | {"PYTHONPATH": str(CHECKOUT / "tests"), "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"PYTHONPATH": str(CHECKOUT / "tools"), "OMP_NUM_THREADS": "1"}
     demo = subprocess.run(
         [sys.executable, "-m", "demo", folder], env=environment, capture_output=True, text=True
     )

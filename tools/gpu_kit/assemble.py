@@ -11,8 +11,14 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
-OURS = ["LICENSE", "cmake", "lib/core", "lib/formats", "trainer-image/runtime", "tools/gpu_kit"]
-FROM_ENVIRONMENT = ["include/nlohmann", "include/xxhash.h", "share/cmake/nlohmann_json"]
+OURS = ["LICENSE", "cmake", "lib", "trainer-image/runtime", "tools/gpu_kit"]
+FROM_ENVIRONMENT = [
+    "include/nlohmann",
+    "include/utf8",
+    "include/utf8.h",
+    "include/xxhash.h",
+    "share/cmake/nlohmann_json",
+]
 
 
 def copy(source: Path, target: Path) -> None:

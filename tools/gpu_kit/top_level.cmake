@@ -11,7 +11,6 @@ endif()
 find_package(nlohmann_json 3.11 REQUIRED)
 include(cmake/Targets.cmake)
 
-add_subdirectory(lib/core)
-add_subdirectory(lib/formats)
+add_subdirectory(lib)
 add_subdirectory(trainer-image/runtime)
 add_subdirectory(tools/gpu_kit/probe)

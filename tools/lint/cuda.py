@@ -16,7 +16,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 RUNTIME = CHECKOUT / "trainer-image/runtime"
 FOLDER = CHECKOUT / "build/cuda-sources"
 ENVIRONMENT = Path(os.environ["CONDA_PREFIX"])
-ONLY_WITH_CUDA = ["distributed/nccl.cpp", "operations/cudnn_attention.cpp"]
+ONLY_WITH_CUDA = ["comm/nccl.cpp", "ops/cudnn_attention.cpp"]
 
 
 def faults_of(instructions: Counter[str]) -> list[str]:
@@ -46,7 +46,7 @@ def compile_host_sources(flags: list[str]) -> list[str]:
     with_branches = [path for path in RUNTIME.rglob("*.cpp") if "DEEPSCALE_CUDA" in path.read_text()]
     names = sorted(ONLY_WITH_CUDA + [str(path.relative_to(RUNTIME)) for path in with_branches], reverse=True)
     source = FOLDER / "host.cpp"
-    source.write_text("".join(f'#include "deepscale/{name}"\n' for name in names))
+    source.write_text("".join(f'#include "trainer-image/runtime/{name}"\n' for name in names))
     warnings = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror"]
     defines = ["-DDEEPSCALE_CUDA", "-DUSE_C10D_NCCL", "-DUSE_DISTRIBUTED"]
     command = ["ccache", os.environ["CXX"], *flags, *warnings, *defines, "-c", source.name]
@@ -58,7 +58,12 @@ def compile_host_sources(flags: list[str]) -> list[str]:
 def compile_kernels(flags: list[str], architecture: str) -> list[str]:
     output = f"sm_{architecture}.o"
     command = ["ccache", "nvcc", "-ccbin", os.environ["CXX"], *flags, f"-arch=sm_{architecture}"]
-    command += ["--expt-relaxed-constexpr", "--Werror=all-warnings", "-c", str(RUNTIME / "kernels/gpu.cu")]
+    command += [
+        "--expt-relaxed-constexpr",
+        "--Werror=all-warnings",
+        "-c",
+        str(RUNTIME / "ops/kernels/gpu.cu"),
+    ]
     if subprocess.run([*command, "-o", output], cwd=FOLDER).returncode:
         return [f"the kernels do not compile for sm_{architecture}"]
     disassembly = subprocess.check_output(["cuobjdump", "-sass", output], cwd=FOLDER)
@@ -75,7 +80,7 @@ def main() -> int:
     others = [f"{toolkit}/targets/x86_64-linux/include", f"{toolkit}/include", frontend]
     others += [f"{ENVIRONMENT}/include", f"{ENVIRONMENT}/include/torch/csrc/api/include"]
     flags = ["-std=c++20", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
-    flags += [f"-I{CHECKOUT}/build/include/{name}" for name in ("core", "formats", "deepscale")]
+    flags += [f"-I{CHECKOUT}"]
     flags += [word for folder in others for word in ("-isystem", folder)]
     with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         jobs = [pool.submit(compile_host_sources, flags)]

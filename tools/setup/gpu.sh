@@ -40,5 +40,5 @@ compile_cuda() {
   ensure_environment "$DEEPSCALE_CACHE" "$toolkit" "CUDA's compiler and headers" \
     create --no-deps --override-channels --channel conda-forge "${packages[@]}"
   wheels=$(gpu_wheels "$1")
-  python "$1/tests/lint/cuda.py" "$toolkit" "$wheels/include" "${@:2}"
+  python "$1/tools/lint/cuda.py" "$toolkit" "$wheels/include" "${@:2}"
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The operator, the agent, the Kubernetes client and the parsers under the sanitizers of the presets `address` and `thread`.
 
-sanitized_tests=(operator_test simulation_test agent_test record_test link_test kube_test kube_api_server_test)
+sanitized_tests=(operator_test simulation_test agent_test rpc_test kube_test kube_api_server_test)
 
 # The parsers have no threads, so one preset is enough for them.
 tests_of_preset() {
@@ -30,5 +30,5 @@ test_sanitized() (
     # That one case only counts, and takes a minute here.
     "$folder/tests/bin/$test" --gtest_brief=1 --gtest_filter=-Recovery.CostsTheSameWritesAtAnySize
   done
-  PATH=$folder/bin:$PATH pytest --quiet "$1/tests/agent" -k 'not empty_root'
+  PATH=$folder/bin:$PATH pytest --quiet "$1"/tests/agent/test_*.py -k 'not empty_root'
 )

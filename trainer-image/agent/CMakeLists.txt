@@ -1,9 +1,13 @@
 deepscale_library(agent
-  SOURCES
-    board.cpp detective.cpp finish_marks.cpp isolation.cpp lookout.cpp nccl_log.cpp ranks.cpp stuck_ranks.cpp
-    supervisor.cpp tether.cpp transcript.cpp vanishing_output.cpp verbs.cpp launch/code.cpp launch/launch.cpp
-    launch/launchers.cpp launch/preparation.cpp launch/resume.cpp launch/stand_in.cpp
-  USES deepscale_link deepscale_process)
+  FOLDERS . launch record state volume
+  USES deepscale_rpc deepscale_process deepscale_volume)
+
+# The bridge's source goes into the agent, which is all that a user's image gets from us.
+set(bridge ${PROJECT_SOURCE_DIR}/trainer-image/wandb/bridge.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${bridge})
+file(READ ${bridge} bridge_source)
+file(CONFIGURE OUTPUT generated/bridge_source.inc CONTENT "R\"python(@bridge_source@)python\"" @ONLY)
+target_include_directories(deepscale_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 deepscale_program(deepscale-agent COMPONENT trainer USES deepscale_agent CLI11::CLI11)
 if(NOT DEEPSCALE_SANITIZE) # their runtimes cannot be linked statically
@@ -12,5 +16,3 @@ if(NOT DEEPSCALE_SANITIZE) # their runtimes cannot be linked statically
   target_link_options(deepscale-agent PRIVATE -static -s LINKER:--no-warnings)
 endif()
 
-add_subdirectory(record)
-add_subdirectory(volume)

@@ -1,8 +1,8 @@
-#include "agent/finish_marks.h"
+#include "trainer-image/agent/finish_marks.h"
 
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/output/generation.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/output/generation.h"
 
 namespace deepscale::agent {
 namespace {

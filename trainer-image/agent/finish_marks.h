@@ -3,7 +3,7 @@
 // A mark in the output folder for each node on which a user's program has finished. If a job's pods go before
 // any operator has heard of their success, the next attempt finds the marks and runs nothing.
 
-#include "agent/launch/launchers.h"
+#include "trainer-image/agent/launch/launchers.h"
 
 namespace deepscale::agent {
 

@@ -1,4 +1,4 @@
-#include "agent/lookout.h"
+#include "trainer-image/agent/heartbeat.h"
 
 #include <algorithm>
 
@@ -10,38 +10,38 @@ constexpr int64_t kNoNewsEndsTheWait = INT64_MAX;
 
 }  // namespace
 
-Lookout::Lookout(const Options& options, Board& board)
+Heartbeat::Heartbeat(const Options& options, AgentState& agent_state)
     : options_(options),
-      board_(board),
+      agent_state_(agent_state),
       reporter_([this](const std::stop_token& stop) { report_news(stop); }),
       watcher_([this](const std::stop_token& stop) { watch_neighbour(stop); }) {}
 
-bool Lookout::report(const Board::View& view, const std::string& pod_uid) const {
-  return view.report_to && link::call(*view.report_to, options_.job, link::Report{pod_uid});
+bool Heartbeat::report(const AgentState::View& view, const std::string& pod_uid) const {
+  return view.report_to && rpc::call(*view.report_to, options_.job, rpc::Report{pod_uid});
 }
 
-void Lookout::report_news(const std::stop_token& stop) {
+void Heartbeat::report_news(const std::stop_token& stop) {
   int64_t taken = 0;
   int64_t tried = 0;
   while (!stop.stop_requested()) {
-    const Board::View view = board_.await_news(tried, kInterval, stop);
+    const AgentState::View view = agent_state_.await_news(tried, kInterval, stop);
     tried = view.news;
     if (view.news > taken && report(view, options_.self.pod_uid)) taken = view.news;
   }
 }
 
-void Lookout::watch_neighbour(const std::stop_token& stop) {
+void Heartbeat::watch_neighbour(const std::stop_token& stop) {
   auto heard = std::chrono::steady_clock::now();
   while (true) {
-    const Board::View view = board_.await_news(kNoNewsEndsTheWait, kInterval, stop);
+    const AgentState::View view = agent_state_.await_news(kNoNewsEndsTheWait, kInterval, stop);
     if (stop.stop_requested()) return;
     bool is_silent = false;
     if (view.assignment && view.assignment->hosts.size() > 1) {
       const std::vector<Endpoint>& hosts = view.assignment->hosts;
       const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
       const Endpoint& neighbour = hosts[(own + 1) % hosts.size()];
-      const auto next = link::status_in(link::call(neighbour, options_.job, link::Inquiry{}));
-      board_.note_next(view.assignment->attempt, next);
+      const auto next = rpc::status_in(rpc::call(neighbour, options_.job, rpc::Inquiry{}));
+      agent_state_.note_next(view.assignment->attempt, next);
       // One that has finished is free to go.
       is_silent = !next && view.status.finished_after == 0;
       if (is_silent) report(view, neighbour.pod_uid);

@@ -5,10 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "agent/supervisor.h"
-#include "agent/verbs.h"
-#include "core/text.h"
-#include "process/cores.h"
+#include "lib/base/text.h"
+#include "lib/process/cores.h"
+#include "trainer-image/agent/supervisor.h"
+#include "trainer-image/agent/verbs.h"
 
 namespace {
 

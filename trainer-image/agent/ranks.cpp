@@ -1,16 +1,16 @@
-#include "agent/ranks.h"
+#include "trainer-image/agent/ranks.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "agent/finish_marks.h"
-#include "agent/nccl_log.h"
-#include "agent/vanishing_output.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "process/table.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/process/table.h"
+#include "trainer-image/agent/finish_marks.h"
+#include "trainer-image/agent/launch/nccl_log.h"
+#include "trainer-image/agent/vanishing_output.h"
 
 namespace deepscale::agent {
 namespace {
@@ -24,9 +24,12 @@ Seat seat_in(const Directive& assignment, const Options& options) {
 
 }  // namespace
 
-Ranks::Ranks(const Options& options, const Directive& assignment, Board& board, BriefingDesk& desk,
+Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, BriefingDesk& desk,
              Recorder& recorder)
-    : attempt_(assignment.attempt), seat_(seat_in(assignment, options)), board_(board), recorder_(recorder) {
+    : attempt_(assignment.attempt),
+      seat_(seat_in(assignment, options)),
+      agent_state_(agent_state),
+      recorder_(recorder) {
   recorder_.begin(attempt_, seat_.node_rank);
   try_to_start([&] {
     if (!has_finished_before(seat_)) {
@@ -35,7 +38,7 @@ Ranks::Ranks(const Options& options, const Directive& assignment, Board& board, 
     }
     say(recorder_, "the program has finished in an earlier attempt, and is not run again");
     is_starting_ = false;
-    board_.set_succeeded(attempt_);
+    agent_state_.set_succeeded(attempt_);
   });
 }
 
@@ -44,9 +47,9 @@ void Ranks::try_to_start(const std::function<void()>& step) {
     step();
   } catch (const std::exception& error) {
     const bool is_fatal = dynamic_cast<const InputError*>(&error) != nullptr;
-    board_.set_failed(attempt_, {.rank = seat_.first_rank(),
-                                 .code = is_fatal ? kExitFatal : 1,
-                                 .message = recorder_.conceal(error.what())});
+    agent_state_.set_failed(attempt_, {.rank = seat_.first_rank(),
+                                       .code = is_fatal ? kExitFatal : 1,
+                                       .message = recorder_.conceal(error.what())});
     kill();
   }
 }
@@ -114,7 +117,7 @@ void Ranks::tend() {
   guard_output(!just_ended.empty());
   if (!just_ended.empty() && all_ended() && !killed_) {
     recorder_.catch_up();
-    if (board_.set_succeeded(attempt_)) mark_as_finished(seat_);
+    if (agent_state_.set_succeeded(attempt_)) mark_as_finished(seat_);
   }
 }
 
@@ -125,16 +128,16 @@ void Ranks::guard_output(bool have_just_ended) {
     return;
   next_look_at_output_ = now + std::chrono::seconds(1);
   if (const auto error = find_doomed_output(seat_.options.output)) {
-    board_.set_failed(attempt_,
-                      {.rank = seat_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
+    agent_state_.set_failed(
+        attempt_, {.rank = seat_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
     kill();
   }
 }
 
 void Ranks::read_from(Rank& rank) {
   for (std::string& line : rank.output.read_lines()) {
-    board_.note_output(attempt_);
-    if (tells_of_sockets(line)) board_.set_uses_sockets(attempt_);
+    agent_state_.note_output(attempt_);
+    if (tells_of_sockets(line)) agent_state_.set_uses_sockets(attempt_);
     if (seat_.options.work.launcher == Launcher::kNode && !rank.worker_exit) {
       rank.worker_exit = torchrun_failure(line);
       // What follows is torchrun's own traceback.
@@ -145,8 +148,8 @@ void Ranks::read_from(Rank& rank) {
   for (const std::string& line : rank.events.read_lines()) {
     try {
       const Json event = Json::parse(line);
-      if (event.contains("progress")) board_.set_progress(attempt_, event["progress"]);
-      if (event.contains("working")) board_.note_output(attempt_);
+      if (event.contains("progress")) agent_state_.set_progress(attempt_, event["progress"]);
+      if (event.contains("working")) agent_state_.note_output(attempt_);
       rank.error = recorder_.conceal(text_at(event, "error", rank.error));
     } catch (const Json::exception& error) {
       say(recorder_, formatted("rank {} sent a malformed event: {}", rank.number, error.what()));
@@ -164,9 +167,9 @@ void Ranks::note_exit(const Rank& rank) {
     failure.rank += rank.number;
   }
   // After SIGTERM the ranks end one by one, and those that remain may still be saving.
-  if (!board_.view().status.is_stopping() || all_ended()) {
-    board_.set_failed(attempt_, failure);
-    if (!board_.view().status.is_stopping() || !has_mpi_daemon()) kill();
+  if (!agent_state_.view().status.is_stopping() || all_ended()) {
+    agent_state_.set_failed(attempt_, failure);
+    if (!agent_state_.view().status.is_stopping() || !has_mpi_daemon()) kill();
   }
 }
 
@@ -180,7 +183,7 @@ void Ranks::ask_to_stop() {
   if (std::exchange(asked_to_stop_, true)) return;
   for (Rank& rank : ranks_) rank.process.ask_to_stop();
   if (!is_starting_) return;
-  board_.set_failed(attempt_, {.rank = seat_.first_rank(), .code = kExitStopped});
+  agent_state_.set_failed(attempt_, {.rank = seat_.first_rank(), .code = kExitStopped});
   kill();
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "agent/board.h"
-#include "agent/launch/launch.h"
-#include "agent/launch/peers.h"
+#include "trainer-image/agent/launch/launch.h"
+#include "trainer-image/agent/launch/peers.h"
+#include "trainer-image/agent/state/agent_state.h"
 
 namespace deepscale::agent {
 
@@ -11,7 +11,7 @@ class Ranks {
  public:
   /// `tend` starts them when all is ready. If that fails, the attempt is marked as failed and there are none.
   /// Nor are there any if the job turns out to have finished already.
-  Ranks(const Options& options, const Directive& assignment, Board& board, BriefingDesk& desk,
+  Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, BriefingDesk& desk,
         Recorder& recorder);
 
   int attempt() const { return attempt_; }
@@ -23,8 +23,8 @@ class Ranks {
   std::vector<int> descriptors() const;
   std::chrono::milliseconds patience() const;
 
-  /// Copies the ranks' output to ours, and their progress and exits to the board. Once one has failed it
-  /// kills the others.
+  /// Copies the ranks' output to ours, and their progress and exits to the agent's state. Once one has failed
+  /// it kills the others.
   void tend();
 
   /// Whether the ranks have ended, and no other node's needs the launcher here. Open MPI ends all ranks when
@@ -60,7 +60,7 @@ class Ranks {
 
   int attempt_;
   Seat seat_;
-  Board& board_;
+  AgentState& agent_state_;
   Recorder& recorder_;
   std::optional<Launch> launch_;
   PeerWatch peers_;

@@ -1,10 +1,10 @@
-#include "agent/detective.h"
+#include "trainer-image/agent/stall_detector.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "agent/stuck_ranks.h"
+#include "trainer-image/agent/stuck_ranks.h"
 
 namespace deepscale::agent {
 namespace {
@@ -16,14 +16,16 @@ constexpr size_t kMostUnheard = 2;
 
 }  // namespace
 
-Detective::Detective(const Options& options, Board& board)
-    : options_(options), board_(board), thread_([this](const std::stop_token& stop) { investigate(stop); }) {}
+StallDetector::StallDetector(const Options& options, AgentState& agent_state)
+    : options_(options),
+      agent_state_(agent_state),
+      thread_([this](const std::stop_token& stop) { investigate(stop); }) {}
 
-void Detective::investigate(const std::stop_token& stop) {
+void StallDetector::investigate(const std::stop_token& stop) {
   int attempt = 0;
   std::string stuck_before;
   while (true) {
-    const Board::View view = board_.await_news(INT64_MAX, kBetweenLooks, stop);
+    const AgentState::View view = agent_state_.await_news(INT64_MAX, kBetweenLooks, stop);
     if (stop.stop_requested()) return;
     if (!view.assignment) continue;
     if (std::exchange(attempt, view.assignment->attempt) != view.assignment->attempt) {
@@ -42,18 +44,18 @@ void Detective::investigate(const std::stop_token& stop) {
     for (const auto& [rank, since] : unheard_since_) {
       if (has_heard_any_) unheard[view.assignment->hosts[rank].pod_uid] = Clock::now() - since;
     }
-    board_.set_findings(attempt, is_confirmed ? stuck : "", unheard);
+    agent_state_.set_findings(attempt, is_confirmed ? stuck : "", unheard);
   }
 }
 
-void Detective::call_around(const std::vector<Endpoint>& hosts) {
+void StallDetector::call_around(const std::vector<Endpoint>& hosts) {
   if (hosts.size() < 2) return;
   const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
   std::map<size_t, Clock::time_point> asked = unheard_since_;
   if (asked.size() < kMostUnheard)
     asked.emplace((own + 1 + turn_++ % (hosts.size() - 1)) % hosts.size(), Clock::now());
   for (const auto& [rank, since] : asked) {
-    if (link::call(hosts[rank], options_.job, link::Inquiry{})) {
+    if (rpc::call(hosts[rank], options_.job, rpc::Inquiry{})) {
       has_heard_any_ = true;
       unheard_since_.erase(rank);
     } else {

@@ -2,16 +2,16 @@
 
 #include <thread>
 
-#include "agent/board.h"
-#include "agent/options.h"
+#include "trainer-image/agent/state/agent_state.h"
+#include "trainer-image/agent/state/options.h"
 
 namespace deepscale::agent {
 
 /// While the ranks are quiet, looks for the reason: one that is stuck, or agents that cannot be reached from
 /// here. It asks one more of them in each round, and again those that did not answer.
-class Detective {
+class StallDetector {
  public:
-  Detective(const Options& options, Board& board);
+  StallDetector(const Options& options, AgentState& agent_state);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -20,7 +20,7 @@ class Detective {
   void call_around(const std::vector<Endpoint>& hosts);
 
   const Options& options_;
-  Board& board_;
+  AgentState& agent_state_;
   size_t turn_ = 0;
   bool has_heard_any_ = false;
   std::map<size_t, Clock::time_point> unheard_since_;  // by node rank

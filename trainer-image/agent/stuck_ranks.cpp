@@ -1,10 +1,10 @@
-#include "agent/stuck_ranks.h"
+#include "trainer-image/agent/stuck_ranks.h"
 
 #include <vector>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "process/table.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/process/table.h"
 
 namespace deepscale::agent {
 

@@ -1,4 +1,4 @@
-#include "agent/supervisor.h"
+#include "trainer-image/agent/supervisor.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/detective.h"
-#include "agent/lookout.h"
-#include "agent/ranks.h"
-#include "agent/tether.h"
-#include "link/signing.h"
-#include "process/waiter.h"
+#include "lib/process/waiter.h"
+#include "lib/rpc/signing.h"
+#include "trainer-image/agent/heartbeat.h"
+#include "trainer-image/agent/ranks.h"
+#include "trainer-image/agent/stall_detector.h"
+#include "trainer-image/agent/tether.h"
 
 namespace deepscale::agent {
 namespace {
@@ -36,46 +36,47 @@ void reap_orphans(const std::optional<Ranks>& ranks, const Recorder& recorder) {
 int supervise(const Options& options) {
   const Waiter waiter({SIGCHLD, SIGTERM, SIGINT});
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  Board board(options.self.pod_uid, [&] { waiter.wake(); });
+  AgentState agent_state(options.self.pod_uid, [&] { waiter.wake(); });
   BriefingDesk desk;
-  const link::Listener listener(
+  const rpc::Listener listener(
       options.self,
       [&](const std::string& job_uid) {
         return job_uid == options.job.uid ? std::optional(options.job.key) : std::nullopt;
       },
       [&](const std::string&, const Json& request) -> Json {
-        if (link::is_briefing_request(request)) {
-          const std::optional<link::Briefing> briefing = desk.find(request);
+        if (rpc::is_briefing_request(request)) {
+          const std::optional<rpc::Briefing> briefing = desk.find(request);
           return briefing ? Json(*briefing) : Json();
         }
-        const auto inquiry = request.get<link::Inquiry>();
-        Json status = board.take(inquiry);
+        const auto inquiry = request.get<rpc::Inquiry>();
+        Json status = agent_state.take(inquiry);
         if (inquiry.directive) waiter.wake();
         return status;
       });
-  const Lookout lookout(options, board);
-  const Detective detective(options, board);
-  const Tether tether(options, board);
-  Recorder recorder(options.job.uid, link::rendezvous_key(options.job.key), board);
+  const Heartbeat heartbeat(options, agent_state);
+  const StallDetector stall_detector(options, agent_state);
+  const Tether tether(options, agent_state);
+  Recorder recorder(options.job.uid, rpc::rendezvous_key(options.job.key), agent_state);
 
   std::optional<Ranks> ranks;
   while (true) {
     const auto signals = ranks ? waiter.wait(ranks->descriptors(), ranks->patience())
                                : waiter.wait({}, std::chrono::seconds(1));
-    if (std::ranges::any_of(signals, [](int number) { return number != SIGCHLD; })) board.set_terminating();
+    if (std::ranges::any_of(signals, [](int number) { return number != SIGCHLD; }))
+      agent_state.set_terminating();
     if (ranks) ranks->tend();
     recorder.tend();
     reap_orphans(ranks, recorder);
 
-    const Board::View view = board.view();
+    const AgentState::View view = agent_state.view();
     const bool are_wanted = ranks && view.assignment && view.assignment->attempt == ranks->attempt();
     if (ranks) {
       if (!view.halted_because.empty()) ranks->abandon(view.halted_because);
       if (view.status.is_stopping()) ranks->ask_to_stop();
       const bool cannot_save =
-          !options.work.is_own_program && lookout.neighbour_silent_for() > kGiveUpSavingAfter;
+          !options.work.is_own_program && heartbeat.neighbour_silent_for() > kGiveUpSavingAfter;
       if (!are_wanted || (view.status.terminating && (cannot_save || ranks->may_leave()))) ranks->kill();
-      if (ranks->outlive_kill()) board.set_unkillable();
+      if (ranks->outlive_kill()) agent_state.set_unkillable();
       if (!ranks->clear_away()) continue;
     }
     if (view.exit_code || view.status.terminating) {
@@ -83,7 +84,7 @@ int supervise(const Options& options) {
       return view.exit_code.value_or(kExitStopped);
     }
     if (view.assignment && !are_wanted) {
-      ranks.emplace(options, *view.assignment, board, desk, recorder);
+      ranks.emplace(options, *view.assignment, agent_state, desk, recorder);
       waiter.wake();
     }
   }

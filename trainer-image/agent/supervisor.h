@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/options.h"
+#include "trainer-image/agent/state/options.h"
 
 namespace deepscale::agent {
 

@@ -1,10 +1,10 @@
-#include "agent/vanishing_output.h"
+#include "trainer-image/agent/vanishing_output.h"
 
 #include <algorithm>
 #include <array>
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::agent {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::agent {
 

@@ -1,12 +1,12 @@
-#include "agent/verbs.h"
+#include "trainer-image/agent/verbs.h"
 
 #include <fstream>
 
-#include "agent/launch/stand_in.h"
-#include "agent/volume/command.h"
-#include "core/recovery/rank_protocol.h"
-#include "formats/model/model_report.h"
-#include "process/search_path.h"
+#include "lib/formats/model/model_report.h"
+#include "lib/process/search_path.h"
+#include "lib/recovery/rank_protocol.h"
+#include "trainer-image/agent/launch/stand_in.h"
+#include "trainer-image/agent/volume/command.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,31 +1,15 @@
 find_package(Torch 2.10 REQUIRED)
 
-deepscale_library(runtime PREFIX deepscale
-  SOURCES
-    checkpoint/checkpointer.cpp checkpoint/state_io.cpp
-    device/device.cpp device/page_pool.cpp device/repeatable.cpp
-    distributed/environment.cpp distributed/gloo.cpp distributed/group.cpp distributed/mesh.cpp
-    distributed/rendezvous.cpp distributed/store.cpp distributed/store_server.cpp distributed/wait_meter.cpp
-    distributed/world.cpp
-    kernels/cpu.cpp
-    memory/memory_optimizer.cpp
-    model/attention.cpp model/block.cpp model/decoder.cpp model/initial_weights.cpp model/layers.cpp
-    model/mixture.cpp model/rotary.cpp
-    operations/blockwise_attention.cpp operations/choice.cpp operations/flash_attention.cpp
-    operations/fused_attention.cpp operations/fused_dropout.cpp operations/fused_embedding.cpp
-    operations/fused_linear.cpp operations/fused_loss.cpp operations/fused_norm.cpp operations/fused_optimizer.cpp
-    operations/fused_rotary.cpp operations/gradient_sum.cpp operations/plain.cpp operations/records.cpp
-    operations/trial.cpp
-    optimizer/adamw.cpp optimizer/bucket.cpp optimizer/zero_optimizer.cpp
-    parallel/collectives.cpp parallel/expert.cpp parallel/model_parallel.cpp parallel/pipeline.cpp
-    parallel/stage_link.cpp parallel/tensor.cpp
-    training/batches.cpp training/distributed_trainer.cpp training/events.cpp training/inputs.cpp
-    training/llm_trainer.cpp training/rank_main.cpp training/training_run.cpp
+# Each folder uses only those before it.
+deepscale_library(runtime
+  FOLDERS device comm ops/kernels ops parallel optim models train checkpoint rank
+  EXCEPT comm/nccl.cpp ops/cudnn_attention.cpp
   USES deepscale_formats torch
-  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
-set_source_files_properties(distributed/gloo.cpp distributed/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(kernels/cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
+  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/comm/c10d/Backend.hpp> <torch/nn/module.h>)
+set_source_files_properties(comm/gloo.cpp comm/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(ops/kernels/cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+target_include_directories(deepscale_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 set_target_properties(deepscale_runtime PROPERTIES OUTPUT_NAME deepscale)
 target_compile_definitions(deepscale_runtime PUBLIC USE_DISTRIBUTED USE_C10D_GLOO)
 
@@ -40,10 +24,10 @@ if(TARGET torch_cuda)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
   target_include_directories(deepscale_runtime SYSTEM PRIVATE
     ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
-  target_sources(deepscale_runtime PRIVATE distributed/nccl.cpp kernels/gpu.cu operations/cudnn_attention.cpp)
-  set_source_files_properties(kernels/gpu.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(deepscale_runtime PRIVATE comm/nccl.cpp ops/kernels/gpu.cu ops/cudnn_attention.cpp)
+  set_source_files_properties(ops/kernels/gpu.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   # The frontend is large and only builds graphs. LibTorch holds another version of it, so ours stays hidden.
-  set_source_files_properties(operations/cudnn_attention.cpp PROPERTIES
+  set_source_files_properties(ops/cudnn_attention.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O1;-fvisibility=hidden")
   target_link_libraries(deepscale_runtime PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(deepscale_runtime PROPERTIES CUDA_STANDARD 20)
@@ -53,7 +37,7 @@ elseif(DEEPSCALE_REQUIRE_CUDA)
 endif()
 
 find_path(GLOO_INCLUDE_DIR gloo/context.h HINTS ${TORCH_INSTALL_PREFIX}/include NO_DEFAULT_PATH)
-if(NOT GLOO_INCLUDE_DIR) # see distributed/gloo.cpp
+if(NOT GLOO_INCLUDE_DIR) # see comm/gloo.cpp
   foreach(header algorithm common/error context rendezvous/store transport/device)
     file(CONFIGURE OUTPUT empty/gloo/${header}.h CONTENT "")
   endforeach()

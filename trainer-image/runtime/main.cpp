@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string_view>
 
-#include "deepscale/training/rank_main.h"
+#include "trainer-image/runtime/rank/rank_main.h"
 
 int main(int argc, char** argv) {
   if (argc == 1) deepscale::rank_main();

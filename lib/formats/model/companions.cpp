@@ -1,9 +1,9 @@
-#include "formats/model/companions.h"
+#include "lib/formats/model/companions.h"
 
 #include <algorithm>
 
-#include "core/encoding.h"
-#include "formats/files/json_file.h"
+#include "lib/base/encoding.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

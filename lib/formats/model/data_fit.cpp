@@ -1,10 +1,10 @@
-#include "formats/model/data_fit.h"
+#include "lib/formats/model/data_fit.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

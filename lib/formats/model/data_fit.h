@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "formats/model/model_source.h"
-#include "formats/model/token_table.h"
-#include "formats/tensors/token_file.h"
+#include "lib/formats/model/model_source.h"
+#include "lib/formats/model/token_table.h"
+#include "lib/formats/tensors/token_file.h"
 
 namespace deepscale {
 

@@ -1,10 +1,10 @@
-#include "formats/model/export.h"
+#include "lib/formats/model/export.h"
 
 #include <cmath>
 
-#include "core/format.h"
-#include "core/model/config.h"
-#include "formats/model/companions.h"
+#include "lib/base/format.h"
+#include "lib/formats/model/companions.h"
+#include "lib/model/config.h"
 
 namespace deepscale {
 namespace {

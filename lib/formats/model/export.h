@@ -1,7 +1,7 @@
 #pragma once
 
-#include "formats/files/progress.h"
-#include "formats/output/checkpoint.h"
+#include "lib/formats/output/checkpoint.h"
+#include "lib/storage/progress.h"
 
 namespace deepscale {
 

@@ -1,11 +1,11 @@
-#include "formats/model/model_config.h"
+#include "lib/formats/model/model_config.h"
 
-#include "core/deepspeed/hjson.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/model/presets.h"
-#include "core/text.h"
-#include "formats/files/file.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/hjson.h"
+#include "lib/base/text.h"
+#include "lib/model/presets.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/model/config.h"
+#include "lib/model/config.h"
 
 namespace deepscale {
 

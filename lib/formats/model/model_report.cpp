@@ -1,9 +1,9 @@
-#include "formats/model/model_report.h"
+#include "lib/formats/model/model_report.h"
 
-#include "core/error.h"
-#include "core/text.h"
-#include "formats/model/model_config.h"
-#include "formats/tensors/dataset.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/formats/model/model_config.h"
+#include "lib/formats/tensors/dataset.h"
 
 namespace deepscale {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale {
 

@@ -1,13 +1,13 @@
-#include "formats/model/model_source.h"
+#include "lib/formats/model/model_source.h"
 
 #include <algorithm>
 #include <set>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/model/shapes.h"
-#include "formats/files/json_file.h"
-#include "formats/model/model_config.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/formats/model/model_config.h"
+#include "lib/model/shapes.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/model/config.h"
-#include "formats/files/shared_checksum.h"
-#include "formats/tensors/safetensors.h"
+#include "lib/formats/tensors/safetensors.h"
+#include "lib/model/config.h"
+#include "lib/storage/shared_checksum.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "formats/model/token_table.h"
+#include "lib/formats/model/token_table.h"
 
-#include "core/encoding.h"
-#include "core/text.h"
-#include "formats/files/byte_reader.h"
-#include "formats/files/json_file.h"
+#include "lib/base/encoding.h"
+#include "lib/base/text.h"
+#include "lib/storage/byte_reader.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

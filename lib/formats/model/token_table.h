@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

@@ -1,11 +1,11 @@
-#include "formats/output/checkpoint.h"
+#include "lib/formats/output/checkpoint.h"
 
 #include <cstring>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "formats/files/checksum.h"
-#include "formats/files/resident.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/storage/checksum.h"
+#include "lib/storage/resident.h"
 
 namespace deepscale {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "formats/output/manifest.h"
-#include "formats/tensors/safetensors.h"
+#include "lib/formats/output/manifest.h"
+#include "lib/formats/tensors/safetensors.h"
 
 namespace deepscale {
 

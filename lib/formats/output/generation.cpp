@@ -1,13 +1,13 @@
-#include "formats/output/generation.h"
+#include "lib/formats/output/generation.h"
 
 #include <algorithm>
 #include <charconv>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/json.h"
-#include "formats/output/checkpoint.h"
-#include "formats/output/heartbeat.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/json.h"
+#include "lib/formats/output/checkpoint.h"
+#include "lib/formats/output/heartbeat.h"
 
 namespace deepscale {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/files/file.h"
-#include "formats/files/progress.h"
+#include "lib/storage/file.h"
+#include "lib/storage/progress.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "formats/output/heartbeat.h"
+#include "lib/formats/output/heartbeat.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -5,9 +5,9 @@
 
 #include <thread>
 
-#include "core/clock.h"
-#include "formats/files/file.h"
-#include "formats/files/progress.h"
+#include "lib/base/clock.h"
+#include "lib/storage/file.h"
+#include "lib/storage/progress.h"
 
 namespace deepscale {
 

@@ -14,9 +14,9 @@
 #include <string>
 #include <vector>
 
-#include "core/clock.h"
-#include "core/format.h"
-#include "formats/files/file.h"
+#include "lib/base/clock.h"
+#include "lib/base/format.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

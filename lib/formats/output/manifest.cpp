@@ -1,13 +1,13 @@
-#include "formats/output/manifest.h"
+#include "lib/formats/output/manifest.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/numbers.h"
-#include "formats/files/checksum.h"
-#include "formats/files/json_file.h"
-#include "formats/tensors/safetensors.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/formats/tensors/safetensors.h"
+#include "lib/storage/checksum.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

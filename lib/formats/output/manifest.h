@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "core/json.h"
-#include "core/model/box.h"
-#include "core/training/gradient_scaling.h"
-#include "formats/model/model_use.h"
+#include "lib/base/json.h"
+#include "lib/model/box.h"
+#include "lib/model/model_use.h"
+#include "lib/training/gradient_scaling.h"
 
 namespace deepscale {
 

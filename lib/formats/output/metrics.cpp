@@ -1,4 +1,4 @@
-#include "formats/output/metrics.h"
+#include "lib/formats/output/metrics.h"
 
 #include <charconv>
 #include <cmath>

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/json.h"
-#include "formats/output/generation.h"
+#include "lib/base/json.h"
+#include "lib/formats/output/generation.h"
 
 namespace deepscale {
 

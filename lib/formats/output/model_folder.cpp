@@ -1,12 +1,12 @@
-#include "formats/output/model_folder.h"
+#include "lib/formats/output/model_folder.h"
 
 #include <algorithm>
 #include <map>
 
-#include "core/format.h"
-#include "core/json.h"
-#include "formats/files/checksum.h"
-#include "formats/output/checkpoint.h"
+#include "lib/base/format.h"
+#include "lib/base/json.h"
+#include "lib/formats/output/checkpoint.h"
+#include "lib/storage/checksum.h"
 
 namespace deepscale {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/output/generation.h"
+#include "lib/formats/output/generation.h"
 
 namespace deepscale {
 

@@ -1,10 +1,10 @@
-#include "formats/pickle/pickle.h"
+#include "lib/formats/pickle/pickle.h"
 
 #include <bit>
 #include <cmath>
 
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

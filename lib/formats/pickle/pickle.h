@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/files/byte_reader.h"
+#include "lib/storage/byte_reader.h"
 
 namespace deepscale {
 

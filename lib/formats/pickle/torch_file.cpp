@@ -1,12 +1,12 @@
-#include "formats/pickle/torch_file.h"
+#include "lib/formats/pickle/torch_file.h"
 
 #include <algorithm>
 #include <bit>
 #include <charconv>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/zip/directory.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/pickle/zip_directory.h"
 
 namespace deepscale {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "core/model/box.h"
-#include "formats/pickle/pickle.h"
+#include "lib/formats/pickle/pickle.h"
+#include "lib/model/box.h"
 
 namespace deepscale {
 

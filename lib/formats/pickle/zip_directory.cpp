@@ -1,4 +1,4 @@
-#include "formats/zip/directory.h"
+#include "lib/formats/pickle/zip_directory.h"
 
 #include <algorithm>
 

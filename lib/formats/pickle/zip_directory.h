@@ -3,7 +3,7 @@
 #include <map>
 #include <string_view>
 
-#include "formats/files/byte_reader.h"
+#include "lib/storage/byte_reader.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "formats/tensors/converted_text.h"
+#include "lib/formats/tensors/converted_text.h"
 
 #include <algorithm>
 
-#include "core/encoding.h"
-#include "formats/files/resident.h"
+#include "lib/base/encoding.h"
+#include "lib/storage/resident.h"
 
 namespace deepscale {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

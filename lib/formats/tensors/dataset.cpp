@@ -1,15 +1,15 @@
-#include "formats/tensors/dataset.h"
+#include "lib/formats/tensors/dataset.h"
 
 #include <algorithm>
 #include <cstring>
 #include <ranges>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/fields.h"
-#include "core/numbers.h"
-#include "core/text.h"
-#include "formats/files/json_file.h"
+#include "lib/base/error.h"
+#include "lib/base/fields.h"
+#include "lib/base/format.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/model/config.h"
-#include "formats/files/shared_checksum.h"
-#include "formats/tensors/token_file.h"
+#include "lib/formats/tensors/token_file.h"
+#include "lib/model/config.h"
+#include "lib/storage/shared_checksum.h"
 
 namespace deepscale {
 

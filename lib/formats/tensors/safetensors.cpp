@@ -1,7 +1,7 @@
-#include "formats/tensors/safetensors.h"
+#include "lib/formats/tensors/safetensors.h"
 
-#include "core/json.h"
-#include "formats/tensors/safetensors_layout.h"
+#include "lib/base/json.h"
+#include "lib/formats/tensors/safetensors_layout.h"
 
 namespace deepscale {
 

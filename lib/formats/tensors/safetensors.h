@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/model/box.h"
-#include "formats/files/file.h"
+#include "lib/model/box.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

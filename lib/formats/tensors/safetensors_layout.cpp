@@ -1,13 +1,13 @@
-#include "formats/tensors/safetensors_layout.h"
+#include "lib/formats/tensors/safetensors_layout.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/files/json_file.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/tensors/safetensors.h"
+#include "lib/formats/tensors/safetensors.h"
 
 namespace deepscale {
 

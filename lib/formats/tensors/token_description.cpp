@@ -1,10 +1,10 @@
-#include "formats/tensors/token_description.h"
+#include "lib/formats/tensors/token_description.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/files/json_file.h"
-#include "formats/tensors/token_layout.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/tensors/token_layout.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {

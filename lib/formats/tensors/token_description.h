@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "formats/files/file.h"
-#include "formats/model/model_use.h"
+#include "lib/model/model_use.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

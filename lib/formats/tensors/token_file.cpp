@@ -1,14 +1,14 @@
-#include "formats/tensors/token_file.h"
+#include "lib/formats/tensors/token_file.h"
 
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "formats/files/shared_checksum.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/storage/shared_checksum.h"
 
 namespace deepscale {
 namespace {

@@ -5,10 +5,10 @@
 #include <span>
 #include <string>
 
-#include "formats/files/checksum.h"
-#include "formats/tensors/converted_text.h"
-#include "formats/tensors/token_description.h"
-#include "formats/tensors/token_layout.h"
+#include "lib/formats/tensors/converted_text.h"
+#include "lib/formats/tensors/token_description.h"
+#include "lib/formats/tensors/token_layout.h"
+#include "lib/storage/checksum.h"
 
 namespace deepscale {
 

@@ -1,12 +1,12 @@
-#include "formats/tensors/token_layout.h"
+#include "lib/formats/tensors/token_layout.h"
 
 #include <charconv>
 #include <cstdint>
 #include <cstring>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

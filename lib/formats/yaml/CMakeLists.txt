@@ -1,4 +1,1 @@
-deepscale_library(yaml PREFIX yaml
-  SOURCES document.cpp reader.cpp scalar.cpp
-  USES deepscale_core
-  PRIVATE yaml-cpp::yaml-cpp)
+deepscale_library(yaml USES deepscale_core PRIVATE yaml-cpp::yaml-cpp)

@@ -1,4 +1,4 @@
-#include "yaml/document.h"
+#include "lib/formats/yaml/document.h"
 
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/format.h"
-#include "yaml/scalar.h"
-#include "yaml/syntax_error.h"
+#include "lib/base/format.h"
+#include "lib/formats/yaml/scalar.h"
+#include "lib/formats/yaml/syntax_error.h"
 
 namespace deepscale::yaml {
 namespace {

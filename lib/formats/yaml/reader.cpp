@@ -1,16 +1,16 @@
-#include "yaml/reader.h"
+#include "lib/formats/yaml/reader.h"
 
 #include <algorithm>
 #include <optional>
 #include <sstream>
 
-#include "core/encoding.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/json_limits.h"
-#include "yaml/document.h"
-#include "yaml/scalar.h"
-#include "yaml/syntax_error.h"
+#include "lib/base/encoding.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/json_limits.h"
+#include "lib/formats/yaml/document.h"
+#include "lib/formats/yaml/scalar.h"
+#include "lib/formats/yaml/syntax_error.h"
 
 namespace deepscale {
 namespace {

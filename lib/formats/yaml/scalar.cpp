@@ -1,4 +1,4 @@
-#include "yaml/scalar.h"
+#include "lib/formats/yaml/scalar.h"
 
 #include <algorithm>
 #include <charconv>
@@ -6,9 +6,9 @@
 #include <limits>
 #include <optional>
 
-#include "core/encoding.h"
-#include "core/format.h"
-#include "yaml/syntax_error.h"
+#include "lib/base/encoding.h"
+#include "lib/base/format.h"
+#include "lib/formats/yaml/syntax_error.h"
 
 namespace deepscale::yaml {
 namespace {

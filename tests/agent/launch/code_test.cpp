@@ -1,8 +1,8 @@
-#include "agent/launch/code.h"
+#include "trainer-image/agent/launch/code.h"
 
 #include <gtest/gtest.h>
 
-#include "process/scratch_folder.h"
+#include "lib/process/scratch_folder.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,9 +1,9 @@
-#include "agent/launch/launchers.h"
+#include "trainer-image/agent/launch/launchers.h"
 
 #include <gmock/gmock.h>
 
-#include "agent/launch/briefing_desk.h"
-#include "core/error.h"
+#include "lib/base/error.h"
+#include "trainer-image/agent/launch/briefing_desk.h"
 
 namespace deepscale::agent {
 namespace {
@@ -65,8 +65,8 @@ TEST(BriefingDesk, AnswersOnlyForItsAttemptAndHosts) {
   BriefingDesk desk;
   desk.post(1, "a", {"old"});
   desk.post(2, "b", {"new"});
-  EXPECT_EQ(desk.find({2, "b"}).value_or(link::Briefing()).checkpoint, "new");
-  for (const link::BriefingRequest& request : {link::BriefingRequest{1, "a"}, {1, "b"}, {2, "a"}, {3, "b"}})
+  EXPECT_EQ(desk.find({2, "b"}).value_or(rpc::Briefing()).checkpoint, "new");
+  for (const rpc::BriefingRequest& request : {rpc::BriefingRequest{1, "a"}, {1, "b"}, {2, "a"}, {3, "b"}})
     EXPECT_FALSE(desk.find(request));
 }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cluster.paths import CHECKOUT
-from programs.jobs import variables
+from support.programs import variables
 from support.training import TEXT, read_metrics
 
 EXAMPLES = CHECKOUT / "examples"

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from cluster import wait_until
-from programs.jobs import notes, program
+from support.programs import notes, program
 from support.training import finish, is_running, job, run_job, start_job
 
 INPUTS = {

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster import wait_until
-from programs.jobs import AWKWARD, LAUNCHERS, SCRIPTS, notes, program
+from support.programs import AWKWARD, LAUNCHERS, SCRIPTS, notes, program
 from support.training import finish, is_running, run_job, start_job
 
 REPORT = ["python", str(SCRIPTS / "report.py")]

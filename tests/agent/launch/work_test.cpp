@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "cli/job_file.h"
+#include "cli/common/job_file.h"
 #include "cli/run/container.h"
-#include "core/error.h"
-#include "sample_job.h"
+#include "lib/base/error.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale {
 namespace {

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <future>
 
-#include "agent/record/recorder.h"
-#include "test_support.h"
+#include "tests/support/test_support.h"
+#include "trainer-image/agent/record/recorder.h"
 
 namespace deepscale::agent {
 namespace {

@@ -18,7 +18,7 @@ import safetensors
 import torch
 from safetensors.torch import save_file
 
-RELEASED_CHECKPOINT = Path(__file__).parents[1] / "runtime/checkpoint-v1"
+RELEASED_CHECKPOINT = Path(__file__).parents[2] / "runtime/checkpoint-v1"
 DTYPES = ["float32", "float16", "bfloat16", "float64", "int64", "int8", "uint8", "bool", "float8_e4m3fn"]
 FORMATS = {
     "torch-zip": {},

@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
-#include "core/job/spec.h"
-#include "doctor/installation.h"
-#include "doctor/nodes.h"
-#include "doctor/permissions.h"
-#include "doctor/test_job.h"
-#include "doctor/testimony.h"
+#include "cli/doctor/installation.h"
+#include "cli/doctor/nodes.h"
+#include "cli/doctor/permissions.h"
+#include "cli/doctor/probe_result.h"
+#include "cli/doctor/test_job.h"
+#include "lib/job/spec.h"
 
 namespace deepscale::jobs {
 namespace {

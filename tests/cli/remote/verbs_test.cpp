@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 
-#include "jobs/access/job_logs.h"
-#include "jobs/code.h"
-#include "jobs/copy.h"
-#include "jobs/show/chart.h"
-#include "jobs/show/status_text.h"
-#include "jobs/show/summary.h"
-#include "jobs/ui/guard.h"
-#include "test_support.h"
+#include "cli/cp/copy.h"
+#include "cli/remote/chart.h"
+#include "cli/remote/job_logs.h"
+#include "cli/remote/status_text.h"
+#include "cli/remote/summary.h"
+#include "cli/submit/code.h"
+#include "cli/ui/guard.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::jobs {
 namespace {

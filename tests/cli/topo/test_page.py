@@ -1,8 +1,8 @@
 """topoviz's page in a real browser. Each test leaves a screenshot in its temporary folder."""
 
 import pytest
+from support import nodes as saved
 from support.browser import Browser, require
-from topo import saved
 
 
 @pytest.fixture(scope="module")

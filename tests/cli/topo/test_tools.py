@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from topo.saved import LEVELS, eight_nodes, hostile_cluster, listing, node, pod, run, small_cluster
+from support.nodes import LEVELS, eight_nodes, hostile_cluster, listing, node, pod, run, small_cluster
 
 ASSIGN = "topoassign -t 8 -p 2 -d 2"
 

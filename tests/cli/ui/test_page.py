@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 from cluster import wait_until
-from jobs.page import MARKUP, Page, serve
 from support.browser import require
+from support.page import MARKUP, Page, serve
 
 
 @pytest.fixture(scope="module")

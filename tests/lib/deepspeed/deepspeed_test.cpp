@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
-#include "core/deepspeed/hjson.h"
-#include "core/deepspeed/overrides.h"
-#include "core/deepspeed/training.h"
-#include "core/model/presets.h"
-#include "core/text.h"
-#include "core/training/identity.h"
-#include "test_support.h"
+#include "lib/base/hjson.h"
+#include "lib/base/text.h"
+#include "lib/deepspeed/overrides.h"
+#include "lib/deepspeed/training.h"
+#include "lib/model/presets.h"
+#include "lib/training/identity.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::deepspeed {
 namespace {

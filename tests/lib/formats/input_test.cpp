@@ -2,11 +2,11 @@
 
 #include <fstream>
 
-#include "core/encoding.h"
-#include "formats/files/shared_checksum.h"
-#include "formats/model/data_fit.h"
-#include "formats/tensors/dataset.h"
-#include "test_support.h"
+#include "lib/base/encoding.h"
+#include "lib/formats/model/data_fit.h"
+#include "lib/formats/tensors/dataset.h"
+#include "lib/storage/shared_checksum.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale {
 namespace {

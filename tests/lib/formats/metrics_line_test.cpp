@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "formats/output/metrics.h"
+#include "lib/formats/output/metrics.h"
 
 namespace deepscale {
 namespace {

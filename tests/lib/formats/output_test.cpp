@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 
-#include "core/error.h"
-#include "formats/files/checksum.h"
-#include "formats/model/companions.h"
-#include "formats/model/export.h"
-#include "formats/output/heartbeat.h"
-#include "formats/output/metrics.h"
-#include "formats/output/model_folder.h"
-#include "test_support.h"
+#include "lib/base/error.h"
+#include "lib/formats/model/companions.h"
+#include "lib/formats/model/export.h"
+#include "lib/formats/output/heartbeat.h"
+#include "lib/formats/output/metrics.h"
+#include "lib/formats/output/model_folder.h"
+#include "lib/storage/checksum.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale {
 namespace {

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 import yaml
+from support.nodes import listing, small_cluster
 from support.saving import SAVINGS
 from support.training import MODEL, TEXT, job
-from topo.saved import listing, small_cluster
 
 FOLDER = "mes données"
 MODEL_FILE, CONFIG_FILE, JOB_FILE = (

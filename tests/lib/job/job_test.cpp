@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
-#include "core/job/spec.h"
-#include "core/job/warmup.h"
-#include "core/model/presets.h"
-#include "core/model/shapes.h"
-#include "sample_job.h"
-#include "test_support.h"
+#include "lib/job/spec.h"
+#include "lib/model/presets.h"
+#include "lib/model/shapes.h"
+#include "lib/training/warmup.h"
+#include "tests/support/sample_job.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale {
 namespace {

@@ -5,10 +5,10 @@
 #include <atomic>
 #include <future>
 
-#include "kube/client.h"
-#include "kube/lease.h"
-#include "kube/watch_cache.h"
-#include "support/control_plane.h"
+#include "lib/kube/client.h"
+#include "lib/kube/lease.h"
+#include "lib/kube/watch_cache.h"
+#include "tests/lib/kube/support/control_plane.h"
 
 namespace deepscale::kube {
 namespace {

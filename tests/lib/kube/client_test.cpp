@@ -1,6 +1,6 @@
 // Requests and credentials, against a server that misbehaves on cue.
 
-#include "kube/client.h"
+#include "lib/kube/client.h"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
@@ -9,10 +9,10 @@
 #include <csignal>
 #include <future>
 
-#include "kube/managed_fields.h"
-#include "kube/retry.h"
-#include "support/scripted_server.h"
-#include "support/support.h"
+#include "lib/kube/managed_fields.h"
+#include "lib/kube/retry.h"
+#include "tests/lib/kube/support/scripted_server.h"
+#include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {
 namespace {

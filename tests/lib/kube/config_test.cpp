@@ -1,9 +1,9 @@
-#include "kube/config.h"
+#include "lib/kube/config.h"
 
 #include <gmock/gmock.h>
 
-#include "kube/encoding.h"
-#include "support/support.h"
+#include "lib/kube/encoding.h"
+#include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {
 namespace {

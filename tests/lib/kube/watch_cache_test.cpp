@@ -1,12 +1,12 @@
-#include "kube/watch_cache.h"
+#include "lib/kube/watch_cache.h"
 
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
 #include <atomic>
 
-#include "support/scripted_server.h"
-#include "support/support.h"
+#include "tests/lib/kube/support/scripted_server.h"
+#include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {
 namespace {

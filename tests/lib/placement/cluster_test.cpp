@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "core/cluster/node.h"
+#include "lib/placement/node.h"
 
 namespace deepscale {
 namespace {

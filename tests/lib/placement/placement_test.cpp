@@ -1,12 +1,12 @@
-#include "core/cluster/placement.h"
+#include "lib/placement/placement.h"
 
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "core/cluster/census.h"
-#include "core/text.h"
-#include "core/training/random.h"
+#include "lib/base/random.h"
+#include "lib/base/text.h"
+#include "lib/placement/node_usage.h"
 
 namespace deepscale {
 namespace {
@@ -199,15 +199,15 @@ TEST(Placement, IsTheSameInAnyOrderAndAfterAnInterruption) {
   EXPECT_EQ(choose_nodes(network, grid(4, 12), {{{"", free}}, kept}), chosen);
 }
 
-TEST(Census, KeepsAJobWithinOneDomain) {
+TEST(NodeUsage, KeepsAJobWithinOneDomain) {
   const Names names = {"Aa1", "Ab1", "Ba1", "Ba2", "Bb1", "Bb2", "1"};
-  Census census("spine");
+  NodeUsage usage("spine");
   for (const std::string& name : names)
-    census.count(node_named(name), location_of(name), name == "Bb2" ? "cordoned" : "");
-  EXPECT_THAT(choose_nodes(network_of(names), grid(1, 2), {census.pools()}), ElementsAre("Ba1", "Ba2"));
-  EXPECT_FALSE(census.has_room_for(4));
+    usage.count(node_named(name), location_of(name), name == "Bb2" ? "cordoned" : "");
+  EXPECT_THAT(choose_nodes(network_of(names), grid(1, 2), {usage.pools()}), ElementsAre("Ba1", "Ba2"));
+  EXPECT_FALSE(usage.has_room_for(4));
   EXPECT_EQ(
-      census.shortage(4, "node", 8),
+      usage.shortage(4, "node", 8),
       "needs 4 nodes with 8 GPUs within one spine, 3 are free in the roomiest. Of the others: 1 cordoned; "
       "1 without that label");
 }

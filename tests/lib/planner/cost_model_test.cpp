@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 
-#include "core/model/presets.h"
-#include "core/plan/admission.h"
-#include "core/plan/fabric.h"
-#include "core/plan/outlook.h"
-#include "core/plan/units.h"
-#include "core/recovery/resize.h"
-#include "sample_job.h"
-#include "test_support.h"
+#include "lib/model/presets.h"
+#include "lib/planner/admission.h"
+#include "lib/planner/fabric.h"
+#include "lib/planner/outlook.h"
+#include "lib/planner/units.h"
+#include "lib/recovery/resize.h"
+#include "tests/support/sample_job.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::planner {
 namespace {

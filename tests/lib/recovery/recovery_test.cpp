@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "core/recovery/policy.h"
-#include "core/recovery/straggler.h"
+#include "lib/recovery/policy.h"
+#include "lib/recovery/straggler.h"
 
 namespace deepscale {
 namespace {

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "link/envelope.h"
+#include "lib/rpc/envelope.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 Json opened_request(const std::string& json) {
@@ -22,4 +22,4 @@ TEST(Envelope, DiscardsASignedRequestThatIsTooDeepOrTooWide) {
 }
 
 }  // namespace
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

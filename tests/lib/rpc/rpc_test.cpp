@@ -2,12 +2,12 @@
 
 #include <atomic>
 
-#include "link/fleet.h"
-#include "link/messages.h"
-#include "link/signing.h"
-#include "test_support.h"
+#include "lib/rpc/fleet.h"
+#include "lib/rpc/messages.h"
+#include "lib/rpc/signing.h"
+#include "tests/support/test_support.h"
 
-namespace deepscale::link {
+namespace deepscale::rpc {
 namespace {
 
 using namespace std::chrono_literals;
@@ -246,4 +246,4 @@ TEST_F(QuietFleet, AsksEveryAgentAfterAFailure) {
 }
 
 }  // namespace
-}  // namespace deepscale::link
+}  // namespace deepscale::rpc

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "core/layout/footprint.h"
-#include "core/layout/pipeline.h"
-#include "core/model/presets.h"
-#include "core/model/shapes.h"
-#include "core/training/gradient_scaling.h"
+#include "lib/model/presets.h"
+#include "lib/model/shapes.h"
+#include "lib/training/footprint.h"
+#include "lib/training/gradient_scaling.h"
+#include "lib/training/pipeline.h"
 
 namespace deepscale {
 namespace {

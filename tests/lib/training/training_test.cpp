@@ -2,14 +2,14 @@
 
 #include <set>
 
-#include "core/error.h"
-#include "core/job/spec.h"
-#include "core/model/presets.h"
-#include "core/training/identity.h"
-#include "core/training/random.h"
-#include "core/training/schedule.h"
-#include "sample_job.h"
-#include "test_support.h"
+#include "lib/base/error.h"
+#include "lib/base/random.h"
+#include "lib/job/spec.h"
+#include "lib/model/presets.h"
+#include "lib/training/identity.h"
+#include "lib/training/schedule.h"
+#include "tests/support/sample_job.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale {
 namespace {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "test_support.h"
-#include "volume/service.h"
+#include "lib/volume/service.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::volume {
 namespace {

@@ -6,11 +6,11 @@
 #include <set>
 #include <thread>
 
-#include "test_support.h"
-#include "volume/checkpoints.h"
-#include "volume/copy.h"
-#include "volume/log_reader.h"
-#include "volume/service.h"
+#include "lib/volume/checkpoints.h"
+#include "lib/volume/copy.h"
+#include "lib/volume/log_reader.h"
+#include "lib/volume/service.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::volume {
 namespace {

@@ -1,7 +1,7 @@
-#include "cluster.h"
+#include "tests/operator/simulation/cluster.h"
 
-#include "core/format.h"
-#include "sample_job.h"
+#include "lib/base/format.h"
+#include "tests/support/sample_job.h"
 
 namespace deepscale::op::simulated {
 namespace {
@@ -135,7 +135,7 @@ void Cluster::set_trouble(Machine& machine, Trouble trouble) {
   machine.since = now;
   for (auto& [uid, process] : processes) {
     if (process.pod.node != machine.node.name || process.pod.is_gone) continue;
-    if (trouble == Trouble::kCordoned) delete_pod(uid, job.blueprint.grace);
+    if (trouble == Trouble::kCordoned) delete_pod(uid, job.pod_template.grace);
     if (before == Trouble::kOff && process.has_agent) end_agent(process);
   }
 }

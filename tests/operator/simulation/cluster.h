@@ -3,7 +3,7 @@
 #include <deque>
 #include <random>
 
-#include "operator/loop/cluster_state.h"
+#include "operator/controller/cluster_state.h"
 
 namespace deepscale::op::simulated {
 

@@ -1,6 +1,6 @@
-#include "operator.h"
+#include "tests/operator/simulation/operator.h"
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale::op::simulated {
 
@@ -87,7 +87,7 @@ bool Operator::decide() {
   dice_.shuffle(plan.create);
   dice_.shuffle(plan.label);
   for (const Removal& removal : plan.remove) {
-    const Seconds grace = removal.may_save ? job.blueprint.grace : Seconds(1);
+    const Seconds grace = removal.may_save ? job.pod_template.grace : Seconds(1);
     if (!write("delete " + removal.uid, [&] { return cluster_.delete_pod(removal.uid, grace), true; }))
       return false;
     state.assume_deleted(job, removal.uid, removal.may_save ? Time::max() : cluster_.now);

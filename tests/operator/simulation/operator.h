@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster.h"
+#include "tests/operator/simulation/cluster.h"
 
 namespace deepscale::op::simulated {
 

@@ -3,8 +3,8 @@
 
 #include <gmock/gmock.h>
 
-#include "core/format.h"
-#include "operator.h"
+#include "lib/base/format.h"
+#include "tests/operator/simulation/operator.h"
 
 namespace deepscale::op::simulated {
 namespace {

@@ -4,7 +4,6 @@ import json
 from types import SimpleNamespace
 
 import pytest
-
 from cluster import BASE_IMAGE, Cluster
 
 

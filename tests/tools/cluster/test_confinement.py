@@ -8,7 +8,6 @@ import socket
 from pathlib import Path
 
 import pytest
-
 from cluster import Cluster, ClusterError, wait_until
 
 NAMESPACES = ["user", "pid", "mnt", "net", "ipc", "uts", "cgroup"]

@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-
 from cluster import OPERATOR_NODE, ClusterError, wait_until
 from cluster.paths import PACKAGE
 

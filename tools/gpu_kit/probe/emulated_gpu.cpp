@@ -8,8 +8,8 @@
 #include <functional>
 #include <vector>
 
-#include "deepscale/kernels/block_lanes.h"
-#include "deepscale/kernels/launch.h"
+#include "trainer-image/runtime/ops/kernels/block_lanes.h"
+#include "trainer-image/runtime/ops/kernels/launch.h"
 
 namespace deepscale::kernels {
 namespace {

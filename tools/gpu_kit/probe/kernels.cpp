@@ -2,12 +2,12 @@
 
 #include <fstream>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "deepscale/device/device.h"
-#include "deepscale/operations/attention_kernels.h"
-#include "deepscale/operations/choice.h"
-#include "probe.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "tools/gpu_kit/probe/probe.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/ops/attention_kernels.h"
+#include "trainer-image/runtime/ops/choice.h"
 
 namespace deepscale::probe {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "deepscale/device/device.h"
-#include "probe.h"
+#include "tools/gpu_kit/probe/probe.h"
+#include "trainer-image/runtime/device/device.h"
 
 int main(int argc, char** argv) {
   using namespace deepscale;

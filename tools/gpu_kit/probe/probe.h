@@ -2,7 +2,7 @@
 
 #include <c10/core/Device.h>
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::probe {
 

@@ -1,10 +1,10 @@
 #include <torch/csrc/autograd/profiler_kineto.h>
 
-#include "core/plan/hardware.h"
-#include "core/plan/workload.h"
-#include "deepscale/training/batches.h"
-#include "deepscale/training/llm_trainer.h"
-#include "probe.h"
+#include "lib/planner/hardware.h"
+#include "lib/planner/workload.h"
+#include "tools/gpu_kit/probe/probe.h"
+#include "trainer-image/runtime/train/batches.h"
+#include "trainer-image/runtime/train/llm_trainer.h"
 
 namespace deepscale::probe {
 namespace {

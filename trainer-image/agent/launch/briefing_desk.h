@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "link/messages.h"
+#include "lib/rpc/messages.h"
 
 namespace deepscale::agent {
 
@@ -14,13 +14,13 @@ namespace deepscale::agent {
 class BriefingDesk {
  public:
   /// Drops those of earlier attempts.
-  void post(int attempt, const std::string& address, const link::Briefing& briefing) {
+  void post(int attempt, const std::string& address, const rpc::Briefing& briefing) {
     const std::scoped_lock lock(mutex_);
     if (std::exchange(attempt_, attempt) != attempt) briefings_.clear();
     briefings_[address] = briefing;
   }
 
-  std::optional<link::Briefing> find(const link::BriefingRequest& request) const {
+  std::optional<rpc::Briefing> find(const rpc::BriefingRequest& request) const {
     const std::scoped_lock lock(mutex_);
     const auto found = briefings_.find(request.address);
     if (request.attempt != attempt_ || found == briefings_.end()) return std::nullopt;
@@ -30,7 +30,7 @@ class BriefingDesk {
  private:
   mutable std::mutex mutex_;
   int attempt_ = 0;
-  std::map<std::string, link::Briefing> briefings_;
+  std::map<std::string, rpc::Briefing> briefings_;
 };
 
 }  // namespace deepscale::agent

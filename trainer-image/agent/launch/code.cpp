@@ -1,4 +1,4 @@
-#include "agent/launch/code.h"
+#include "trainer-image/agent/launch/code.h"
 
 #include <unistd.h>
 
@@ -6,8 +6,8 @@
 #include <set>
 #include <sstream>
 
-#include "core/format.h"
-#include "link/signing.h"
+#include "lib/base/format.h"
+#include "lib/rpc/signing.h"
 
 namespace deepscale::agent {
 namespace {
@@ -31,7 +31,7 @@ void put_file(const fs::path& path, const std::string& contents, fs::perms permi
     fs::permissions(path, permissions, ignored);
     return;
   }
-  const fs::path draft = formatted("{}.{}", path.string(), link::random_hex(4));
+  const fs::path draft = formatted("{}.{}", path.string(), rpc::random_hex(4));
   write_new_file(draft, contents);
   fs::permissions(draft, permissions, ignored);
   fs::rename(draft, path);

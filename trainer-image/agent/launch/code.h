@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::agent {
 

@@ -1,17 +1,17 @@
-#include "agent/launch/launch.h"
+#include "trainer-image/agent/launch/launch.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "agent/launch/preparation.h"
-#include "agent/launch/resume.h"
-#include "agent/nccl_log.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "process/search_path.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/process/search_path.h"
+#include "trainer-image/agent/launch/nccl_log.h"
+#include "trainer-image/agent/launch/preparation.h"
+#include "trainer-image/agent/launch/resume.h"
 
 namespace deepscale::agent {
 namespace {
@@ -63,10 +63,10 @@ bool Launch::settle_briefing() {
     return true;
   }
   const Options& options = seat_.options;
-  const auto answer = link::call(
+  const auto answer = rpc::call(
       seat_.assignment.hosts.front(), options.job,
-      link::BriefingRequest{seat_.assignment.attempt, seat_.assignment.hosts[seat_.node_rank].address});
-  if (answer && answer->is_object()) briefing_ = answer->get<link::Briefing>();
+      rpc::BriefingRequest{seat_.assignment.attempt, seat_.assignment.hosts[seat_.node_rank].address});
+  if (answer && answer->is_object()) briefing_ = answer->get<rpc::Briefing>();
   return briefing_.has_value();
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "agent/launch/briefing_desk.h"
-#include "agent/launch/launchers.h"
-#include "agent/launch/stand_in.h"
-#include "agent/transcript.h"
+#include "trainer-image/agent/launch/briefing_desk.h"
+#include "trainer-image/agent/launch/launchers.h"
+#include "trainer-image/agent/launch/stand_in.h"
+#include "trainer-image/agent/launch/transcript.h"
 
 namespace deepscale::agent {
 
@@ -40,7 +40,7 @@ class Launch {
   const WorkSpec& work_;
   BriefingDesk& desk_;
   Placeholders values_;
-  std::optional<link::Briefing> briefing_;
+  std::optional<rpc::Briefing> briefing_;
   std::optional<Handover> handover_;
   LinePipe output_;
   Transcript transcript_;

@@ -1,12 +1,12 @@
-#include "agent/launch/launchers.h"
+#include "trainer-image/agent/launch/launchers.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "link/signing.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/rpc/signing.h"
 
 namespace deepscale::agent {
 namespace {
@@ -110,7 +110,7 @@ Variables default_variables(const Seat& seat) {
 
 Variables rank_variables(const Seat& seat, int local_rank) {
   // Kept from the launchers, which may put their variables on a command line.
-  Variables variables = {{kRendezvousKeyVariable, link::rendezvous_key(seat.options.job.key)}};
+  Variables variables = {{kRendezvousKeyVariable, rpc::rendezvous_key(seat.options.job.key)}};
   if (seat.options.work.launcher == Launcher::kNode) return variables;
   variables["RANK"] = std::to_string(seat.first_rank() + local_rank);
   variables["LOCAL_RANK"] = std::to_string(local_rank);

@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "agent/options.h"
-#include "core/recovery/agent_state.h"
-#include "process/child.h"
+#include "lib/process/child.h"
+#include "lib/recovery/agent_protocol.h"
+#include "trainer-image/agent/state/options.h"
 
 namespace deepscale::agent {
 

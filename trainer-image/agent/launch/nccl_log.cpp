@@ -1,4 +1,4 @@
-#include "agent/nccl_log.h"
+#include "trainer-image/agent/launch/nccl_log.h"
 
 #include <algorithm>
 #include <array>

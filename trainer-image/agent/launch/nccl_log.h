@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "agent/launch/launchers.h"
+#include "trainer-image/agent/launch/launchers.h"
 
 namespace deepscale::agent {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "agent/launch/launchers.h"
-#include "link/messages.h"
+#include "lib/rpc/messages.h"
+#include "trainer-image/agent/launch/launchers.h"
 
 namespace deepscale::agent {
 
@@ -12,7 +12,7 @@ class PeerWatch {
   bool have_all_ended(const Seat& seat) {
     for (; next_ < seat.nodes(); ++next_) {
       if (next_ == seat.node_rank) continue;
-      const auto answer = link::call(seat.assignment.hosts[next_], seat.options.job, link::Inquiry{});
+      const auto answer = rpc::call(seat.assignment.hosts[next_], seat.options.job, rpc::Inquiry{});
       if (!answer) continue;
       const auto status = answer->get<AgentStatus>();
       if (status.attempt == seat.assignment.attempt && status.state == AgentStatus::State::kRunning)

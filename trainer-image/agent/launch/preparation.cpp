@@ -1,13 +1,13 @@
-#include "agent/launch/preparation.h"
+#include "trainer-image/agent/launch/preparation.h"
 
 #include <algorithm>
 
-#include "agent/launch/code.h"
-#include "core/deepspeed/hjson.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/text.h"
-#include "process/search_path.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/hjson.h"
+#include "lib/base/text.h"
+#include "lib/process/search_path.h"
+#include "trainer-image/agent/launch/code.h"
 
 namespace deepscale::agent {
 namespace {

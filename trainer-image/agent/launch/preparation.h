@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/launch/launchers.h"
+#include "trainer-image/agent/launch/launchers.h"
 
 namespace deepscale::agent {
 

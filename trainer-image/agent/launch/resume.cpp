@@ -1,9 +1,9 @@
-#include "agent/launch/resume.h"
+#include "trainer-image/agent/launch/resume.h"
 
 #include <algorithm>
 
-#include "core/cluster/natural_order.h"
-#include "formats/files/glob.h"
+#include "lib/base/natural_order.h"
+#include "lib/storage/glob.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/job/work.h"
-#include "formats/files/file.h"
+#include "lib/job/work.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::agent {
 

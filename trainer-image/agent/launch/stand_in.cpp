@@ -1,13 +1,13 @@
-#include "agent/launch/stand_in.h"
+#include "trainer-image/agent/launch/stand_in.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "process/exec_arrays.h"
-#include "process/search_path.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/process/exec_arrays.h"
+#include "lib/process/search_path.h"
 
 namespace deepscale::agent {
 namespace {

@@ -8,8 +8,8 @@
 
 #include <span>
 
-#include "process/child.h"
-#include "process/scratch_folder.h"
+#include "lib/process/child.h"
+#include "lib/process/scratch_folder.h"
 
 namespace deepscale::agent {
 

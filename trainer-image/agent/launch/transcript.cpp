@@ -1,10 +1,10 @@
-#include "agent/transcript.h"
+#include "trainer-image/agent/launch/transcript.h"
 
 #include <iostream>
 
-#include "agent/nccl_log.h"
-#include "core/format.h"
-#include "core/text.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "trainer-image/agent/launch/nccl_log.h"
 
 namespace deepscale::agent {
 namespace {

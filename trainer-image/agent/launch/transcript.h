@@ -3,7 +3,7 @@
 #include <deque>
 #include <string>
 
-#include "agent/record/recorder.h"
+#include "trainer-image/agent/record/recorder.h"
 
 namespace deepscale::agent {
 

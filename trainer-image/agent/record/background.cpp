@@ -1,4 +1,4 @@
-#include "agent/record/background.h"
+#include "trainer-image/agent/record/background.h"
 
 #include <condition_variable>
 #include <mutex>

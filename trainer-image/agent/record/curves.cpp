@@ -1,6 +1,6 @@
-#include "agent/record/curves.h"
+#include "trainer-image/agent/record/curves.h"
 
-#include "core/json.h"
+#include "lib/base/json.h"
 
 namespace deepscale::agent {
 namespace {

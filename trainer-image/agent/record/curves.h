@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "agent/record/notes.h"
-#include "agent/record/tensorboard.h"
+#include "trainer-image/agent/record/notes.h"
+#include "trainer-image/agent/record/tensorboard.h"
 
 namespace deepscale::agent {
 

@@ -1,4 +1,4 @@
-#include "agent/record/event_stream.h"
+#include "trainer-image/agent/record/event_stream.h"
 
 #include <algorithm>
 #include <array>

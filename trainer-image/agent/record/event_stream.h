@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "core/clock.h"
-#include "formats/output/metrics.h"
+#include "lib/base/clock.h"
+#include "lib/formats/output/metrics.h"
 
 namespace deepscale::agent {
 

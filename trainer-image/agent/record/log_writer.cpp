@@ -1,6 +1,6 @@
-#include "agent/record/log_writer.h"
+#include "trainer-image/agent/record/log_writer.h"
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale::agent {
 

@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "agent/record/notes.h"
-#include "formats/output/logs.h"
+#include "lib/formats/output/logs.h"
+#include "trainer-image/agent/record/notes.h"
 
 namespace deepscale::agent {
 

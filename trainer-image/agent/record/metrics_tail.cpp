@@ -1,10 +1,10 @@
-#include "agent/record/metrics_tail.h"
+#include "trainer-image/agent/record/metrics_tail.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/output/metrics.h"
+#include "lib/formats/output/metrics.h"
 
 namespace deepscale::agent {
 

@@ -1,4 +1,4 @@
-#include "agent/record/progress_watch.h"
+#include "trainer-image/agent/record/progress_watch.h"
 
 #include <cmath>
 

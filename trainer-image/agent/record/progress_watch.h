@@ -4,8 +4,8 @@
 #include <functional>
 #include <mutex>
 
-#include "agent/record/metrics_tail.h"
-#include "core/recovery/rank_protocol.h"
+#include "lib/recovery/rank_protocol.h"
+#include "trainer-image/agent/record/metrics_tail.h"
 
 namespace deepscale::agent {
 

@@ -1,4 +1,4 @@
-#include "agent/record/recorder.h"
+#include "trainer-image/agent/record/recorder.h"
 
 #include <iostream>
 #include <thread>
@@ -30,9 +30,9 @@ Recorder::Leading::Leading(std::shared_ptr<ProgressWatch> watch, std::shared_ptr
                is_restart] { return (is_restart || watch->has_seen_a_line()) && charge->update(); },
               kBetweenCopies) {}
 
-Recorder::Recorder(std::string run, std::string_view rendezvous_key, Board& board)
+Recorder::Recorder(std::string run, std::string_view rendezvous_key, AgentState& agent_state)
     : run_(std::move(run)),
-      board_(board),
+      agent_state_(agent_state),
       output_(setting(kOutputVariable)),
       key_(setting("WANDB_API_KEY")),
       rendezvous_key_(rendezvous_key) {
@@ -58,8 +58,8 @@ void Recorder::begin(int attempt, int node_rank) {
 void Recorder::lead() {
   ProgressWatch::Listener listener;  // the built-in trainer tells its progress by itself
   if (setting(kTrainVariable).empty())
-    listener = [&board = board_, attempt = attempt_](const Progress& now) {
-      board.set_progress(attempt, now);
+    listener = [&agent_state = agent_state_, attempt = attempt_](const Progress& now) {
+      agent_state.set_progress(attempt, now);
     };
   const OutputFolder output(output_);
   leading_.emplace(std::make_shared<ProgressWatch>(output.metrics(), std::move(listener)),

@@ -1,24 +1,24 @@
 #pragma once
 
-#include "agent/board.h"
-#include "agent/record/background.h"
-#include "agent/record/curves.h"
-#include "agent/record/log_writer.h"
-#include "agent/record/progress_watch.h"
-#include "agent/record/secret.h"
-#include "agent/record/wandb_bridge.h"
+#include "trainer-image/agent/record/background.h"
+#include "trainer-image/agent/record/curves.h"
+#include "trainer-image/agent/record/log_writer.h"
+#include "trainer-image/agent/record/progress_watch.h"
+#include "trainer-image/agent/record/secret.h"
+#include "trainer-image/agent/record/wandb_bridge.h"
+#include "trainer-image/agent/state/agent_state.h"
 
 namespace deepscale::agent {
 
 /// Keeps what a person will want to see of a job in its output folder: the ranks' output and, on node 0, the
-/// curves for TensorBoard and W&B. There it also gives the board a user's program's progress.
+/// curves for TensorBoard and W&B. There it also gives the agent's state a user's program's progress.
 ///
 /// It is for the main thread, and leaves the volume to threads of its own. It waits for those only where that
 /// is said, which is when there is no rank to tend. Its troubles are printed, and never fail the job.
 class Recorder {
  public:
   /// Takes its settings from the environment. Without an output folder it only conceals.
-  Recorder(std::string run, std::string_view rendezvous_key, Board& board);
+  Recorder(std::string run, std::string_view rendezvous_key, AgentState& agent_state);
 
   /// Call it before an attempt's first rank starts. Waits briefly, to tell earlier metrics from new.
   void begin(int attempt, int node_rank);
@@ -37,7 +37,7 @@ class Recorder {
   /// Whether that child is for `tend` to reap.
   bool includes(pid_t pid) const { return bridge_ && bridge_->pid() == pid; }
 
-  /// Waits briefly until the board has the progress of ranks that have ended.
+  /// Waits briefly until the agent's state has the progress of ranks that have ended.
   void catch_up() const;
 
   /// Waits for the last writes, and for W&B: longer if no later attempt will send what is left.
@@ -59,7 +59,7 @@ class Recorder {
   void print_notes();
 
   std::string run_;
-  Board& board_;
+  AgentState& agent_state_;
   fs::path output_;
   Secret key_;
   Secret rendezvous_key_;

@@ -1,4 +1,4 @@
-#include "agent/record/secret.h"
+#include "trainer-image/agent/record/secret.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,9 +1,9 @@
-#include "agent/record/tensorboard.h"
+#include "trainer-image/agent/record/tensorboard.h"
 
 #include <charconv>
 
-#include "core/format.h"
-#include "core/json.h"
+#include "lib/base/format.h"
+#include "lib/base/json.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "agent/record/event_stream.h"
-#include "agent/record/metrics_tail.h"
+#include "trainer-image/agent/record/event_stream.h"
+#include "trainer-image/agent/record/metrics_tail.h"
 
 namespace deepscale::agent {
 

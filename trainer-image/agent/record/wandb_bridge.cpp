@@ -1,4 +1,4 @@
-#include "agent/record/wandb_bridge.h"
+#include "trainer-image/agent/record/wandb_bridge.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,8 +6,8 @@
 #include <array>
 #include <csignal>
 
-#include "core/format.h"
-#include "core/recovery/rank_protocol.h"
+#include "lib/base/format.h"
+#include "lib/recovery/rank_protocol.h"
 
 namespace deepscale::agent {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "agent/record/notes.h"
-#include "process/child.h"
+#include "lib/process/child.h"
+#include "trainer-image/agent/record/notes.h"
 
 namespace deepscale::agent {
 

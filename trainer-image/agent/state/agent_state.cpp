@@ -1,4 +1,4 @@
-#include "agent/board.h"
+#include "trainer-image/agent/state/agent_state.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@ namespace deepscale::agent {
 
 using State = AgentStatus::State;
 
-AgentStatus Board::take(const link::Inquiry& inquiry) {
+AgentStatus AgentState::take(const rpc::Inquiry& inquiry) {
   const std::scoped_lock lock(mutex_);
   if (inquiry.report_to) {
     view_.report_to = inquiry.report_to;
@@ -17,14 +17,14 @@ AgentStatus Board::take(const link::Inquiry& inquiry) {
   return current().status;
 }
 
-Board::View Board::current() const {
+AgentState::View AgentState::current() const {
   View view = view_;
   view.status.quiet_for = Clock::now() - active_;
   view.isolation.unconfirmed_for = Clock::now() - confirmed_;
   return view;
 }
 
-void Board::follow(const Directive& directive) {
+void AgentState::follow(const Directive& directive) {
   AgentStatus& status = view_.status;
   if (view_.exit_code || has_followed(status, directive)) return;
   if (directive.kind == Directive::Kind::kRun) {
@@ -46,24 +46,25 @@ void Board::follow(const Directive& directive) {
   if (directive.kind == Directive::Kind::kExit) view_.exit_code = directive.exit_code;
 }
 
-Board::View Board::view() const {
+AgentState::View AgentState::view() const {
   const std::scoped_lock lock(mutex_);
   return current();
 }
 
-Board::View Board::await_news(int64_t seen, std::chrono::milliseconds timeout, const std::stop_token& stop) {
+AgentState::View AgentState::await_news(int64_t seen, std::chrono::milliseconds timeout,
+                                        const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   announced_.wait_for(lock, stop, timeout, [&] { return view_.news > seen; });
   return current();
 }
 
-void Board::set_terminating() {
+void AgentState::set_terminating() {
   const std::scoped_lock lock(mutex_);
   view_.status.terminating = true;
   announce();
 }
 
-void Board::note_next(int attempt, const std::optional<AgentStatus>& next) {
+void AgentState::note_next(int attempt, const std::optional<AgentStatus>& next) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(attempt)) return;
   AgentStatus& status = view_.status;
@@ -84,19 +85,19 @@ void Board::note_next(int attempt, const std::optional<AgentStatus>& next) {
   status.finished_after = std::max(status.finished_after, finished);
 }
 
-void Board::note_search(int attempt, bool is_confirmed) {
+void AgentState::note_search(int attempt, bool is_confirmed) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(attempt)) return;
   ++view_.isolation.vain_searches;
   if (is_confirmed) confirm();
 }
 
-void Board::halt(int attempt, const std::string& reason) {
+void AgentState::halt(int attempt, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   if (is_current(attempt)) give_up(reason);
 }
 
-void Board::give_up(const std::string& reason) {
+void AgentState::give_up(const std::string& reason) {
   if (view_.status.state != State::kRunning) return;
   follow({Directive::Kind::kHalt, view_.status.attempt});
   view_.halted_because = reason;
@@ -104,18 +105,18 @@ void Board::give_up(const std::string& reason) {
   on_halt_();
 }
 
-void Board::confirm() {
+void AgentState::confirm() {
   confirmed_ = Clock::now();
   view_.isolation.vain_searches = 0;
 }
 
-void Board::set_unkillable() {
+void AgentState::set_unkillable() {
   const std::scoped_lock lock(mutex_);
   if (!std::exchange(view_.status.unkillable, true)) announce();
 }
 
-void Board::set_findings(int attempt, const std::string& stuck,
-                         const std::map<std::string, Seconds>& unheard) {
+void AgentState::set_findings(int attempt, const std::string& stuck,
+                              const std::map<std::string, Seconds>& unheard) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(attempt)) return;
   if (!unheard.empty() || !view_.status.unheard.empty()) announce();
@@ -123,17 +124,17 @@ void Board::set_findings(int attempt, const std::string& stuck,
   view_.status.unheard = unheard;
 }
 
-void Board::note_output(int attempt) {
+void AgentState::note_output(int attempt) {
   const std::scoped_lock lock(mutex_);
   if (is_current(attempt)) active_ = Clock::now();
 }
 
-void Board::set_uses_sockets(int attempt) {
+void AgentState::set_uses_sockets(int attempt) {
   const std::scoped_lock lock(mutex_);
   if (is_current(attempt) && !std::exchange(view_.status.uses_sockets, true)) announce();
 }
 
-void Board::set_progress(int attempt, const Progress& progress) {
+void AgentState::set_progress(int attempt, const Progress& progress) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(attempt)) return;
   if (view_.status.progress.step == 0 && view_.assignment->hosts.front().pod_uid == pod_uid_) announce();
@@ -150,7 +151,7 @@ void Board::set_progress(int attempt, const Progress& progress) {
   }
 }
 
-void Board::set_failed(int attempt, const RankExit& exit) {
+void AgentState::set_failed(int attempt, const RankExit& exit) {
   const std::scoped_lock lock(mutex_);
   AgentStatus& status = view_.status;
   if (!is_current(attempt) || (status.failure && blame(*status.failure) >= blame(exit))) return;
@@ -159,7 +160,7 @@ void Board::set_failed(int attempt, const RankExit& exit) {
   announce();
 }
 
-bool Board::set_succeeded(int attempt) {
+bool AgentState::set_succeeded(int attempt) {
   const std::scoped_lock lock(mutex_);
   AgentStatus& status = view_.status;
   if (!is_current(attempt) || status.state != State::kRunning) return false;
@@ -170,7 +171,7 @@ bool Board::set_succeeded(int attempt) {
   return status.state == State::kSucceeded;
 }
 
-void Board::announce() {
+void AgentState::announce() {
   ++view_.news;
   announced_.notify_all();
 }

@@ -6,14 +6,14 @@
 #include <mutex>
 #include <optional>
 
-#include "agent/isolation.h"
-#include "link/messages.h"
+#include "lib/rpc/messages.h"
+#include "trainer-image/agent/state/isolation.h"
 
 namespace deepscale::agent {
 
 /// What the agent's threads share: what it was told, and how far it has got. It does no I/O, so a probe is
 /// answered even while the volume hangs.
-class Board {
+class AgentState {
  public:
   struct View {
     AgentStatus status;
@@ -26,12 +26,12 @@ class Board {
   };
 
   /// `on_halt` is called, from any thread, when the agent halts an attempt by itself.
-  explicit Board(
+  explicit AgentState(
       std::string pod_uid, std::function<void()> on_halt = [] {})
       : pod_uid_(std::move(pod_uid)), on_halt_(std::move(on_halt)) {}
 
   /// Takes note of an inquiry, and returns the status to answer with.
-  AgentStatus take(const link::Inquiry& inquiry);
+  AgentStatus take(const rpc::Inquiry& inquiry);
 
   View view() const;
 

@@ -1,4 +1,4 @@
-#include "agent/isolation.h"
+#include "trainer-image/agent/state/isolation.h"
 
 #include <algorithm>
 

@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "core/recovery/agent_state.h"
+#include "lib/recovery/agent_protocol.h"
 
 namespace deepscale::agent {
 

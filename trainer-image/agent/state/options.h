@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "core/job/work.h"
-#include "formats/files/file.h"
-#include "link/channel.h"
+#include "lib/job/work.h"
+#include "lib/rpc/channel.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::agent {
 
 /// Its paths are absolute.
 struct Options {
   Endpoint self;
-  link::JobIdentity job;
+  rpc::JobIdentity job;
   int slots = 1;
   int cores = 1;  ///< For this node's ranks together.
   std::string hostfile;

@@ -1,13 +1,13 @@
-#include "agent/volume/command.h"
+#include "trainer-image/agent/volume/command.h"
 
 #include <unistd.h>
 
 #include <csignal>
 #include <iostream>
 
-#include "core/clock.h"
-#include "process/waiter.h"
-#include "volume/service.h"
+#include "lib/base/clock.h"
+#include "lib/process/waiter.h"
+#include "lib/volume/service.h"
 
 namespace deepscale::agent {
 namespace {

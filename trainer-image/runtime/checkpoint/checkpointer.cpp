@@ -1,10 +1,10 @@
-#include "deepscale/checkpoint/checkpointer.h"
+#include "trainer-image/runtime/checkpoint/checkpointer.h"
 
 #include <iostream>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/training/identity.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/training/identity.h"
 
 namespace deepscale {
 
@@ -33,7 +33,7 @@ Generation Checkpointer::claim(const OutputFolder& folder) {
     heartbeat_.emplace(claimed.claim_file());
     number = claimed.number();
   }
-  return {folder, place.run, group_.broadcast(number)};
+  return {folder, place.run, group_.value_of_rank_0(number)};
 }
 
 void Checkpointer::check_resumable(const fs::path& checkpoint, const Json& identity, int64_t step) const {
@@ -67,7 +67,7 @@ std::string Checkpointer::try_to_load(int64_t step) {
   } catch (const DamagedCheckpoint& error) {
     damage = error.what();
   }
-  for (const std::string& each : group_.gather(damage)) {
+  for (const std::string& each : group_.all_gather_values(damage)) {
     if (!each.empty()) return each;
   }
   return "";
@@ -78,7 +78,7 @@ int64_t Checkpointer::resume() {
   const std::vector<int64_t> steps = leads ? generation_.folder().checkpoint_steps() : std::vector<int64_t>();
   std::vector<std::string> damages;
   int64_t step = 0;
-  while ((step = group_.broadcast(damages.size() < steps.size() ? steps[damages.size()] : 0)) > 0) {
+  while ((step = group_.value_of_rank_0(damages.size() < steps.size() ? steps[damages.size()] : 0)) > 0) {
     std::string damage = try_to_load(step);
     if (damage.empty()) break;
     damages.push_back(std::move(damage));
@@ -120,9 +120,10 @@ void Checkpointer::start_save(Json metrics) {
 
 int64_t Checkpointer::write_and_publish(Manifest manifest) const {
   if (group_.rank() == 0) generation_.make_room(run_.keep);
-  const fs::path staged = generation_.stage_checkpoint(group_.broadcast(manifest.step));  // only after that
+  const fs::path staged =
+      generation_.stage_checkpoint(group_.value_of_rank_0(manifest.step));  // only after that
   try {
-    const auto indexes = group_.gather(index_text(
+    const auto indexes = group_.all_gather_values(index_text(
         snapshot_.write(staged / formatted("shard-{:05}.safetensors", group_.rank()), run_.on_progress)));
     if (group_.rank() == 0) {
       for (const std::string& index : indexes) merge_index(index, manifest.tensors);
@@ -137,7 +138,7 @@ int64_t Checkpointer::write_and_publish(Manifest manifest) const {
     for (const fs::directory_entry& file : fs::directory_iterator(staged, ignored)) fs::remove(file, ignored);
     throw;
   }
-  return group_.broadcast(manifest.step);  // no rank exits, and so ends the attempt, before that
+  return group_.value_of_rank_0(manifest.step);  // no rank exits, and so ends the attempt, before that
 }
 
 int64_t Checkpointer::poll() {

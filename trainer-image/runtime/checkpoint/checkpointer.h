@@ -3,11 +3,11 @@
 #include <atomic>
 #include <future>
 
-#include "core/json.h"
-#include "deepscale/checkpoint/state_io.h"
-#include "deepscale/training/distributed_trainer.h"
-#include "formats/output/generation.h"
-#include "formats/output/heartbeat.h"
+#include "lib/base/json.h"
+#include "lib/formats/output/generation.h"
+#include "lib/formats/output/heartbeat.h"
+#include "trainer-image/runtime/checkpoint/state_io.h"
+#include "trainer-image/runtime/train/distributed_trainer.h"
 
 namespace deepscale {
 

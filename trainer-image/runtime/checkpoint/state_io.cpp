@@ -1,10 +1,10 @@
-#include "deepscale/checkpoint/state_io.h"
+#include "trainer-image/runtime/checkpoint/state_io.h"
 
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "deepscale/device/device.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "trainer-image/runtime/device/device.h"
 
 namespace deepscale {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "deepscale/optimizer/bucket.h"
-#include "formats/files/progress.h"
-#include "formats/output/checkpoint.h"
+#include "lib/formats/output/checkpoint.h"
+#include "lib/storage/progress.h"
+#include "trainer-image/runtime/optim/bucket.h"
 
 namespace deepscale {
 

@@ -1,6 +1,6 @@
-#include "deepscale/parallel/collectives.h"
+#include "trainer-image/runtime/comm/collectives.h"
 
-#include "deepscale/operations/saved_value.h"
+#include "trainer-image/runtime/comm/saved_value.h"
 
 namespace deepscale {
 namespace {
@@ -44,8 +44,8 @@ Transfer gathering(const Group& group, int64_t length) {
     std::vector<int64_t> shape = own.transpose(0, 1).sizes().vec();
     shape[0] *= group.size();
     const torch::Tensor whole = torch::empty(shape, own.options());
-    group.own_part(whole).copy_(own.transpose(0, 1));
-    group.share_parts(whole).wait();
+    group.own_shard(whole).copy_(own.transpose(0, 1));
+    group.all_gather(whole).wait();
     return batch_first(whole.slice(0, 0, length));
   };
 }
@@ -53,41 +53,41 @@ Transfer gathering(const Group& group, int64_t length) {
 Transfer scattering(const Group& group) {
   return [=](const torch::Tensor& term) {
     const torch::Tensor whole = positions_first(term, group);
-    group.sum_parts(whole).wait();
-    return batch_first(group.own_part(whole));
+    group.reduce_scatter(whole).wait();
+    return batch_first(group.own_shard(whole));
   };
 }
 
 }  // namespace
 
-torch::Tensor own_positions(const torch::Tensor& whole, const Group& group) {
-  return group.size() == 1 ? whole : batch_first(group.own_part(positions_first(whole, group)));
+torch::Tensor own_sequence_shard(const torch::Tensor& whole, const Group& group) {
+  return group.size() == 1 ? whole : batch_first(group.own_shard(positions_first(whole, group)));
 }
 
-torch::Tensor gather_positions(const torch::Tensor& own, const Group& group, int64_t length) {
+torch::Tensor all_gather_sequence(const torch::Tensor& own, const Group& group, int64_t length) {
   return paired(own, group, gathering(group, length), scattering(group));
 }
 
-torch::Tensor sum_and_scatter_positions(const torch::Tensor& term, const Group& group) {
+torch::Tensor reduce_scatter_sequence(const torch::Tensor& term, const Group& group) {
   return paired(term, group, scattering(group), gathering(group, term.size(1)));
 }
 
-torch::Tensor sum_terms(const torch::Tensor& term, const Group& group) {
+torch::Tensor all_reduce_terms(const torch::Tensor& term, const Group& group) {
   const auto summing = [&](const torch::Tensor& own) {
     torch::Tensor total = own.clone(torch::MemoryFormat::Contiguous);
-    group.sum(total).wait();
+    group.all_reduce(total).wait();
     return total;
   };
   return paired(term, group, summing, [](const torch::Tensor& gradient) { return gradient; });
 }
 
-torch::Tensor exchange_rows(const torch::Tensor& rows, const Group& group, const std::vector<int64_t>& sent,
-                            const std::vector<int64_t>& received) {
+torch::Tensor all_to_all_rows(const torch::Tensor& rows, const Group& group, const std::vector<int64_t>& sent,
+                              const std::vector<int64_t>& received) {
   return paired(
       rows, group,
-      [&](const torch::Tensor& there) { return group.exchange(there.contiguous(), sent, received); },
+      [&](const torch::Tensor& there) { return group.all_to_all(there.contiguous(), sent, received); },
       [group, sent = received, received = sent](const torch::Tensor& back) {
-        return group.exchange(back.contiguous(), sent, received);
+        return group.all_to_all(back.contiguous(), sent, received);
       });
 }
 

@@ -5,24 +5,24 @@
 // In a tensor group, a value for the whole sequence is on every rank, and each rank has a part of its
 // gradient. So the gradients of parameters that are not cut are summed over that group too.
 
-#include "deepscale/distributed/group.h"
+#include "trainer-image/runtime/comm/group.h"
 
 namespace deepscale {
 
 /// This rank's positions of [batch, length, ...]. Every rank gets the same number, the last ones padding.
-torch::Tensor own_positions(const torch::Tensor& whole, const Group& group);
+torch::Tensor own_sequence_shard(const torch::Tensor& whole, const Group& group);
 
-/// From each rank's positions to all `length`. Backward: sum_and_scatter_positions.
-torch::Tensor gather_positions(const torch::Tensor& own, const Group& group, int64_t length);
+/// From each rank's positions to all `length`. Backward: reduce_scatter_sequence.
+torch::Tensor all_gather_sequence(const torch::Tensor& own, const Group& group, int64_t length);
 
-/// From each rank's term for all positions to the sum at its own. Backward: gather_positions.
-torch::Tensor sum_and_scatter_positions(const torch::Tensor& term, const Group& group);
+/// From each rank's term for all positions to the sum at its own. Backward: all_gather_sequence.
+torch::Tensor reduce_scatter_sequence(const torch::Tensor& term, const Group& group);
 
 /// The sum of each rank's term, for a result that all ranks then use alike. Backward: nothing.
-torch::Tensor sum_terms(const torch::Tensor& term, const Group& group);
+torch::Tensor all_reduce_terms(const torch::Tensor& term, const Group& group);
 
-/// Group::exchange. Backward: the same way back.
-torch::Tensor exchange_rows(const torch::Tensor& rows, const Group& group, const std::vector<int64_t>& sent,
-                            const std::vector<int64_t>& received);
+/// Group::all_to_all. Backward: the same way back.
+torch::Tensor all_to_all_rows(const torch::Tensor& rows, const Group& group, const std::vector<int64_t>& sent,
+                              const std::vector<int64_t>& received);
 
 }  // namespace deepscale

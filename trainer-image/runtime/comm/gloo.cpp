@@ -35,9 +35,9 @@ class Store {
 #include <sstream>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
-#include "core/error.h"
-#include "deepscale/distributed/backends.h"
-#include "deepscale/distributed/environment.h"
+#include "lib/base/error.h"
+#include "trainer-image/runtime/comm/backends.h"
+#include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
 

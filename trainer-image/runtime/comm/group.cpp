@@ -1,8 +1,8 @@
-#include "deepscale/distributed/group.h"
+#include "trainer-image/runtime/comm/group.h"
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "lib/base/error.h"
 
 namespace deepscale {
 namespace {
@@ -53,7 +53,7 @@ Pending Group::start(const torch::Tensor& tensor,
   return pending;
 }
 
-torch::Tensor Group::own_part(const torch::Tensor& tensor) const {
+torch::Tensor Group::own_shard(const torch::Tensor& tensor) const {
   const int64_t length = tensor.size(0) / size();
   return tensor.narrow(0, rank() * length, length);
 }
@@ -62,19 +62,21 @@ Pending Group::reduce(const torch::Tensor& tensor, const c10d::ReduceOp& operati
   return start(tensor, [&](Tensors& all) { return backend_->allreduce(all, {.reduceOp = operation}); });
 }
 
-Pending Group::sum(const torch::Tensor& tensor) const { return reduce(tensor, c10d::ReduceOp::SUM); }
+Pending Group::all_reduce(const torch::Tensor& tensor) const { return reduce(tensor, c10d::ReduceOp::SUM); }
 
-Pending Group::maximum(const torch::Tensor& tensor) const { return reduce(tensor, c10d::ReduceOp::MAX); }
+Pending Group::all_reduce_max(const torch::Tensor& tensor) const {
+  return reduce(tensor, c10d::ReduceOp::MAX);
+}
 
-Pending Group::sum_parts(const torch::Tensor& tensor) const {
-  if (device_.is_cpu()) return sum(tensor);  // Gloo's reduce-scatter is this, and a copy
-  torch::Tensor own = own_part(tensor);
+Pending Group::reduce_scatter(const torch::Tensor& tensor) const {
+  if (device_.is_cpu()) return all_reduce(tensor);  // Gloo's reduce-scatter is this, and a copy
+  torch::Tensor own = own_shard(tensor);
   return start(tensor, [&](Tensors& all) { return backend_->_reduce_scatter_base(own, all[0]); });
 }
 
-Pending Group::share_parts(const torch::Tensor& tensor) const {
+Pending Group::all_gather(const torch::Tensor& tensor) const {
   constexpr size_t kBroadcastFromBytes = 4096;
-  torch::Tensor own = own_part(tensor);
+  torch::Tensor own = own_shard(tensor);
   if (!device_.is_cpu() || own.nbytes() < kBroadcastFromBytes)
     return start(tensor, [&](Tensors& all) { return backend_->_allgather_base(all[0], own); });
   Pending pending;  // Gloo's all-gather would fill a copy, and its broadcast does not
@@ -85,12 +87,12 @@ Pending Group::share_parts(const torch::Tensor& tensor) const {
   return pending;
 }
 
-Pending Group::copy_from_first(const torch::Tensor& tensor) const {
+Pending Group::broadcast(const torch::Tensor& tensor) const {
   return start(tensor, [&](Tensors& all) { return backend_->broadcast(all); });
 }
 
-torch::Tensor Group::exchange(const torch::Tensor& rows, std::vector<int64_t> sent,
-                              std::vector<int64_t> received) const {
+torch::Tensor Group::all_to_all(const torch::Tensor& rows, std::vector<int64_t> sent,
+                                std::vector<int64_t> received) const {
   if (!backend_) return rows;
   std::vector<int64_t> shape = rows.sizes().vec();
   shape[0] = c10::sum_integers(received);
@@ -107,14 +109,14 @@ void Group::receive(const torch::Tensor& tensor, int from, int tag) const {
   start(tensor, [&](Tensors& all) { return backend_->recv(all, from, tag); }).wait();
 }
 
-torch::Tensor Group::gather_rows(const torch::Tensor& row) const {
+torch::Tensor Group::all_gather_rows(const torch::Tensor& row) const {
   const torch::Tensor rows = row.to(device_).repeat(size());
-  share_parts(rows).wait();
+  all_gather(rows).wait();
   return rows.view({size(), -1}).cpu();
 }
 
-std::vector<std::vector<double>> Group::gather(const std::vector<double>& values) const {
-  const torch::Tensor rows = gather_rows(torch::tensor(values, torch::kDouble));
+std::vector<std::vector<double>> Group::all_gather_values(const std::vector<double>& values) const {
+  const torch::Tensor rows = all_gather_rows(torch::tensor(values, torch::kDouble));
   std::vector<std::vector<double>> all;
   all.reserve(size());
   for (int rank = 0; rank < size(); ++rank) {
@@ -124,12 +126,12 @@ std::vector<std::vector<double>> Group::gather(const std::vector<double>& values
   return all;
 }
 
-std::vector<std::string> Group::gather(const std::string& text) const {
-  const auto lengths = gather(std::vector{static_cast<double>(text.size())});
+std::vector<std::string> Group::all_gather_values(const std::string& text) const {
+  const auto lengths = all_gather_values(std::vector{static_cast<double>(text.size())});
   const auto longest = static_cast<int64_t>(std::ranges::max(lengths)[0]);
   const torch::Tensor padded = torch::zeros({longest + 1}, torch::kByte);
   std::ranges::copy(text, static_cast<char*>(padded.data_ptr()));
-  const torch::Tensor rows = gather_rows(padded);
+  const torch::Tensor rows = all_gather_rows(padded);
   std::vector<std::string> texts;
   texts.reserve(size());
   for (int rank = 0; rank < size(); ++rank) {
@@ -139,8 +141,8 @@ std::vector<std::string> Group::gather(const std::string& text) const {
   return texts;
 }
 
-int64_t Group::broadcast(int64_t value) const {
-  return gather_rows(torch::tensor({value}))[0].item<int64_t>();
+int64_t Group::value_of_rank_0(int64_t value) const {
+  return all_gather_rows(torch::tensor({value}))[0].item<int64_t>();
 }
 
 }  // namespace deepscale

@@ -6,8 +6,8 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
 
-#include "deepscale/distributed/rendezvous.h"
-#include "deepscale/distributed/wait_meter.h"
+#include "trainer-image/runtime/comm/rendezvous.h"
+#include "trainer-image/runtime/comm/wait_meter.h"
 
 namespace deepscale {
 
@@ -42,36 +42,36 @@ class Group {
   int size() const { return backend_ ? backend_->getSize() : 1; }
 
   /// This rank's one of `size` equal parts along the first dimension.
-  torch::Tensor own_part(const torch::Tensor& tensor) const;
+  torch::Tensor own_shard(const torch::Tensor& tensor) const;
 
   // These work in place.
-  [[nodiscard]] Pending sum(const torch::Tensor& tensor) const;
-  [[nodiscard]] Pending maximum(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending all_reduce(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending all_reduce_max(const torch::Tensor& tensor) const;
   /// Only each rank's own part need hold the sum afterwards.
-  [[nodiscard]] Pending sum_parts(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending reduce_scatter(const torch::Tensor& tensor) const;
   /// Fills the other ranks' parts with what each of them has in its own.
-  [[nodiscard]] Pending share_parts(const torch::Tensor& tensor) const;
-  [[nodiscard]] Pending copy_from_first(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending all_gather(const torch::Tensor& tensor) const;
+  [[nodiscard]] Pending broadcast(const torch::Tensor& tensor) const;
 
   /// Sends `sent[i]` consecutive rows to rank i, and returns those that come, `received[i]` from rank i.
-  torch::Tensor exchange(const torch::Tensor& rows, std::vector<int64_t> sent,
-                         std::vector<int64_t> received) const;
+  torch::Tensor all_to_all(const torch::Tensor& rows, std::vector<int64_t> sent,
+                           std::vector<int64_t> received) const;
 
   /// A send meets the receive with the same tag.
   [[nodiscard]] Pending send(const torch::Tensor& tensor, int to, int tag) const;
   void receive(const torch::Tensor& tensor, int from, int tag) const;
 
   /// Every rank's values, in rank order. All give the same number of them.
-  std::vector<std::vector<double>> gather(const std::vector<double>& values) const;
-  std::vector<std::string> gather(const std::string& text) const;
+  std::vector<std::vector<double>> all_gather_values(const std::vector<double>& values) const;
+  std::vector<std::string> all_gather_values(const std::string& text) const;
   /// Rank 0's value.
-  int64_t broadcast(int64_t value) const;
+  int64_t value_of_rank_0(int64_t value) const;
 
  private:
   Pending start(const torch::Tensor& tensor,
                 const std::function<c10::intrusive_ptr<c10d::Work>(std::vector<torch::Tensor>&)>& call) const;
   Pending reduce(const torch::Tensor& tensor, const c10d::ReduceOp& operation) const;
-  torch::Tensor gather_rows(const torch::Tensor& row) const;
+  torch::Tensor all_gather_rows(const torch::Tensor& row) const;
 
   c10::intrusive_ptr<c10d::Backend> backend_;
   torch::Device device_ = torch::kCPU;

@@ -1,6 +1,6 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
-#include "deepscale/distributed/backends.h"
+#include "trainer-image/runtime/comm/backends.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "deepscale/distributed/rendezvous.h"
+#include "trainer-image/runtime/comm/rendezvous.h"
 
 #include <c10/util/hash.h>
 #include <netdb.h>
@@ -12,7 +12,7 @@
 #include <random>
 #include <thread>
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {

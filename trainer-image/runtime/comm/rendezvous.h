@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "formats/files/file.h"
+#include "lib/storage/file.h"
 
 namespace deepscale {
 

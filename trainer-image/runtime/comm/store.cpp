@@ -1,4 +1,4 @@
-#include "deepscale/distributed/store.h"
+#include "trainer-image/runtime/comm/store.h"
 
 #include <sys/socket.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <mutex>
 
-#include "core/format.h"
-#include "deepscale/distributed/store_server.h"
+#include "lib/base/format.h"
+#include "trainer-image/runtime/comm/store_server.h"
 
 namespace deepscale {
 namespace {

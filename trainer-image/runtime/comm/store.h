@@ -2,7 +2,7 @@
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "deepscale/distributed/rendezvous.h"
+#include "trainer-image/runtime/comm/rendezvous.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "deepscale/distributed/store_server.h"
+#include "trainer-image/runtime/comm/store_server.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -8,7 +8,7 @@
 #include <cstring>
 #include <map>
 
-#include "core/text.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "core/json.h"
-#include "deepscale/distributed/rendezvous.h"
+#include "lib/base/json.h"
+#include "trainer-image/runtime/comm/rendezvous.h"
 
 namespace deepscale {
 

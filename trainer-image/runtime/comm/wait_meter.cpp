@@ -1,4 +1,4 @@
-#include "deepscale/distributed/wait_meter.h"
+#include "trainer-image/runtime/comm/wait_meter.h"
 
 namespace deepscale {
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/clock.h"
+#include "lib/base/clock.h"
 
 namespace deepscale {
 

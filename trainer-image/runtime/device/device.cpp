@@ -1,4 +1,4 @@
-#include "deepscale/device/device.h"
+#include "trainer-image/runtime/device/device.h"
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
@@ -16,13 +16,13 @@
 #include <c10/cuda/CUDAGuard.h>
 #endif
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/recovery/rank_protocol.h"
-#include "core/text.h"
-#include "core/training/random.h"
-#include "deepscale/device/page_pool.h"
-#include "deepscale/device/repeatable.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/random.h"
+#include "lib/base/text.h"
+#include "lib/recovery/rank_protocol.h"
+#include "trainer-image/runtime/device/page_pool.h"
+#include "trainer-image/runtime/device/repeatable.h"
 
 namespace deepscale {
 namespace {

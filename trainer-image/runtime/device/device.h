@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "deepscale/distributed/environment.h"
+#include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
 

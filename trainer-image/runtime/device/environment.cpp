@@ -1,11 +1,11 @@
-#include "deepscale/distributed/environment.h"
+#include "trainer-image/runtime/device/environment.h"
 
 #include <cstdlib>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/recovery/rank_protocol.h"
-#include "core/text.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/rank_protocol.h"
 
 namespace deepscale {
 namespace {

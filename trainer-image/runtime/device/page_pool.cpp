@@ -1,4 +1,4 @@
-#include "deepscale/device/page_pool.h"
+#include "trainer-image/runtime/device/page_pool.h"
 
 #include <sys/mman.h>
 

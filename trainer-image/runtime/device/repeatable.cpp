@@ -1,10 +1,10 @@
-#include "deepscale/device/repeatable.h"
+#include "trainer-image/runtime/device/repeatable.h"
 
 #include <ATen/Context.h>
 
 #include <cstdlib>
 
-#include "core/training/attention_workspace.h"
+#include "lib/training/attention_workspace.h"
 
 namespace deepscale {
 

@@ -1,5 +1,5 @@
-#include "deepscale/model/layers.h"
-#include "deepscale/parallel/collectives.h"
+#include "trainer-image/runtime/comm/collectives.h"
+#include "trainer-image/runtime/models/layers.h"
 
 namespace deepscale {
 namespace {
@@ -29,7 +29,7 @@ Projection plain_projection(const Parts& parts, const std::string& prefix) {
   return [layout, project = joined_projection(parts, prefix), rotary = parts.rotary,
           rotate = parts.operations().rotate_heads](const torch::Tensor& input) {
     const torch::Tensor joined = project(input);
-    return rotary.turns_any() ? rotate(joined, layout, rotary.angles_for(input)) : layout.views_of(joined);
+    return rotary.rotates_any() ? rotate(joined, layout, rotary.angles_for(input)) : layout.views_of(joined);
   };
 }
 
@@ -62,12 +62,12 @@ Projection latent_projection(const Parts& parts, const std::string& prefix) {
     query = parts.linear(prefix + parts.config.names.query);
   }
   const Bottleneck kv = bottleneck("kv_a_proj_with_mqa", "kv_a_layernorm", "kv_b_proj");
-  const int64_t turning = 2 * std::ssize(parts.config.rope.frequencies);
-  const int64_t still = config.head_size - turning;
+  const int64_t rotary_size = 2 * std::ssize(parts.config.rope.frequencies);
+  const int64_t still = config.head_size - rotary_size;
   return [=, table = parts.rotary, rotate = parts.operations().rotate](const torch::Tensor& input) {
     const auto rotary = [&](const torch::Tensor& heads) { return rotate(heads, table.angles_for(input)); };
-    const auto queries = by_head(query(input), config.head_size).split_with_sizes({still, turning}, -1);
-    const auto latent = kv.down(input).split_with_sizes({config.key_value_rank, turning}, -1);
+    const auto queries = by_head(query(input), config.head_size).split_with_sizes({still, rotary_size}, -1);
+    const auto latent = kv.down(input).split_with_sizes({config.key_value_rank, rotary_size}, -1);
     const auto keys_and_values = by_head(kv.up(kv.norm(latent[0])), still + config.value_size)
                                      .split_with_sizes({still, config.value_size}, -1);
     const torch::Tensor shared_key = rotary(latent[1].unsqueeze(1)).expand_as(queries[1]);
@@ -89,7 +89,7 @@ Layer make_attention(const Parts& parts, int64_t layer) {
   const Linear output = parts.linear(prefix + parts.config.names.attention_output);
   return [=, window = config.window, attend = parts.operations().attention](const torch::Tensor& input,
                                                                             Pass& pass) {
-    const Heads heads = project(gather_positions(input, group, pass.length));
+    const Heads heads = project(all_gather_sequence(input, group, pass.length));
     const AttentionSpec spec{scale, window < pass.length ? window : 0,
                              dropout.mask(pass, heads.queries.size(1)), pass.records};
     return output(attend(heads, spec).transpose(1, 2).flatten(2));

@@ -1,8 +1,8 @@
-#include "deepscale/model/decoder.h"
+#include "trainer-image/runtime/models/decoder.h"
 
-#include "deepscale/device/device.h"
-#include "deepscale/model/layers.h"
-#include "deepscale/parallel/collectives.h"
+#include "trainer-image/runtime/comm/collectives.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/models/layers.h"
 
 namespace deepscale {
 namespace {
@@ -28,7 +28,7 @@ Block make_embedding(const Parts& parts) {
         if (positions.defined()) {
           const torch::Tensor added = pass.records ? look_up(positions, pass.records.positions() + offset, -1)
                                                    : positions.narrow(0, offset, pass.length).unsqueeze(0);
-          hidden = hidden + own_positions(added, vocabulary.group);
+          hidden = hidden + own_sequence_shard(added, vocabulary.group);
         }
         return dropout(hidden, pass);
       });
@@ -39,7 +39,7 @@ Layer make_feed_forward(const Parts& parts, int64_t layer) {
   const TensorNames& names = parts.config.names;
   const Mlp mlp = make_mlp(parts, layer_name(parts.config, layer), names.gate, names.up, names.down);
   return [mlp, group = parts.tensor_group()](const torch::Tensor& input, Pass& pass) {
-    return mlp(gather_positions(input, group, pass.length));
+    return mlp(all_gather_sequence(input, group, pass.length));
   };
 }
 
@@ -90,7 +90,7 @@ Decoder make_decoder(const ModelConfig& config, ModelSharding& sharding) {
   const Vocabulary head = sharding.vocabulary(config.tied_embeddings ? names.embedding : names.head);
   blocks.push_back(
       sharding.block([=, loss = parts.operations().head_loss](const torch::Tensor& input, Pass& pass) {
-        const torch::Tensor hidden = gather_positions(project(norm(input)), head.group, pass.length);
+        const torch::Tensor hidden = all_gather_sequence(project(norm(input)), head.group, pass.length);
         if (!pass.targets.defined()) return head.logits(hidden);
         return loss(head, hidden, send_to(hidden.device(), pass.targets), pass.loss_gradient);
       }));

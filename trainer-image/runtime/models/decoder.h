@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/model/config.h"
-#include "deepscale/parallel/tensor.h"
+#include "lib/model/config.h"
+#include "trainer-image/runtime/parallel/tensor.h"
 
 namespace deepscale {
 

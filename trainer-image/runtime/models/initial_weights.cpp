@@ -1,8 +1,8 @@
-#include "deepscale/model/initial_weights.h"
+#include "trainer-image/runtime/models/initial_weights.h"
 
 #include <ATen/Parallel.h>
 
-#include "core/training/random.h"
+#include "lib/base/random.h"
 
 namespace deepscale {
 

@@ -2,8 +2,8 @@
 
 #include <torch/types.h>
 
-#include "core/model/shapes.h"
-#include "formats/tensors/safetensors.h"
+#include "lib/formats/tensors/safetensors.h"
+#include "lib/model/shapes.h"
 
 namespace deepscale {
 

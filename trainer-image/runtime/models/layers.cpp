@@ -1,6 +1,6 @@
-#include "deepscale/model/layers.h"
+#include "trainer-image/runtime/models/layers.h"
 
-#include "core/training/random.h"
+#include "lib/base/random.h"
 
 namespace deepscale {
 

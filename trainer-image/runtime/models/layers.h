@@ -3,9 +3,9 @@
 // The decoder's parts, each written once for every layout. Unless it says otherwise, a part takes and returns
 // [batch, this rank's positions, hidden].
 
-#include "core/model/config.h"
-#include "deepscale/model/rotary.h"
-#include "deepscale/parallel/tensor.h"
+#include "lib/model/config.h"
+#include "trainer-image/runtime/models/rotary.h"
+#include "trainer-image/runtime/parallel/tensor.h"
 
 namespace deepscale {
 

@@ -1,6 +1,6 @@
-#include "deepscale/model/layers.h"
-#include "deepscale/parallel/collectives.h"
-#include "deepscale/parallel/expert.h"
+#include "trainer-image/runtime/comm/collectives.h"
+#include "trainer-image/runtime/models/layers.h"
+#include "trainer-image/runtime/parallel/expert.h"
 
 namespace deepscale {
 namespace {
@@ -11,7 +11,7 @@ torch::Tensor as_flags(const torch::Tensor& choices, int64_t count) {
   return choices.unsqueeze(-1) == torch::arange(count, choices.options());
 }
 
-/// Each token's experts, from probabilities [batch, positions, experts].
+/// Each token's experts, from probabilities [batch, sequence, experts].
 torch::Tensor choose(torch::Tensor probabilities, const MixtureConfig& config) {
   if (config.groups > 1) {
     const torch::Tensor by_group = probabilities.unflatten(-1, {config.groups, -1});
@@ -70,7 +70,7 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
   const double loss_weight = config.loss_coefficient / (parts.config.layers - config.dense_layers);
 
   return [=](const torch::Tensor& input, Pass& pass) {
-    const torch::Tensor hidden = gather_positions(input, tensor_group, pass.length);
+    const torch::Tensor hidden = all_gather_sequence(input, tensor_group, pass.length);
     const torch::Tensor probabilities =
         torch::linear(hidden.to(torch::kFloat), router.to(torch::kFloat)).softmax(-1);
     const torch::Tensor choices = choose(probabilities.detach(), config);
@@ -81,7 +81,7 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
         apply_experts(hidden.flatten(0, 1), choices.flatten(0, 1), config.experts, experts, expert_group);
     const torch::Tensor term =
         (results * weights.flatten(0, 1).unsqueeze(-1).to(results.dtype())).sum(1).view_as(hidden);
-    return shared ? (*shared)(hidden, term) : sum_and_scatter_positions(term, tensor_group);
+    return shared ? (*shared)(hidden, term) : reduce_scatter_sequence(term, tensor_group);
   };
 }
 

@@ -1,4 +1,4 @@
-#include "deepscale/model/rotary.h"
+#include "trainer-image/runtime/models/rotary.h"
 
 namespace deepscale {
 

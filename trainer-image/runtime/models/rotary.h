@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/model/rope.h"
-#include "deepscale/operations/heads.h"
+#include "lib/model/rope.h"
+#include "trainer-image/runtime/ops/heads.h"
 
 namespace deepscale {
 
@@ -12,9 +12,9 @@ class Rotary {
  public:
   explicit Rotary(const RopeConfig& config) : table_(std::make_shared<Table>(config)) {}
 
-  bool turns_any() const { return !table_->config.frequencies.empty(); }
+  bool rotates_any() const { return !table_->config.frequencies.empty(); }
 
-  /// For all positions of `input` [batch, positions, channels], on its device. Adjacent pairs come out of a
+  /// For all positions of `input` [batch, sequence, hidden], on its device. Adjacent pairs come out of a
   /// rotation in halves too. Queries and keys are reordered alike, so their products are unchanged.
   /// Those depend only on how far two positions are apart, so a packed record computes as if it began at 0.
   const Angles& angles_for(const torch::Tensor& input) const;

@@ -1,4 +1,4 @@
-#include "deepscale/optimizer/adamw.h"
+#include "trainer-image/runtime/ops/adamw.h"
 
 namespace deepscale {
 

@@ -2,7 +2,7 @@
 
 #include <torch/types.h>
 
-#include "core/training/options.h"
+#include "lib/training/options.h"
 
 namespace deepscale {
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "deepscale/operations/heads.h"
+#include "trainer-image/runtime/ops/heads.h"
 
 namespace deepscale::fused {
 

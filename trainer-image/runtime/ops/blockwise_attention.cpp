@@ -6,9 +6,9 @@
 
 #include <numeric>
 
-#include "deepscale/operations/attention_kernels.h"
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/saved_value.h"
+#include "trainer-image/runtime/comm/saved_value.h"
+#include "trainer-image/runtime/ops/attention_kernels.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 namespace deepscale::fused {
 namespace {
@@ -99,8 +99,8 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
     for_each_query_block(queries, keys, spec, [&](const QueryBlock& block) {
       const Tensor weights = block.rows_of(queries).mm(block.seen_rows(keys).t());
       const Tensor sums = torch::empty({weights.size(0)}, weights.options());
-      launch(kernels::Weigh{Elements{weights}, Elements{sums}, block.mask(spec), float(spec.scale),
-                            int(weights.size(1))},
+      launch(kernels::Softmax{Elements{weights}, Elements{sums}, block.mask(spec), float(spec.scale),
+                              int(weights.size(1))},
              sums.numel(), sums.device());
       block.store(sums, log_sums);
       block.store(weights.mm(block.seen_rows(values)), output);
@@ -131,8 +131,8 @@ struct BlockwiseAttention : torch::autograd::Function<BlockwiseAttention> {
       const Tensor weights = own_queries.mm(seen_keys.t());
       const Tensor gradient = output_gradient.mm(block.seen_rows(values).t());
       const Tensor log_sums = block.of(saved[3]).contiguous();
-      launch(kernels::WeighBack{Elements{weights}, Elements{log_sums}, Elements{gradient}, block.mask(spec),
-                                float(spec.scale), int(weights.size(1))},
+      launch(kernels::SoftmaxBackward{Elements{weights}, Elements{log_sums}, Elements{gradient},
+                                      block.mask(spec), float(spec.scale), int(weights.size(1))},
              log_sums.numel(), log_sums.device());
       block.seen(value_terms[block.share]).addmm_(weights.t(), output_gradient);
       block.seen(key_terms[block.share]).addmm_(gradient.t(), own_queries);

@@ -1,15 +1,15 @@
-#include "deepscale/operations/choice.h"
+#include "trainer-image/runtime/ops/choice.h"
 
 #include <c10/util/ScopeExit.h>
 
 #include <iostream>
 
-#include "core/error.h"
-#include "core/format.h"
-#include "deepscale/device/repeatable.h"
-#include "deepscale/distributed/environment.h"
-#include "deepscale/distributed/group.h"
-#include "deepscale/operations/fused.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "trainer-image/runtime/comm/group.h"
+#include "trainer-image/runtime/device/environment.h"
+#include "trainer-image/runtime/device/repeatable.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 namespace deepscale {
 namespace {
@@ -102,7 +102,7 @@ Operations common_operations(Operations own, const Group& group) {
   for_each_operation(
       [&](const char*, auto member, auto) { is_plain.push_back(own.*member == plain.*member); });
   const torch::Tensor on_any_rank = torch::tensor(is_plain);
-  group.maximum(on_any_rank).wait();
+  group.all_reduce_max(on_any_rank).wait();
   int64_t index = 0;
   for_each_operation([&](const char*, auto member, auto) {
     if (on_any_rank[index++].item<bool>()) own.*member = plain.*member;

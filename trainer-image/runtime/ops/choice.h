@@ -2,7 +2,7 @@
 
 // Which form of each operation a job uses.
 
-#include "deepscale/operations/trial.h"
+#include "trainer-image/runtime/ops/trial.h"
 
 namespace deepscale {
 

@@ -8,12 +8,12 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <cudnn_frontend.h>
 
-#include "core/training/attention_workspace.h"
-#include "core/training/random.h"
-#include "deepscale/device/device.h"
-#include "deepscale/operations/attention_kernels.h"
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/saved_value.h"
+#include "lib/base/random.h"
+#include "lib/training/attention_workspace.h"
+#include "trainer-image/runtime/comm/saved_value.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/ops/attention_kernels.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 // The frontend looks cuDNN's functions up in this, the library that LibTorch has loaded.
 void* cudnn_frontend::cudnn_dlhandle = dlopen("libcudnn.so.9", RTLD_LAZY);

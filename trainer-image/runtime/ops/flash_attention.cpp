@@ -1,10 +1,10 @@
 // LibTorch's FlashAttention, called directly: scaled_dot_product_attention has no window, and gives heads of
 // two sizes to a kernel that is twenty times as slow in a fixed order.
 
-#include "core/training/random.h"
-#include "deepscale/device/device.h"
-#include "deepscale/operations/attention_kernels.h"
-#include "deepscale/operations/fused.h"
+#include "lib/base/random.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/ops/attention_kernels.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 namespace deepscale::fused {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "deepscale/kernels/launch.h"
-#include "deepscale/operations/operations.h"
+#include "trainer-image/runtime/ops/kernels/launch.h"
+#include "trainer-image/runtime/ops/operations.h"
 
 namespace deepscale::fused {
 
@@ -60,7 +60,7 @@ inline std::optional<Tensor> if_defined(const Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
 
-/// [batch, heads, positions, channels] with the heads of a position side by side, as a linear layer makes and
+/// [batch, heads, sequence, head size] with the heads of a position side by side, as a linear layer makes and
 /// takes them.
 inline Tensor empty_heads(const Tensor& like, int64_t channels) {
   return torch::empty_permuted({like.size(0), like.size(1), like.size(2), channels}, {0, 2, 1, 3},

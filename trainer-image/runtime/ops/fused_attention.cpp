@@ -8,12 +8,12 @@
 #include <map>
 #include <mutex>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "deepscale/device/repeatable.h"
-#include "deepscale/operations/attention_kernels.h"
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/trial.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "trainer-image/runtime/device/repeatable.h"
+#include "trainer-image/runtime/ops/attention_kernels.h"
+#include "trainer-image/runtime/ops/fused.h"
+#include "trainer-image/runtime/ops/trial.h"
 
 namespace deepscale::fused {
 namespace {

@@ -1,5 +1,5 @@
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/saved_value.h"
+#include "trainer-image/runtime/comm/saved_value.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 namespace deepscale::fused {
 namespace {
@@ -7,9 +7,9 @@ namespace {
 Tensor dropped(const Tensor& given, const DropoutMask& mask) {
   const Tensor input = given.contiguous();
   Tensor output = torch::empty_like(input);
-  launch_like<kernels::Drop>(input, input.size(0) * input.size(1), Elements{input}, Elements{output},
-                             kernels::noise_of(mask.seed, mask.rate), mask.offsets[0], mask.offsets[1],
-                             input.size(1), input.size(2));
+  launch_like<kernels::ApplyDropout>(input, input.size(0) * input.size(1), Elements{input}, Elements{output},
+                                     kernels::noise_of(mask.seed, mask.rate), mask.offsets[0],
+                                     mask.offsets[1], input.size(1), input.size(2));
   return output;
 }
 

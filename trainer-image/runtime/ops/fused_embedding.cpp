@@ -1,5 +1,5 @@
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/gradient_sum.h"
+#include "trainer-image/runtime/ops/fused.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
 
 namespace deepscale::fused {
 namespace {

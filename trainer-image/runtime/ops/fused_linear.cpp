@@ -1,9 +1,9 @@
 // Linear layers, alone or after an activation, for one matrix or for a matrix of each expert.
 
-#include "deepscale/device/device.h"
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/gradient_sum.h"
-#include "deepscale/operations/saved_value.h"
+#include "trainer-image/runtime/comm/saved_value.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/ops/fused.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
 
 namespace deepscale::fused {
 namespace {
@@ -118,9 +118,9 @@ struct SummingLinear : torch::autograd::Function<SummingLinear> {
     if (activation) {
       const Tensor inner = std::exchange(rows, product.input_gradient(gradient, weight));
       results[0] = torch::empty(input.sizes(), input.options());
-      launch_like<kernels::ActivateBack>(inner, inner.size(0), Elements{inner}, Elements{rows},
-                                         Elements{results[0]}, rows.size(1), *activation,
-                                         inner.size(1) > rows.size(1));
+      launch_like<kernels::ActivateBackward>(inner, inner.size(0), Elements{inner}, Elements{rows},
+                                             Elements{results[0]}, rows.size(1), *activation,
+                                             inner.size(1) > rows.size(1));
     } else if (context->needs_input_grad(0)) {
       results[0] = product.input_gradient(gradient, weight).view(input.sizes());
     }

@@ -1,10 +1,10 @@
 // The head's product, the cross-entropy and both gradients, a chunk of tokens at a time. Only one chunk's
 // logits ever exist, and their gradient takes their place.
 
-#include "core/training/loss_chunk.h"
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/gradient_sum.h"
-#include "deepscale/parallel/tensor.h"
+#include "lib/training/loss_chunk.h"
+#include "trainer-image/runtime/ops/fused.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
+#include "trainer-image/runtime/ops/vocabulary.h"
 
 namespace deepscale::fused {
 namespace {
@@ -15,10 +15,10 @@ constexpr int64_t kLogitAlignment = 8;
 std::pair<Tensor, Tensor> score(const Tensor& logits, const Tensor& columns, const Group& group) {
   const Tensor all = torch::empty({group.size(), 2, logits.size(0)}, logits.options().dtype(torch::kFloat));
   const Tensor own = all[group.rank()];
-  launch_like<kernels::Score>(logits, logits.size(0), Elements{logits}, Elements{columns}, Elements{own[0]},
-                              Elements{own[1]}, logits.stride(0), logits.size(1));
+  launch_like<kernels::CrossEntropy>(logits, logits.size(0), Elements{logits}, Elements{columns},
+                                     Elements{own[0]}, Elements{own[1]}, logits.stride(0), logits.size(1));
   if (group.size() == 1) return {own[0], own[1]};
-  group.share_parts(all).wait();
+  group.all_gather(all).wait();
   return {all.select(1, 0).logsumexp(0), all.select(1, 1).sum(0)};
 }
 
@@ -59,8 +59,9 @@ Tensor loss_in_chunks(const Vocabulary& head, const Tensor& hidden, const Tensor
     Tensor own_losses = own(losses);
     torch::sub_out(own_losses, log_sums, at_targets);
     if (!hidden_gradient.defined()) continue;
-    launch_like<kernels::ScoreBack>(logits, logits.size(0), Elements{logits}, Elements{own(all_columns)},
-                                    Elements{log_sums}, Elements{own(weights)}, stride, size);
+    launch_like<kernels::CrossEntropyBackward>(logits, logits.size(0), Elements{logits},
+                                               Elements{own(all_columns)}, Elements{log_sums},
+                                               Elements{own(weights)}, stride, size);
     for (const Range part : parts) {
       own(hidden_gradient)
           .addmm_(cut(logits, 1, part), cut(head.weight, 0, part), /*beta=*/part.begin > 0 ? 1 : 0);

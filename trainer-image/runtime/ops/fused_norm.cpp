@@ -1,5 +1,5 @@
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/gradient_sum.h"
+#include "trainer-image/runtime/ops/fused.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
 
 namespace deepscale::fused {
 namespace {
@@ -37,10 +37,10 @@ struct AddAndNormalize : torch::autograd::Function<AddAndNormalize> {
     const Tensor weight_terms = torch::empty({rows, weight.numel()}, scales.options());
     const Tensor bias_terms = bias.defined() ? torch::empty_like(weight_terms) : Tensor();
     const Tensor gradient = torch::empty_like(input);
-    launch_like<kernels::NormalizeBack>(input, rows, Elements{input}, Elements{weight}, Elements{means},
-                                        Elements{scales}, Elements{output_gradient},
-                                        Elements{stream_gradient}, Elements{gradient}, Elements{weight_terms},
-                                        Elements{bias_terms}, tokens, tokens_in_row, weight.numel());
+    launch_like<kernels::NormalizeBackward>(
+        input, rows, Elements{input}, Elements{weight}, Elements{means}, Elements{scales},
+        Elements{output_gradient}, Elements{stream_gradient}, Elements{gradient}, Elements{weight_terms},
+        Elements{bias_terms}, tokens, tokens_in_row, weight.numel());
     return {gradient,
             context->saved_data["adds"].toBool() ? gradient : Tensor(),
             term_for(weight, weight_terms.sum(0)),

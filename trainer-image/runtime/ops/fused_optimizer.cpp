@@ -1,4 +1,4 @@
-#include "deepscale/operations/fused.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 namespace deepscale::fused {
 

@@ -1,18 +1,18 @@
-#include "deepscale/operations/fused.h"
-#include "deepscale/operations/saved_value.h"
+#include "trainer-image/runtime/comm/saved_value.h"
+#include "trainer-image/runtime/ops/fused.h"
 
 namespace deepscale::fused {
 namespace {
 
-enum class Way { kThere, kBack };
+enum class Way { kForward, kBackward };
 
 /// Without tables it only copies.
-void turn_into(const Tensor& output, const Tensor& given, const Angles& angles, Way way) {
+void rotate_into(const Tensor& output, const Tensor& given, const Angles& angles, Way way) {
   const Tensor input = given.stride(3) == 1 ? given : given.contiguous();
   const auto strides = [](const Tensor& heads) {
     return kernels::HeadStrides{heads.stride(0), heads.stride(1), heads.stride(2)};
   };
-  const bool back = way == Way::kBack;
+  const bool back = way == Way::kBackward;
   launch_like<kernels::Rotate>(input, input.size(0) * input.size(2), Elements{input}, Elements{output},
                                Elements{angles.cosines}, Elements{angles.sines}, strides(input),
                                strides(output), input.size(2), input.size(1), input.size(3),
@@ -20,20 +20,20 @@ void turn_into(const Tensor& output, const Tensor& given, const Angles& angles, 
                                angles.is_adjacent && !back, angles.is_adjacent && back, back ? -1 : 1);
 }
 
-Tensor turned(const Tensor& input, const Angles& angles, Way way) {
+Tensor rotated(const Tensor& input, const Angles& angles, Way way) {
   Tensor output = empty_heads(input, input.size(3));
-  turn_into(output, input, angles, way);
+  rotate_into(output, input, angles, way);
   return output;
 }
 
 struct Rotation : torch::autograd::Function<Rotation> {
   static Tensor forward(Context* context, const Tensor& input, const Angles& angles) {
     save_value(context, angles);
-    return turned(input, angles, Way::kThere);
+    return rotated(input, angles, Way::kForward);
   }
 
   static Gradients backward(Context* context, const Gradients& given) {
-    return {turned(given[0], saved_value<Angles>(context), Way::kBack), {}};
+    return {rotated(given[0], saved_value<Angles>(context), Way::kBackward), {}};
   }
 };
 
@@ -50,17 +50,17 @@ struct JoinedRotation : torch::autograd::Function<JoinedRotation> {
                                      const Angles& angles) {
     save_value(context, Saved{layout, angles, joined.sizes().vec()});
     const Heads heads = layout.views_of(joined);
-    return {turned(heads.queries, angles, Way::kThere), turned(heads.keys, angles, Way::kThere),
-            turned(heads.values, {}, Way::kThere)};
+    return {rotated(heads.queries, angles, Way::kForward), rotated(heads.keys, angles, Way::kForward),
+            rotated(heads.values, {}, Way::kForward)};
   }
 
   static Gradients backward(Context* context, const Gradients& given) {
     const auto& [layout, angles, shape] = saved_value<Saved>(context);
     const Tensor gradient = torch::empty(shape, given[0].options());
     const Heads places = layout.views_of(gradient);
-    turn_into(places.queries, given[0], angles, Way::kBack);
-    turn_into(places.keys, given[1], angles, Way::kBack);
-    turn_into(places.values, given[2], {}, Way::kBack);
+    rotate_into(places.queries, given[0], angles, Way::kBackward);
+    rotate_into(places.keys, given[1], angles, Way::kBackward);
+    rotate_into(places.values, given[2], {}, Way::kBackward);
     return {gradient, {}, {}};
   }
 };

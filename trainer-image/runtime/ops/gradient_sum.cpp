@@ -1,4 +1,4 @@
-#include "deepscale/operations/gradient_sum.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
 
 #include <torch/csrc/autograd/function_hook.h>
 #include <torch/csrc/autograd/graph_task.h>

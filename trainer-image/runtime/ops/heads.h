@@ -6,11 +6,11 @@
 
 #include <array>
 
-#include "deepscale/operations/records.h"
+#include "trainer-image/runtime/ops/records.h"
 
 namespace deepscale {
 
-/// Each is [batch, heads, positions, channels]. Several heads of queries may share one of keys and values,
+/// Each is [batch, heads, sequence, head size]. Several heads of queries may share one of keys and values,
 /// and the values may have another number of channels.
 struct Heads {
   torch::Tensor queries, keys, values;
@@ -18,12 +18,12 @@ struct Heads {
   int64_t sharing() const { return queries.size(1) / keys.size(1); }
 };
 
-/// From [batch, positions, heads * size] to [batch, heads, positions, size].
+/// From [batch, sequence, heads * size] to [batch, heads, sequence, size].
 inline torch::Tensor by_head(const torch::Tensor& channels, int64_t size) {
   return channels.unflatten(-1, {-1, size}).transpose(1, 2);
 }
 
-/// Where the heads lie in the output [batch, positions, channels] of one projection for all of them.
+/// Where the heads lie in the output [batch, sequence, hidden] of one projection for all of them.
 struct HeadLayout {
   int64_t heads, key_value_heads, size;
   bool is_by_head = false;  ///< It is q k v for each head, not all q, all k, all v.

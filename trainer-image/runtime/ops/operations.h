@@ -3,9 +3,9 @@
 // The operations that have a fused form. Each also has a plain one, from ATen, which defines its result. On a
 // GPU both repeat their bits under RepeatableAlgorithms.
 
-#include "core/model/activation.h"
-#include "deepscale/operations/heads.h"
-#include "deepscale/optimizer/adamw.h"
+#include "lib/model/activation.h"
+#include "trainer-image/runtime/ops/adamw.h"
+#include "trainer-image/runtime/ops/heads.h"
 
 namespace deepscale {
 
@@ -45,10 +45,10 @@ struct Operations {
   /// undefined too.
   Normed (*norm)(const Tensor& input, const Tensor& addend, const Weights& weights, double eps);
 
-  /// Of [batch, positions, channels].
+  /// Of [batch, sequence, hidden].
   Tensor (*dropout)(const Tensor& input, const DropoutMask& mask);
 
-  /// Turns the first pairs of channels of [batch, heads, positions, channels]. The pairs come out in halves,
+  /// Turns the first pairs of channels of [batch, heads, sequence, head size]. The pairs come out in halves,
   /// even if they went in adjacent.
   Tensor (*rotate)(const Tensor& input, const Angles& angles);
 
@@ -64,7 +64,7 @@ struct Operations {
   /// end.
   Tensor (*experts)(const Tensor& rows, const Tensor& ends, const ExpertWeights& weights);
 
-  /// Gives [batch, heads, positions, channels].
+  /// Gives [batch, heads, sequence, head size].
   Tensor (*attention)(const Heads& heads, const AttentionSpec& spec);
 
   /// head.summed_cross_entropy(head.logits(hidden), targets). Where gradients are enabled, exactly one

@@ -1,6 +1,6 @@
-#include "deepscale/kernels/dropout.h"
-#include "deepscale/operations/operations.h"
-#include "deepscale/parallel/tensor.h"
+#include "trainer-image/runtime/ops/kernels/dropout.h"
+#include "trainer-image/runtime/ops/operations.h"
+#include "trainer-image/runtime/ops/vocabulary.h"
 
 namespace deepscale {
 namespace plain {
@@ -23,7 +23,7 @@ Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, d
                                  : torch::rms_norm(stream, weight.sizes(), weight, eps)};
 }
 
-/// With the hash of kernels::Noise.
+/// With the hash of kernels::DropoutNoise.
 Tensor dropout(const Tensor& input, const DropoutMask& mask) {
   constexpr int64_t kLowBits = UINT32_MAX;
   const auto fold = [](const Tensor& bits, int shift) { return bits ^ bits.bitwise_right_shift(shift); };
@@ -35,7 +35,7 @@ Tensor dropout(const Tensor& input, const DropoutMask& mask) {
     keys = (fold(keys, 16) * int64_t{kernels::kFirstMultiplier}) & kLowBits;
     keys = fold((fold(keys, 15) * int64_t{kernels::kSecondMultiplier}) & kLowBits, 15);
   }
-  const kernels::Noise noise = kernels::noise_of(mask.seed, mask.rate);
+  const kernels::DropoutNoise noise = kernels::noise_of(mask.seed, mask.rate);
   return input * (keys >= int64_t{noise.threshold}) * noise.gain;
 }
 

@@ -1,6 +1,6 @@
-#include "deepscale/operations/records.h"
+#include "trainer-image/runtime/ops/records.h"
 
-#include "deepscale/device/device.h"
+#include "trainer-image/runtime/device/device.h"
 
 namespace deepscale {
 

@@ -1,9 +1,9 @@
-#include "deepscale/operations/trial.h"
+#include "trainer-image/runtime/ops/trial.h"
 
 #include <torch/csrc/autograd/autograd.h>
 
-#include "core/training/loss_chunk.h"
-#include "deepscale/parallel/tensor.h"
+#include "lib/training/loss_chunk.h"
+#include "trainer-image/runtime/ops/vocabulary.h"
 
 namespace deepscale {
 

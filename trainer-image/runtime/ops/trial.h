@@ -5,8 +5,8 @@
 #include <deque>
 #include <span>
 
-#include "deepscale/operations/gradient_sum.h"
-#include "deepscale/operations/operations.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
+#include "trainer-image/runtime/ops/operations.h"
 
 namespace deepscale {
 

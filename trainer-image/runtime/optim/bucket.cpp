@@ -1,4 +1,4 @@
-#include "deepscale/optimizer/bucket.h"
+#include "trainer-image/runtime/optim/bucket.h"
 
 #include <algorithm>
 
@@ -44,7 +44,7 @@ Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch:
     for (size_t i = 0; i < parameters_.size(); ++i) {
       if (parameters_[i].tensor.numel() > 0) view_of(given, i).copy_(parameters_[i].tensor.detach());
     }
-    group_.copy_from_first(given).wait();
+    group_.broadcast(given).wait();
     state_.weights.copy_(updated_part(given));
   }
   for (size_t i = 0; i < parameters_.size(); ++i) parameters_[i].tensor.set_data(view_of(weights_, i));
@@ -69,8 +69,8 @@ torch::Tensor Bucket::view_of(const torch::Tensor& buffer, size_t index) const {
   return buffer.narrow(0, offsets_[index], element_count(shape)).view(shape);
 }
 
-std::vector<StatePiece> Bucket::pieces(bool only_own_part) const {
-  const Range wanted = only_own_part ? share_of(size_, group_.size(), group_.rank()) : updated_;
+std::vector<StatePiece> Bucket::pieces(bool only_own_shard) const {
+  const Range wanted = only_own_shard ? share_of(size_, group_.size(), group_.rank()) : updated_;
   std::vector<StatePiece> pieces;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     Range place{offsets_[i], offsets_[i]};
@@ -99,14 +99,14 @@ void Bucket::publish() {
 }
 
 void Bucket::share_weights() {
-  if (stage_ == 1 || stage_ == 2) weights_arriving_ = group_.share_parts(weights_);
+  if (stage_ == 1 || stage_ == 2) weights_arriving_ = group_.all_gather(weights_);
 }
 
 void Bucket::acquire() {
   if (stage_ < 3 || acquisitions_++ > 0) return;
   set_memory(weights_, true);
-  group_.own_part(weights_).copy_(kept_weights_, /*non_blocking=*/true);
-  weights_arriving_ = group_.share_parts(weights_);
+  group_.own_shard(weights_).copy_(kept_weights_, /*non_blocking=*/true);
+  weights_arriving_ = group_.all_gather(weights_);
 }
 
 void Bucket::release() {
@@ -125,24 +125,24 @@ torch::Tensor Bucket::gradient_sum(size_t index) { return view_of(whole_gradient
 
 void Bucket::start_reducing() {
   const torch::Tensor& gradient = whole_gradient();
-  reducing_ = stage_ == 0 ? group_.sum(gradient) : group_.sum_parts(gradient);
+  reducing_ = stage_ == 0 ? group_.all_reduce(gradient) : group_.reduce_scatter(gradient);
 }
 
 void Bucket::finish_reducing() {
   if (!reducing_) return;
   std::exchange(reducing_, std::nullopt)->wait();
   if (stage_ >= 2)
-    kept_gradient_.add_(group_.own_part(std::exchange(gradient_, {})).to(kept_gradient_.device()));
+    kept_gradient_.add_(group_.own_shard(std::exchange(gradient_, {})).to(kept_gradient_.device()));
 }
 
 void Bucket::sum_gradient_with(const Group& group) {
   const torch::Tensor on_device = reduced_gradient().to(weights_.device());
-  group.sum(on_device).wait();
+  group.all_reduce(on_device).wait();
   reduced_gradient().copy_(on_device);
 }
 
 torch::Tensor Bucket::squared_gradient_norm(const Operations& operations, torch::Device device) const {
-  return operations.squared_norm(stage_ == 0 ? group_.own_part(gradient_) : reduced_gradient()).to(device);
+  return operations.squared_norm(stage_ == 0 ? group_.own_shard(gradient_) : reduced_gradient()).to(device);
 }
 
 void Bucket::update(const Operations& operations, const OptimizerSpec& spec, const Update& update) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/layout/footprint.h"
-#include "deepscale/distributed/group.h"
-#include "deepscale/memory/memory_optimizer.h"
-#include "deepscale/operations/operations.h"
+#include "lib/training/footprint.h"
+#include "trainer-image/runtime/comm/group.h"
+#include "trainer-image/runtime/ops/operations.h"
+#include "trainer-image/runtime/optim/memory_optimizer.h"
 
 namespace deepscale {
 
@@ -28,7 +28,7 @@ class Bucket {
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
   /// All that this rank updates, or only its own part of that, which no other rank of the group also has.
-  std::vector<StatePiece> pieces(bool only_own_part) const;
+  std::vector<StatePiece> pieces(bool only_own_shard) const;
 
   /// Starts bringing the optimizer's weights to the parameters.
   void publish();
@@ -60,7 +60,7 @@ class Bucket {
   torch::Tensor reduced_gradient() const { return stage_ < 2 ? updated_part(gradient_) : kept_gradient_; }
   torch::Tensor view_of(const torch::Tensor& buffer, size_t index) const;
   torch::Tensor updated_part(const torch::Tensor& buffer) const {
-    return stage_ == 0 ? buffer : group_.own_part(buffer);
+    return stage_ == 0 ? buffer : group_.own_shard(buffer);
   }
 
   std::vector<Parameter> parameters_;

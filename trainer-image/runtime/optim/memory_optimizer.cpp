@@ -1,8 +1,8 @@
-#include "deepscale/memory/memory_optimizer.h"
+#include "trainer-image/runtime/optim/memory_optimizer.h"
 
 #include <torch/csrc/autograd/autograd.h>
 
-#include "core/training/random.h"
+#include "lib/base/random.h"
 
 namespace deepscale {
 

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "core/training/options.h"
-#include "deepscale/device/device.h"
-#include "deepscale/model/block.h"
+#include "lib/training/options.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/parallel/block.h"
 
 namespace deepscale {
 

@@ -1,8 +1,8 @@
-#include "deepscale/optimizer/zero_optimizer.h"
+#include "trainer-image/runtime/optim/zero_optimizer.h"
 
 #include <algorithm>
 
-#include "core/error.h"
+#include "lib/base/error.h"
 
 namespace deepscale {
 namespace {
@@ -77,7 +77,7 @@ ZeroOptimizer::ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const 
     for (const torch::Tensor& buffer : untrained) {
       buffer.set_data(
           buffer.to(mesh_.device(), buffer.is_floating_point() ? type_ : buffer.scalar_type()).contiguous());
-      mesh_.stage.copy_from_first(buffer.detach()).wait();
+      mesh_.stage.broadcast(buffer.detach()).wait();
     }
   }
   publish();
@@ -92,7 +92,7 @@ void ZeroOptimizer::add_bucket(std::vector<Parameter> parameters, const std::vec
                                                                : mesh_.same_expert;
   if (is_tied && first.tensor.numel() > 0) {
     first.tensor.set_data(first.tensor.to(mesh_.device()).contiguous());
-    mesh_.ends.copy_from_first(first.tensor.detach()).wait();
+    mesh_.ends.broadcast(first.tensor.detach()).wait();
   }
   Entry& entry = entries_.emplace_back(Bucket(std::move(parameters), group, stage_, type_, memory),
                                        blocks.front(), is_tied);
@@ -123,7 +123,8 @@ void ZeroOptimizer::backward(const torch::Tensor& loss, bool is_last) {
 
 double ZeroOptimizer::step(double learning_rate) {
   double squares = 0;
-  for (const auto& rank : mesh_.everyone.gather(std::vector{finish_gradients()})) squares += rank[0];
+  for (const auto& rank : mesh_.everyone.all_gather_values(std::vector{finish_gradients()}))
+    squares += rank[0];
   apply(learning_rate, std::sqrt(squares), 1);
   return std::sqrt(squares);
 }

@@ -3,9 +3,9 @@
 #include <deque>
 #include <map>
 
-#include "deepscale/distributed/mesh.h"
-#include "deepscale/operations/gradient_sum.h"
-#include "deepscale/optimizer/bucket.h"
+#include "trainer-image/runtime/ops/gradient_sum.h"
+#include "trainer-image/runtime/optim/bucket.h"
+#include "trainer-image/runtime/parallel/mesh.h"
 
 namespace deepscale {
 

@@ -1,4 +1,4 @@
-#include "deepscale/model/block.h"
+#include "trainer-image/runtime/parallel/block.h"
 
 namespace deepscale {
 

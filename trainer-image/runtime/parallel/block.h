@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/model/box.h"
-#include "deepscale/operations/records.h"
+#include "lib/model/box.h"
+#include "trainer-image/runtime/ops/records.h"
 
 namespace deepscale {
 

@@ -1,8 +1,8 @@
-#include "deepscale/parallel/expert.h"
+#include "trainer-image/runtime/parallel/expert.h"
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "deepscale/parallel/collectives.h"
+#include "trainer-image/runtime/comm/collectives.h"
 
 namespace deepscale {
 namespace {
@@ -43,18 +43,18 @@ torch::Tensor compute_where_held(const torch::Tensor& rows, const torch::Tensor&
   const std::vector<int64_t> one_each(group.size(), 1);
   // Both are [rank, expert of the receiving rank].
   const torch::Tensor sent = torch::constant_pad_nd(ends, {1, 0}).diff().to(torch::kLong).view({-1, own});
-  const torch::Tensor received = group.exchange(sent, one_each, one_each);
+  const torch::Tensor received = group.all_to_all(sent, one_each, one_each);
   const torch::Tensor totals = torch::stack({sent, received}).sum(2).cpu();
   const int64_t* numbers = totals.const_data_ptr<int64_t>();
   const std::vector<int64_t> sent_to(numbers, numbers + group.size());
   const std::vector<int64_t> received_from(numbers + group.size(), numbers + totals.numel());
 
-  const torch::Tensor arrived = exchange_rows(rows, group, sent_to, received_from);
+  const torch::Tensor arrived = all_to_all_rows(rows, group, sent_to, received_from);
   const torch::Tensor places = torch::arange(arrived.size(0), sent.options());
   const torch::Tensor expert_of_row =
       torch::searchsorted(received.flatten().cumsum(0), places, /*out_int32=*/false, /*right=*/true) % own;
-  return exchange_rows(in_order_of(expert_of_row.unsqueeze(1), own, arrived, compute), group, received_from,
-                       sent_to);
+  return all_to_all_rows(in_order_of(expert_of_row.unsqueeze(1), own, arrived, compute), group, received_from,
+                         sent_to);
 }
 
 }  // namespace

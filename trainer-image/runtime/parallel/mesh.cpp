@@ -1,8 +1,8 @@
-#include "deepscale/distributed/mesh.h"
+#include "trainer-image/runtime/parallel/mesh.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "deepscale/operations/choice.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "trainer-image/runtime/ops/choice.h"
 
 namespace deepscale {
 namespace {

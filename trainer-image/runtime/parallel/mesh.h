@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/layout/grid.h"
-#include "deepscale/distributed/world.h"
+#include "lib/training/grid.h"
+#include "trainer-image/runtime/parallel/world.h"
 
 namespace deepscale {
 

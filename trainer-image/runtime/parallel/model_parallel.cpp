@@ -1,9 +1,9 @@
-#include "deepscale/parallel/model_parallel.h"
+#include "trainer-image/runtime/parallel/model_parallel.h"
 
 #include <map>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 

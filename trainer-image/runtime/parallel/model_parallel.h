@@ -1,6 +1,6 @@
 #pragma once
 
-#include "deepscale/model/block.h"
+#include "trainer-image/runtime/parallel/block.h"
 
 namespace deepscale {
 

@@ -1,7 +1,7 @@
-#include "deepscale/parallel/stage_link.h"
+#include "trainer-image/runtime/parallel/stage_link.h"
 
-#include "core/error.h"
-#include "core/model/box.h"
+#include "lib/base/error.h"
+#include "lib/model/box.h"
 
 namespace deepscale {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "deepscale/distributed/group.h"
+#include "trainer-image/runtime/comm/group.h"
 
 namespace deepscale {
 

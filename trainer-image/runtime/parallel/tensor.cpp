@@ -1,7 +1,7 @@
-#include "deepscale/parallel/tensor.h"
+#include "trainer-image/runtime/parallel/tensor.h"
 
-#include "core/error.h"
-#include "deepscale/parallel/collectives.h"
+#include "lib/base/error.h"
+#include "trainer-image/runtime/comm/collectives.h"
 
 namespace deepscale {
 
@@ -14,35 +14,8 @@ torch::Tensor Linear::term(const torch::Tensor& input) const {
 }
 
 torch::Tensor Linear::finish(const torch::Tensor& term) const {
-  const torch::Tensor total = sum_and_scatter_positions(term, summed_over);
+  const torch::Tensor total = reduce_scatter_sequence(term, summed_over);
   return bias.defined() ? total + bias : total;
-}
-
-torch::Tensor Vocabulary::embed(const torch::Tensor& input, std::optional<int64_t> padding_token) const {
-  const int64_t padding_row =
-      padding_token && tokens.contains(*padding_token) ? *padding_token - tokens.begin : -1;
-  if (group.size() == 1) return operations.embedding(weight, input, padding_row);
-  const torch::Tensor rows = input - tokens.begin;
-  const torch::Tensor is_ours = (rows >= 0) & (rows < tokens.size());
-  return sum_and_scatter_positions(
-      operations.embedding(weight, rows * is_ours, padding_row) * is_ours.unsqueeze(-1), group);
-}
-
-torch::Tensor Vocabulary::summed_cross_entropy(const torch::Tensor& logits,
-                                               const torch::Tensor& targets) const {
-  const torch::Tensor scores = logits.flatten(0, 1).to(torch::kFloat);
-  const torch::Tensor wanted = targets.flatten();
-  if (group.size() == 1)
-    return torch::cross_entropy_loss(scores, wanted, {}, at::Reduction::Sum, /*ignore_index=*/-1);
-
-  const torch::Tensor highest = scores.detach().amax(1);
-  group.maximum(highest).wait();
-  const torch::Tensor shifted = scores - highest.unsqueeze(1);
-  const torch::Tensor columns = wanted - tokens.begin;
-  const torch::Tensor is_ours = (columns >= 0) & (columns < tokens.size());
-  const torch::Tensor at_target = shifted.gather(1, (columns * is_ours).unsqueeze(1)).squeeze(1) * is_ours;
-  const torch::Tensor totals = sum_terms(torch::stack({shifted.exp().sum(1), at_target}), group);
-  return ((totals[0].log() - totals[1]) * (wanted >= 0)).sum();
 }
 
 ModelSharding::ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh) : mesh_(std::move(mesh)) {

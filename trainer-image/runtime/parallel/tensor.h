@@ -5,9 +5,10 @@
 
 #include <map>
 
-#include "core/model/shapes.h"
-#include "deepscale/distributed/mesh.h"
-#include "deepscale/model/block.h"
+#include "lib/model/shapes.h"
+#include "trainer-image/runtime/ops/vocabulary.h"
+#include "trainer-image/runtime/parallel/block.h"
+#include "trainer-image/runtime/parallel/mesh.h"
 
 namespace deepscale {
 
@@ -25,23 +26,6 @@ struct Linear {
   /// The two halves of that, for callers that add several terms before they are summed over the group.
   torch::Tensor term(const torch::Tensor& input) const;
   torch::Tensor finish(const torch::Tensor& term) const;
-};
-
-/// This rank's rows of a matrix with a row for each token.
-struct Vocabulary {
-  torch::Tensor weight;
-  Range tokens;
-  Group group;
-  Operations operations = fused_operations();
-
-  /// From tokens [batch, length] to vectors at the rank's own positions.
-  torch::Tensor embed(const torch::Tensor& input, std::optional<int64_t> padding_token = {}) const;
-
-  /// From vectors at all positions to the logits of the rank's own tokens.
-  torch::Tensor logits(const torch::Tensor& hidden) const { return torch::linear(hidden, weight); }
-
-  /// The summed cross-entropy of those logits in fp32, the same on every rank. Targets of -1 are left out.
-  torch::Tensor summed_cross_entropy(const torch::Tensor& logits, const torch::Tensor& targets) const;
 };
 
 /// Splits a model by tensor and by expert: it supplies this rank's shards of the parameters, for blocks to be

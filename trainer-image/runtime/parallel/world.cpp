@@ -1,14 +1,14 @@
-#include "deepscale/distributed/world.h"
+#include "trainer-image/runtime/parallel/world.h"
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
-#include "core/format.h"
-#include "core/recovery/rank_protocol.h"
-#include "deepscale/device/device.h"
-#include "deepscale/distributed/backends.h"
-#include "deepscale/distributed/store.h"
-#include "deepscale/operations/choice.h"
+#include "lib/base/format.h"
+#include "lib/recovery/rank_protocol.h"
+#include "trainer-image/runtime/comm/backends.h"
+#include "trainer-image/runtime/comm/store.h"
+#include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/ops/choice.h"
 
 namespace deepscale {
 namespace {

@@ -3,10 +3,10 @@
 #include <memory>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "deepscale/distributed/environment.h"
-#include "deepscale/distributed/group.h"
-#include "deepscale/distributed/store_server.h"
-#include "deepscale/operations/operations.h"
+#include "trainer-image/runtime/comm/group.h"
+#include "trainer-image/runtime/comm/store_server.h"
+#include "trainer-image/runtime/device/environment.h"
+#include "trainer-image/runtime/ops/operations.h"
 
 namespace deepscale {
 

@@ -1,13 +1,13 @@
-#include "deepscale/training/events.h"
+#include "trainer-image/runtime/rank/events.h"
 
 #include <unistd.h>
 
 #include <iostream>
 
-#include "core/format.h"
-#include "core/recovery/agent_state.h"
-#include "core/text.h"
-#include "deepscale/distributed/environment.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/agent_protocol.h"
+#include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "core/recovery/rank_protocol.h"
+#include "lib/recovery/rank_protocol.h"
 
 namespace deepscale {
 

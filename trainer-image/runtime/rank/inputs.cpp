@@ -1,9 +1,9 @@
-#include "deepscale/training/inputs.h"
+#include "trainer-image/runtime/rank/inputs.h"
 
-#include "core/format.h"
-#include "deepscale/training/batches.h"
-#include "formats/model/data_fit.h"
-#include "formats/output/checkpoint.h"
+#include "lib/base/format.h"
+#include "lib/formats/model/data_fit.h"
+#include "lib/formats/output/checkpoint.h"
+#include "trainer-image/runtime/train/batches.h"
 
 namespace deepscale {
 namespace {
@@ -100,9 +100,10 @@ std::string TrainingInputs::checksum_of(const ChecksumInput& input, const Group&
   const std::string key = checksum(bytes_of(input.stamp));
   const bool remembers = everyone.rank() == 0 && fs::exists(checksums_path(folder_));
   const Json known = remembers ? Json::parse(read_file(checksums_path(folder_)), nullptr, false) : Json();
-  std::string sum = everyone.gather(text_at(known, key)).front();
+  std::string sum = everyone.all_gather_values(text_at(known, key)).front();
   if (sum.empty())
-    sum = join_shares(everyone.gather(checksum_share(input, everyone.rank(), everyone.size(), on_progress)));
+    sum = join_shares(
+        everyone.all_gather_values(checksum_share(input, everyone.rank(), everyone.size(), on_progress)));
   return checksums_[key] = sum;
 }
 

@@ -3,13 +3,13 @@
 #include <memory>
 #include <optional>
 
-#include "core/job/train_spec.h"
-#include "core/training/identity.h"
-#include "deepscale/distributed/environment.h"
-#include "deepscale/distributed/group.h"
-#include "formats/model/model_source.h"
-#include "formats/output/generation.h"
-#include "formats/tensors/dataset.h"
+#include "lib/formats/model/model_source.h"
+#include "lib/formats/output/generation.h"
+#include "lib/formats/tensors/dataset.h"
+#include "lib/training/identity.h"
+#include "lib/training/train_spec.h"
+#include "trainer-image/runtime/comm/group.h"
+#include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
 

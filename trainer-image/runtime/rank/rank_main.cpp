@@ -1,15 +1,15 @@
-#include "deepscale/training/rank_main.h"
+#include "trainer-image/runtime/rank/rank_main.h"
 
 #include <csignal>
 #include <iostream>
 
-#include "core/deepspeed/hjson.h"
-#include "core/deepspeed/training.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/work.h"
-#include "deepscale/training/training_run.h"
-#include "formats/files/json_file.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/hjson.h"
+#include "lib/deepspeed/training.h"
+#include "lib/job/work.h"
+#include "lib/storage/json_file.h"
+#include "trainer-image/runtime/rank/training_run.h"
 
 namespace deepscale {
 namespace {

@@ -1,18 +1,18 @@
-#include "deepscale/training/training_run.h"
+#include "trainer-image/runtime/rank/training_run.h"
 
 #include <c10/util/ScopeExit.h>
 
 #include <iostream>
 
-#include "core/clock.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/job/warmup.h"
-#include "core/text.h"
-#include "core/training/schedule.h"
-#include "deepscale/training/batches.h"
-#include "formats/model/export.h"
-#include "formats/output/model_folder.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/formats/model/export.h"
+#include "lib/formats/output/model_folder.h"
+#include "lib/training/schedule.h"
+#include "lib/training/warmup.h"
+#include "trainer-image/runtime/train/batches.h"
 
 namespace deepscale {
 namespace {
@@ -157,7 +157,7 @@ bool TrainingRun::finish_resumed_step() {
       if (saved.is_object()) owed = step_metrics_in(saved);
     }
   }
-  if (model_->trainer().mesh().everyone.broadcast(owed ? 1 : 0) == 0) return true;
+  if (model_->trainer().mesh().everyone.value_of_rank_0(owed ? 1 : 0) == 0) return true;
   StepMetrics metrics = owed.value_or(StepMetrics());
   if (progress_.step == spec_.steps) {
     metrics.validation_loss = validation_loss();

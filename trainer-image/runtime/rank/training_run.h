@@ -3,12 +3,12 @@
 #include <functional>
 #include <optional>
 
-#include "core/recovery/straggler.h"
-#include "deepscale/checkpoint/checkpointer.h"
-#include "deepscale/training/events.h"
-#include "deepscale/training/inputs.h"
-#include "deepscale/training/llm_trainer.h"
-#include "formats/output/metrics.h"
+#include "lib/formats/output/metrics.h"
+#include "lib/recovery/straggler.h"
+#include "trainer-image/runtime/checkpoint/checkpointer.h"
+#include "trainer-image/runtime/rank/events.h"
+#include "trainer-image/runtime/rank/inputs.h"
+#include "trainer-image/runtime/train/llm_trainer.h"
 
 namespace deepscale {
 

@@ -1,7 +1,7 @@
-#include "deepscale/training/batches.h"
+#include "trainer-image/runtime/train/batches.h"
 
-#include "core/model/box.h"
-#include "core/training/schedule.h"
+#include "lib/model/box.h"
+#include "lib/training/schedule.h"
 
 namespace deepscale {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <torch/types.h>
 
-#include "core/job/train_spec.h"
-#include "formats/tensors/dataset.h"
+#include "lib/formats/tensors/dataset.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale {
 

@@ -1,10 +1,10 @@
-#include "deepscale/training/distributed_trainer.h"
+#include "trainer-image/runtime/train/distributed_trainer.h"
 
-#include "core/clock.h"
-#include "core/error.h"
-#include "core/format.h"
-#include "core/training/random.h"
-#include "core/training/schedule.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/random.h"
+#include "lib/training/schedule.h"
 
 namespace deepscale {
 namespace {
@@ -93,7 +93,7 @@ StepResult DistributedTrainer::train(const torch::Tensor& inputs, const torch::T
   enum Column { kLoss, kSquares, kPeak, kStop, kComputing };
   StepResult result{.step = step_ + 1};
   double squares = 0;
-  for (const std::vector<double>& rank : mesh_.everyone.gather(
+  for (const std::vector<double>& rank : mesh_.everyone.all_gather_values(
            std::vector{own_loss, own_squares, static_cast<double>(memory_use(mesh_.device()).peak),
                        should_stop_ && should_stop_() ? 1.0 : 0.0, computed_for_.count()})) {
     result.loss += rank[kLoss];
@@ -133,7 +133,8 @@ double DistributedTrainer::evaluate_own_loss(const torch::Tensor& inputs, const 
 }
 
 bool DistributedTrainer::is_stop_requested() const {
-  const auto ranks = mesh_.everyone.gather(std::vector{should_stop_ && should_stop_() ? 1.0 : 0.0});
+  const auto ranks =
+      mesh_.everyone.all_gather_values(std::vector{should_stop_ && should_stop_() ? 1.0 : 0.0});
   return std::ranges::max(ranks)[0] > 0;
 }
 
@@ -141,7 +142,7 @@ double DistributedTrainer::evaluate(const torch::Tensor& inputs, const torch::Te
                                     const Objective& objective) {
   double total = 0;
   for (const auto& rank :
-       mesh_.everyone.gather(std::vector{pipeline_.evaluate(split(inputs, targets, objective))}))
+       mesh_.everyone.all_gather_values(std::vector{pipeline_.evaluate(split(inputs, targets, objective))}))
     total += rank[0];
   return total;
 }

@@ -2,8 +2,8 @@
 
 #include <variant>
 
-#include "core/training/gradient_scaling.h"
-#include "deepscale/parallel/pipeline.h"
+#include "lib/training/gradient_scaling.h"
+#include "trainer-image/runtime/train/pipeline.h"
 
 namespace deepscale {
 

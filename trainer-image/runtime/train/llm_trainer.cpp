@@ -1,12 +1,12 @@
-#include "deepscale/training/llm_trainer.h"
+#include "trainer-image/runtime/train/llm_trainer.h"
 
-#include "core/error.h"
-#include "core/format.h"
-#include "core/layout/fit.h"
-#include "deepscale/device/repeatable.h"
-#include "deepscale/model/decoder.h"
-#include "deepscale/model/initial_weights.h"
-#include "formats/files/resident.h"
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/storage/resident.h"
+#include "lib/training/fit.h"
+#include "trainer-image/runtime/device/repeatable.h"
+#include "trainer-image/runtime/models/decoder.h"
+#include "trainer-image/runtime/models/initial_weights.h"
 
 namespace deepscale {
 namespace {
@@ -86,7 +86,8 @@ std::pair<torch::Tensor, double> LLMTrainer::targets_of(const torch::Tensor& tok
   if (!mask.defined()) return {next, static_cast<double>(next.numel()) * mesh.layout.data};
   const torch::Tensor counts = mask.slice(1, 1) != 0;
   double total = 0;
-  for (const auto& rank : mesh.data.gather(std::vector{counts.sum().item<double>()})) total += rank[0];
+  for (const auto& rank : mesh.data.all_gather_values(std::vector{counts.sum().item<double>()}))
+    total += rank[0];
   return {next.masked_fill(~counts, -1), total};
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/layout/footprint.h"
-#include "deepscale/parallel/tensor.h"
-#include "deepscale/training/distributed_trainer.h"
-#include "formats/model/model_source.h"
+#include "lib/formats/model/model_source.h"
+#include "lib/training/footprint.h"
+#include "trainer-image/runtime/parallel/tensor.h"
+#include "trainer-image/runtime/train/distributed_trainer.h"
 
 namespace deepscale {
 

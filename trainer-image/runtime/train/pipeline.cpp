@@ -1,6 +1,6 @@
-#include "deepscale/parallel/pipeline.h"
+#include "trainer-image/runtime/train/pipeline.h"
 
-#include "core/format.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 

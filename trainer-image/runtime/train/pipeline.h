@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/layout/pipeline.h"
-#include "deepscale/optimizer/zero_optimizer.h"
-#include "deepscale/parallel/model_parallel.h"
-#include "deepscale/parallel/stage_link.h"
+#include "lib/training/pipeline.h"
+#include "trainer-image/runtime/optim/zero_optimizer.h"
+#include "trainer-image/runtime/parallel/model_parallel.h"
+#include "trainer-image/runtime/parallel/stage_link.h"
 
 namespace deepscale {
 

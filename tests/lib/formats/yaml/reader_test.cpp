@@ -1,4 +1,4 @@
-#include "yaml/reader.h"
+#include "lib/formats/yaml/reader.h"
 
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <fstream>
 #include <optional>
 
-#include "core/error.h"
+#include "lib/base/error.h"
 
 namespace deepscale {
 namespace {

@@ -1,4 +1,4 @@
-#include "control_plane.h"
+#include "tests/lib/kube/support/control_plane.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -7,9 +7,9 @@
 #include <array>
 #include <csignal>
 
-#include "kube/client.h"
-#include "kube/subprocess.h"
-#include "scripted_server.h"
+#include "lib/kube/client.h"
+#include "lib/kube/subprocess.h"
+#include "tests/lib/kube/support/scripted_server.h"
 
 namespace deepscale::kube {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "kube/config.h"
-#include "support.h"
+#include "lib/kube/config.h"
+#include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {
 

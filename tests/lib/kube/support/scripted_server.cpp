@@ -1,11 +1,11 @@
-#include "scripted_server.h"
+#include "tests/lib/kube/support/scripted_server.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <sstream>
 
-#include "support.h"
+#include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {
 

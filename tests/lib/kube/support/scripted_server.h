@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "formats/files/file.h"
-#include "kube/config.h"
+#include "lib/kube/config.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::kube {
 

@@ -1,4 +1,4 @@
-#include "support.h"
+#include "tests/lib/kube/support/support.h"
 
 #include <gtest/gtest.h>
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "kube/api_error.h"
-#include "kube/watch_cache.h"
-#include "test_support.h"
+#include "lib/kube/api_error.h"
+#include "lib/kube/watch_cache.h"
+#include "tests/support/test_support.h"
 
 namespace deepscale::kube {
 

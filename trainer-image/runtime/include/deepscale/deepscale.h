@@ -2,8 +2,8 @@
 
 // All of libdeepscale. docs/library.md is its manual.
 
-#include "core/error.h"
-#include "deepscale/checkpoint/checkpointer.h"
-#include "deepscale/device/repeatable.h"
-#include "deepscale/parallel/collectives.h"
-#include "deepscale/training/llm_trainer.h"
+#include "lib/base/error.h"
+#include "trainer-image/runtime/checkpoint/checkpointer.h"
+#include "trainer-image/runtime/comm/collectives.h"
+#include "trainer-image/runtime/device/repeatable.h"
+#include "trainer-image/runtime/train/llm_trainer.h"

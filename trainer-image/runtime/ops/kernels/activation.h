@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/model/activation.h"
-#include "deepscale/kernels/arithmetic.h"
+#include "lib/model/activation.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 
@@ -61,7 +61,7 @@ struct Activate {
 
 /// `exchanged` comes as the gradient of Activate's output, and leaves as that output.
 template <typename T>
-struct ActivateBack {
+struct ActivateBackward {
   const T* input;
   T* exchanged;
   T* input_gradient;

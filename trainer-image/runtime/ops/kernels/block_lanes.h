@@ -10,7 +10,7 @@
 
 #include <type_traits>
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 #ifdef __CUDA_ARCH__
 #define DEEPSCALE_ON_GPU(pragma) _Pragma(pragma)

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "deepscale/kernels/launch.h"
+#include "trainer-image/runtime/ops/kernels/launch.h"
 
 namespace deepscale::kernels {
 namespace {

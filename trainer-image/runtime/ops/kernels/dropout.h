@@ -1,6 +1,6 @@
 #pragma once
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 
@@ -9,13 +9,13 @@ inline constexpr uint32_t kFirstMultiplier = 0x21f0aaad;
 inline constexpr uint32_t kSecondMultiplier = 0x735a2d97;
 
 /// A dropout mask that is never stored: each element is a hash of the seed and of its indices.
-struct Noise {
+struct DropoutNoise {
   uint32_t key = 0;
   uint32_t threshold = 0;  // an element is dropped if its key is lower
   float gain = 1;
 
   /// The part at this index of the first dimension that is left.
-  C10_HOST_DEVICE Noise operator[](int64_t index) const {
+  C10_HOST_DEVICE DropoutNoise operator[](int64_t index) const {
     uint32_t bits = key + static_cast<uint32_t>(index);
     bits = (bits ^ (bits >> 16)) * kFirstMultiplier;
     bits = (bits ^ (bits >> 15)) * kSecondMultiplier;
@@ -26,22 +26,22 @@ struct Noise {
   C10_HOST_DEVICE float factor() const { return key < threshold ? 0 : gain; }
 };
 
-inline Noise noise_of(uint32_t seed, double rate) {
+inline DropoutNoise noise_of(uint32_t seed, double rate) {
   if (rate >= 1) return {seed, UINT32_MAX, 0};
   return {seed, static_cast<uint32_t>(rate * 0x1p32), static_cast<float>(1 / (1 - rate))};
 }
 
-/// Dropout of [batch, positions, width], which is also its backward pass. A row is a token.
+/// Dropout of [batch, sequence, width], which is also its backward pass. A row is a token.
 template <typename T>
-struct Drop {
+struct ApplyDropout {
   const T* input;
   T* output;
-  Noise noise;
+  DropoutNoise noise;
   int64_t first_sample, first_position;
   int positions, width;
 
   C10_HOST_DEVICE void operator()(int64_t row, const auto& lanes) const {
-    const Noise own = noise[first_sample + row / positions][first_position + row % positions];
+    const DropoutNoise own = noise[first_sample + row / positions][first_position + row % positions];
     const auto drop = [own](int i, float x, T& y) { y = x * own[i].factor(); };
     lanes.each(width, drop, input + row * width, output + row * width);
   }

@@ -4,7 +4,7 @@
 // spans, so that a frequent token is not one long chain of additions. A row of the sum is written only for
 // the span in which its lookups begin. What later spans have for it is carried, and added afterwards.
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 

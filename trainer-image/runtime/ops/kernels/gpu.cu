@@ -1,8 +1,8 @@
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAGuard.h>
 
-#include "deepscale/kernels/block_lanes.h"
-#include "deepscale/kernels/launch.h"
+#include "trainer-image/runtime/ops/kernels/block_lanes.h"
+#include "trainer-image/runtime/ops/kernels/launch.h"
 
 namespace deepscale::kernels {
 namespace {

@@ -6,23 +6,23 @@
 
 #include <variant>
 
-#include "deepscale/kernels/activation.h"
-#include "deepscale/kernels/embedding.h"
-#include "deepscale/kernels/experts.h"
-#include "deepscale/kernels/loss.h"
-#include "deepscale/kernels/norm.h"
-#include "deepscale/kernels/optimizer.h"
-#include "deepscale/kernels/rotary.h"
-#include "deepscale/kernels/softmax.h"
+#include "trainer-image/runtime/ops/kernels/activation.h"
+#include "trainer-image/runtime/ops/kernels/embedding.h"
+#include "trainer-image/runtime/ops/kernels/experts.h"
+#include "trainer-image/runtime/ops/kernels/loss.h"
+#include "trainer-image/runtime/ops/kernels/norm.h"
+#include "trainer-image/runtime/ops/kernels/optimizer.h"
+#include "trainer-image/runtime/ops/kernels/rotary.h"
+#include "trainer-image/runtime/ops/kernels/softmax.h"
 
 namespace deepscale::kernels {
 
 template <template <typename> class... Typed>
-using InEveryType = std::variant<Typed<float>..., Typed<c10::BFloat16>..., Typed<c10::Half>..., Weigh,
-                                 WeighBack, AddCarried, SumSquares>;
+using InEveryType = std::variant<Typed<float>..., Typed<c10::BFloat16>..., Typed<c10::Half>..., Softmax,
+                                 SoftmaxBackward, AddCarried, SumSquares>;
 
-using Kernel = InEveryType<Normalize, NormalizeBack, Rotate, Activate, ActivateBack, Drop, Score, ScoreBack,
-                           AddLookups, AddExpertTerms, AdamStep>;
+using Kernel = InEveryType<Normalize, NormalizeBackward, Rotate, Activate, ActivateBackward, ApplyDropout,
+                           CrossEntropy, CrossEntropyBackward, AddLookups, AddExpertTerms, AdamStep>;
 
 /// Runs it on LibTorch's threads, with the vector instructions that LibTorch has chosen for this CPU.
 void launch_on_cpu(const Kernel& kernel, int64_t rows);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 
 /// Each row's log-sum-exp, and its logit in the target's column, or 0 if it has no such column.
 template <typename T>
-struct Score {
+struct CrossEntropy {
   const T* logits;
   const int64_t* columns;
   float* log_sums;
@@ -25,7 +25,7 @@ struct Score {
 
 /// Replaces the logits by the gradient of each row's cross-entropy times its weight.
 template <typename T>
-struct ScoreBack {
+struct CrossEntropyBackward {
   T* logits;
   const int64_t* columns;
   const float* log_sums;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 
@@ -46,7 +46,7 @@ struct Normalize {
 /// A row is `tokens_in_row` tokens. It gives one term of the weight's gradient and, if `bias_terms` is not
 /// null, of the bias's. A `stream_gradient` is added to that of the input.
 template <typename T>
-struct NormalizeBack {
+struct NormalizeBackward {
   const T* input;
   const T* weight;
   const float* means;

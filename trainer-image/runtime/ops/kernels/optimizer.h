@@ -1,6 +1,6 @@
 #pragma once
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 

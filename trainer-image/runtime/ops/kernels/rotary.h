@@ -1,10 +1,10 @@
 #pragma once
 
-#include "deepscale/kernels/arithmetic.h"
+#include "trainer-image/runtime/ops/kernels/arithmetic.h"
 
 namespace deepscale::kernels {
 
-/// Of a tensor [batch, heads, positions, channels] whose channels are contiguous.
+/// Of a tensor [batch, heads, sequence, head size] whose channels are contiguous.
 struct HeadStrides {
   int64_t sample, head, position;
 };
@@ -32,26 +32,26 @@ struct Rotate {
     const int64_t position = row - sample * positions;
     const float* cosine = cosines + position * pairs;
     const float* sine = sines + position * pairs;
-    const auto turn = [&](int, float c, float s, float a, float b, T& first, T& second) {
+    const auto rotate = [&](int, float c, float s, float a, float b, T& first, T& second) {
       first = a * c - b * s * direction;
       second = b * c + a * s * direction;
     };
-    const auto turn_from_pairs = [&](int i, float c, float s, const Pair& x, T& first, T& second) {
-      turn(i, c, s, x.first, x.second, first, second);
+    const auto rotate_from_pairs = [&](int i, float c, float s, const Pair& x, T& first, T& second) {
+      rotate(i, c, s, x.first, x.second, first, second);
     };
-    const auto turn_to_pairs = [&](int i, float c, float s, float a, float b, Pair& y) {
-      turn(i, c, s, a, b, y.first, y.second);
+    const auto rotate_to_pairs = [&](int i, float c, float s, float a, float b, Pair& y) {
+      rotate(i, c, s, a, b, y.first, y.second);
     };
     const auto copy = [](int, const T& x, T& y) { y = x; };
     lanes.each_part(heads, (channels + 1) / 2, [&](int head, const auto& own) {
       const T* x = input + sample * from.sample + head * from.head + position * from.position;
       T* y = output + sample * to.sample + head * to.head + position * to.position;
       if (reads_adjacent) {
-        own.each(pairs, turn_from_pairs, cosine, sine, reinterpret_cast<const Pair*>(x), y, y + pairs);
+        own.each(pairs, rotate_from_pairs, cosine, sine, reinterpret_cast<const Pair*>(x), y, y + pairs);
       } else if (writes_adjacent) {
-        own.each(pairs, turn_to_pairs, cosine, sine, x, x + pairs, reinterpret_cast<Pair*>(y));
+        own.each(pairs, rotate_to_pairs, cosine, sine, x, x + pairs, reinterpret_cast<Pair*>(y));
       } else {
-        own.each(pairs, turn, cosine, sine, x, x + pairs, y, y + pairs);
+        own.each(pairs, rotate, cosine, sine, x, x + pairs, y, y + pairs);
       }
       own.each(channels - 2 * pairs, copy, x + 2 * pairs, y + 2 * pairs);
     });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "deepscale/kernels/dropout.h"
+#include "trainer-image/runtime/ops/kernels/dropout.h"
 
 namespace deepscale::kernels {
 
@@ -10,13 +10,13 @@ struct ScoreMask {
   int first_position, first_key;
   int sharing, first_head;
   int window;                // how many keys a query sees at most
-  Noise noise;               // of the sample
+  DropoutNoise noise;        // of the sample
   const int* record_starts;  // for each position of the sample; null if it is one record
 
   struct Row {
     int begin, end;  // the columns that it sees
     int first_key;   // at `begin`
-    Noise noise;
+    DropoutNoise noise;
 
     C10_HOST_DEVICE void clear_unseen(float* values, int width, const auto& lanes) const {
       const auto clear = [](int, float& x) { x = 0; };
@@ -40,7 +40,7 @@ struct ScoreMask {
 };
 
 /// Replaces the scores by their softmax after dropout, and notes each row's log-sum-exp.
-struct Weigh {
+struct Softmax {
   float* scores;
   float* log_sums;
   ScoreMask mask;
@@ -61,8 +61,8 @@ struct Weigh {
   }
 };
 
-/// Replaces the scores by what Weigh made of them, and the gradient of that by theirs.
-struct WeighBack {
+/// Replaces the scores by what Softmax made of them, and the gradient of that by theirs.
+struct SoftmaxBackward {
   float* scores;
   const float* log_sums;
   float* gradients;

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
 
-#include "core/format.h"
-#include "core/printable.h"
-#include "core/text.h"
-#include "topo/viz/render.h"
+#include "cli/topoviz/render.h"
+#include "lib/base/format.h"
+#include "lib/base/printable.h"
+#include "lib/base/text.h"
 
 namespace deepscale::topo {
 namespace {

@@ -2,7 +2,7 @@
 
 // What topoviz shows, whatever it is drawn with.
 
-#include "topo/evaluate.h"
+#include "cli/topo/evaluate.h"
 
 namespace deepscale::topo {
 

@@ -1,7 +1,7 @@
-#include "core/format.h"
+#include "cli/topoviz/palette.h"
+#include "cli/topoviz/render.h"
+#include "lib/base/format.h"
 #include "page_parts.h"
-#include "topo/viz/palette.h"
-#include "topo/viz/render.h"
 
 namespace deepscale::topo {
 namespace {

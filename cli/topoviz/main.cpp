@@ -5,13 +5,13 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "core/error.h"
-#include "core/local_path.h"
-#include "core/printable.h"
-#include "formats/files/file.h"
-#include "topo/assign.h"
-#include "topo/source.h"
-#include "topo/viz/render.h"
+#include "cli/topo/assign.h"
+#include "cli/topo/source.h"
+#include "cli/topoviz/render.h"
+#include "lib/base/error.h"
+#include "lib/base/local_path.h"
+#include "lib/base/printable.h"
+#include "lib/storage/file.h"
 
 namespace deepscale::topo {
 namespace {

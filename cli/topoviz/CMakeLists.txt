@@ -1,14 +1,12 @@
 # The page's files become string constants when CMake configures, so that the linter finds them too.
 foreach(part html css js)
-  file(READ viz/page.${part} page_${part})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS viz/page.${part})
+  file(READ page.${part} page_${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.${part})
 endforeach()
-configure_file(viz/page_parts.h.in generated/page_parts.h @ONLY)
+configure_file(page_parts.h.in generated/page_parts.h @ONLY)
 
 deepscale_library(topo
-  SOURCES
-    assign.cpp evaluate.cpp job.cpp snapshot.cpp source.cpp
-    viz/page.cpp viz/scene.cpp viz/svg.cpp viz/terminal.cpp
+  FOLDERS . ../topo
   USES deepscale_core deepscale_formats
   PRIVATE deepscale_kube deepscale_yaml)
 target_include_directories(deepscale_topo PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

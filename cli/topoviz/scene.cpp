@@ -1,11 +1,11 @@
-#include "topo/viz/scene.h"
+#include "cli/topoviz/scene.h"
 
 #include <algorithm>
 #include <array>
 
-#include "core/format.h"
-#include "core/text.h"
-#include "topo/assign.h"
+#include "cli/topo/assign.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
 
 namespace deepscale::topo {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/cluster/solver/tiling.h"
+#include "lib/placement/tiling.h"
 
 #include <algorithm>
 #include <limits>
@@ -45,37 +45,38 @@ std::vector<Curve> curves_over(const std::vector<Coordinates>& grid) {
   return curves;
 }
 
-/// Cuts one curve. An edge that stays inside a room saves the tiers between that room and its parent, so the
-/// cheapest seating is the one with the greatest sum of such savings.
+/// Cuts one curve. An edge that stays inside a domain saves the tiers between that domain and its parent, so
+/// the cheapest assignment is the one with the greatest sum of such savings.
 class Cutter {
  public:
-  Cutter(const Hall& hall, const Curve& curve)
-      : hall_(hall),
+  Cutter(const TopologyTree& tree, const Curve& curve)
+      : tree_(tree),
         curve_(curve),
         earlier_(curve.size()),
-        savings_(hall.rooms.size()),
-        seating_(curve.size()) {
+        savings_(tree.domains.size()),
+        assignment_(curve.size()) {
     std::vector<int> position(curve.size());
     for (int at = 0; at < std::ssize(curve); ++at) position[curve[at]] = at;
     for (int at = 0; at < std::ssize(curve); ++at) {
-      for (const Link& link : hall.links[curve[at]]) {
+      for (const Link& link : tree.links[curve[at]]) {
         if (position[link.peer] < at) earlier_[at].push_back({position[link.peer], link.weight});
       }
     }
   }
 
-  Seating run() {
+  Assignment run() {
     const int length = static_cast<int>(curve_.size());
-    for (size_t room = hall_.rooms.size() - 1; room > 0; --room) {
-      savings_[room] = share_out(hall_.rooms[room], 0, std::min(length, hall_.rooms[room].all_seats)).savings;
+    for (size_t domain = tree_.domains.size() - 1; domain > 0; --domain) {
+      savings_[domain] =
+          share_out(tree_.domains[domain], 0, std::min(length, tree_.domains[domain].all_slots)).savings;
     }
-    seat(0, 0, length);
-    return seating_;
+    slot(0, 0, length);
+    return assignment_;
   }
 
  private:
   /// For each length of a run: its savings, and by child how much of the run so far the child takes. The
-  /// room's own seats are the last child.
+  /// domain's own slots are the last child.
   struct Shares {
     std::vector<double> savings;
     std::vector<std::vector<int>> taken;
@@ -92,12 +93,12 @@ class Cutter {
   }
 
   /// What a child saves further down is estimated by a run of that length from the curve's start.
-  Shares share_out(const Room& room, int start, int length) const {
-    const size_t children = room.children.size();
+  Shares share_out(const Domain& domain, int start, int length) const {
+    const size_t children = domain.children.size();
     std::vector best(children + 2, std::vector(length + 1, kUnreachable));
     std::vector taken(children + 1, std::vector<int>(length + 1));
     best[0][0] = 0;
-    const int largest = children == 0 ? 0 : hall_.rooms[room.children[0]].all_seats;
+    const int largest = children == 0 ? 0 : tree_.domains[domain.children[0]].all_slots;
     std::vector<double> inside;
     for (int done = 0; done <= length; ++done) {
       weigh_runs(start + done, std::min(largest, length - done), inside);
@@ -112,14 +113,15 @@ class Cutter {
         };
         offer(0, before);
         if (index == children) {
-          for (int count = std::min(room.own_seats, length - done); count > 0; --count) offer(count, before);
+          for (int count = std::min(domain.own_slots, length - done); count > 0; --count)
+            offer(count, before);
           continue;
         }
-        const Room& child = hall_.rooms[room.children[index]];
-        const std::vector<double>& below = savings_[room.children[index]];
+        const Domain& child = tree_.domains[domain.children[index]];
+        const std::vector<double>& below = savings_[domain.children[index]];
         const double base = before - child.toll();
-        const double tiers = room.tier - child.tier;
-        for (int count = std::min(child.all_seats, length - done); count > 0; --count) {
+        const double tiers = domain.tier - child.tier;
+        for (int count = std::min(child.all_slots, length - done); count > 0; --count) {
           offer(count, base + tiers * inside[count] + below[count]);
         }
       }
@@ -127,34 +129,34 @@ class Cutter {
     return {std::move(best.back()), std::move(taken)};
   }
 
-  void seat(int at, int start, int length) {
-    const Room& room = hall_.rooms[at];
-    const Shares shares = share_out(room, start, length);
+  void slot(int at, int start, int length) {
+    const Domain& domain = tree_.domains[at];
+    const Shares shares = share_out(domain, start, length);
     for (size_t index = shares.taken.size(); index-- > 0;) {
       const int count = shares.taken[index][length];
       length -= count;
-      if (index == room.children.size()) {
-        for (int offset = 0; offset < count; ++offset) seating_[curve_[start + length + offset]] = at;
+      if (index == domain.children.size()) {
+        for (int offset = 0; offset < count; ++offset) assignment_[curve_[start + length + offset]] = at;
       } else if (count > 0) {
-        seat(room.children[index], start + length, count);
+        slot(domain.children[index], start + length, count);
       }
     }
   }
 
-  const Hall& hall_;
+  const TopologyTree& tree_;
   const Curve& curve_;
   std::vector<std::vector<Link>> earlier_;  ///< By position on the curve: the links to positions before it.
   std::vector<std::vector<double>> savings_;
-  Seating seating_;
+  Assignment assignment_;
 };
 
 }  // namespace
 
-Seating tile(const Hall& hall, const std::vector<Coordinates>& grid) {
-  Seating best;
+Assignment tile(const TopologyTree& tree, const std::vector<Coordinates>& grid) {
+  Assignment best;
   for (const Curve& curve : curves_over(grid)) {
-    Seating seating = Cutter(hall, curve).run();
-    if (best.empty() || hall.score(seating) < hall.score(best) - kTolerance) best = std::move(seating);
+    Assignment assignment = Cutter(tree, curve).run();
+    if (best.empty() || tree.score(assignment) < tree.score(best) - kTolerance) best = std::move(assignment);
   }
   return best;
 }

@@ -2,7 +2,7 @@
 
 // The ways to draw a scene. Names and labels stay text in each, whatever they hold.
 
-#include "topo/viz/scene.h"
+#include "cli/topoviz/scene.h"
 
 namespace deepscale::topo {
 

@@ -1,0 +1,1 @@
+deepscale_library(pickle USES deepscale_formats)

@@ -1,1 +1,0 @@
-deepscale_test(cluster_test SOURCES cluster_test.cpp placement_test.cpp USES deepscale_core)

@@ -1,2 +1,0 @@
-target_sources(deepscale_agent PRIVATE command.cpp)
-target_link_libraries(deepscale_agent PRIVATE deepscale_volume)
