@@ -105,9 +105,9 @@ def test_a_full_disk_is_named_and_its_advice_helps(can_host, workspace, keep):
 def test_no_partial_export_keeps_a_disk_full(can_host, workspace):
     on_small_disk(
         workspace,
-        """run 3; rm -r runs/job/model; head -c 9m /dev/zero >runs/job/.deepscale/staging-1/killed || true
-        run 3; rm -r runs/job/model; head -c 9m /dev/zero >runs/full || true; truncate -s -60k runs/full
-        run 3 && exit 1; test -z "$(find runs/job -name 'model*')"; run 2""",
+        """run 1; rm -r runs/job/model; head -c 9M /dev/zero >runs/job/.deepscale/staging-1/killed || true
+        run 1; rm -r runs/job/model; head -c 9M /dev/zero >runs/full || true; truncate -s -60k runs/full
+        run 1 && exit 1; test -z "$(find runs/job -name 'model*')"; rm runs/full; run 1""",
     )
 
 

@@ -77,7 +77,7 @@ def run_job(folder, manifest, *flags, code=0):
         return finish(process, code)
 
 
-def write_packed(path, tokens, mask, starts, length, **described):
+def write_packed(path, tokens, mask, starts, length, /, **described):
     """In the format of `deepscale tokenize`."""
     description = json.dumps({"version": 2, "id": "one", "sequenceLength": length} | described)
     appended = np.frombuffer(description.encode(), np.uint8)

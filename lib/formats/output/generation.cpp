@@ -201,7 +201,7 @@ void Generation::prune_checkpoints(int64_t keep) const {
   }
 }
 
-void Generation::make_room(int64_t keep) const {
+void Generation::make_room(int64_t keep, double share) const {
   prune_checkpoints(keep);
   const std::vector<int64_t> steps = folder_.checkpoint_steps();
   if (keep < 2 || std::ssize(steps) < keep) return;
@@ -209,7 +209,7 @@ void Generation::make_room(int64_t keep) const {
   for (const fs::path& file : entries_of(folder_.checkpoint(steps.front())))
     needed += is_checkpoint_file(file) ? fs::file_size(file) : 0;
   // Files take whole blocks, and the logs grow meanwhile.
-  if (fs::space(staging()).available < needed + needed / 8) prune_checkpoints(keep - 1);
+  if (fs::space(staging()).available < 1.125 * share * needed) prune_checkpoints(keep - 1);
 }
 
 fs::path Generation::set_aside(int64_t step) const {

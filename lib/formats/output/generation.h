@@ -76,8 +76,8 @@ class Generation {
   /// Removes all checkpoints but the newest `keep`. What others have put into one moves to a folder beside
   /// it.
   void prune_checkpoints(int64_t keep) const;
-  /// Before a save: the same, and one more if there is no room for another. The newest always stays.
-  void make_room(int64_t keep) const;
+  /// The same, and one more if the disk has no room for that share of a checkpoint. The newest always stays.
+  void make_room(int64_t keep, double share = 1) const;
 
   /// Renames a damaged checkpoint so that it is kept but not tried again, and returns its new path.
   fs::path set_aside(int64_t step) const;

@@ -217,6 +217,7 @@ bool TrainingRun::export_final_model() const {
   if (is_exported(folder_, spec_.steps)) return true;
   const Generation& generation = checkpointer_->generation();
   CheckpointReader checkpoint(folder_.checkpoint(spec_.steps));
+  generation.make_room(spec_.checkpoints_kept, 1 / 3.0);  // the weights, without their two moments
   const fs::path staged = generation.stage_model();
   const auto clean_up = c10::make_scope_exit([&] {
     std::error_code ignored;
