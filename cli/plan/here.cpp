@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <iostream>
 
 #include "lib/base/error.h"
 #include "lib/formats/model/model_config.h"

@@ -131,11 +131,10 @@ def test_a_checkpoint_of_format_1_resumes(workspace):
     assert workspace.losses() == pytest.approx(workspace.losses("whole")[2:], rel=1e-5)
 
 
-@pytest.mark.parametrize("skipped", [0, 3], ids=["with its mark", "without"])
-def test_a_run_that_began_with_carriage_returns_as_tokens_keeps_them(workspace, skipped):
+def test_a_run_that_began_with_carriage_returns_as_tokens_keeps_them(workspace):
     saved = TEXT.replace("\n", "\r\n").encode("utf-8-sig")
     (workspace.folder / "text.txt").write_bytes(saved)
-    np.save(workspace.folder / "bytes.npy", np.frombuffer(saved[skipped:], np.uint8))
+    np.save(workspace.folder / "bytes.npy", np.frombuffer(saved[3:], np.uint8))
     as_saved = {"data": {"path": "bytes.npy"}}
     workspace.run(train=as_saved | {"steps": 2})
     (workspace.folder / "wide.txt").write_text(TEXT[:200], "utf-16")

@@ -67,7 +67,7 @@ void TokenFile::open_text(TextForm form) {
   const bool has_other_line_ends = start.find('\r') < start.find('\n');
   if (is_utf16(start) || (has_other_line_ends && form == TextForm::kPlain)) {
     converted_ = std::make_unique<const ConvertedText>(data_);
-  } else if (start.starts_with("\xEF\xBB\xBF") && form != TextForm::kAsSaved) {
+  } else if (start.starts_with("\xEF\xBB\xBF")) {
     data_ = data_.subspan(3);
   }
 }

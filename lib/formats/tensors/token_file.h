@@ -15,8 +15,8 @@ namespace deepscale {
 /// The file that holds the tokens: Megatron's data may also be named by its .idx, or without an ending.
 fs::path token_path(const fs::path& path);
 
-/// A run may have begun with the carriage returns of UTF-8 as tokens, or with its byte order mark too.
-enum class TextForm { kPlain, kWithReturns, kAsSaved };
+/// Stored runs on more than 256 MiB of UTF-8 may have its carriage returns among their tokens.
+enum class TextForm { kPlain, kWithReturns };
 
 /// Training data: a one-dimensional .npy of integers, a Megatron .bin with its .idx, or a text file whose
 /// bytes, as UTF-8 with "\n" for line ends, are the tokens. It is memory-mapped, so it may be larger than

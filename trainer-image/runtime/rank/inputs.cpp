@@ -25,11 +25,9 @@ Dataset open_data(const TrainSpec& spec, const ModelConfig& model, const OutputF
   Dataset plain(spec.data.path, model, spec.data.sequence_length);
   const std::string trained_on = plain.tokens().is_text() ? fingerprint_in_checkpoint(folder) : "";
   if (trained_on.empty() || plain.fingerprint() == trained_on) return plain;
-  for (const TextForm form : {TextForm::kWithReturns, TextForm::kAsSaved}) {
-    if (trained_on.starts_with(fingerprint(TokenFile(spec.data.path, INT64_MAX, form).contents())))
-      return {spec.data.path, model, spec.data.sequence_length, form};
-  }
-  return plain;
+  const TokenFile with_returns(spec.data.path, model.vocabulary, TextForm::kWithReturns);
+  if (!trained_on.starts_with(fingerprint(with_returns.contents()))) return plain;
+  return {spec.data.path, model, spec.data.sequence_length, TextForm::kWithReturns};
 }
 
 }  // namespace
