@@ -5,7 +5,7 @@ deepscale_library(runtime
   FOLDERS device comm ops/kernels ops parallel optim models train checkpoint rank
   EXCEPT comm/nccl.cpp ops/cudnn_attention.cpp
   USES deepscale_formats torch
-  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/comm/c10d/Backend.hpp> <torch/nn/module.h>)
+  PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
 set_source_files_properties(comm/gloo.cpp comm/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(ops/kernels/cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
