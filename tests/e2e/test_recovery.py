@@ -161,7 +161,7 @@ def test_a_rank_that_has_finished_is_not_run_again_when_its_pod_goes(cluster, vo
     assert sorted((volume.output("early") / "ran").read_text().split()) == ["0", "1"]
 
 
-def test_a_job_gets_back_its_key_and_hostfile_and_outlasts_a_new_master_key(cluster, volume, apply):
+def test_a_job_gets_back_its_key_and_hostfile_and_outlasts_a_new_master_key(cluster, volume, apply, request):
     def children():
         return cluster.kubectl("get", "secret,configmap", "-l", "deepscale.io/job=keys", "-o", "name").split()
 
@@ -174,7 +174,8 @@ def test_a_job_gets_back_its_key_and_hostfile_and_outlasts_a_new_master_key(clus
             "name": "sidecar",
             "image": BASE_IMAGE,
             "imagePullPolicy": "Never",
-            "command": ["sleep", "1d"],
+            "command": ["sh", "-c", "until [ -e /volume/runs/keys/over ]; do sleep 0.1; done"],
+            "volumeMounts": [{"name": "deepscale-volume", "mountPath": "/volume"}],
             "securityContext": {
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
@@ -185,6 +186,7 @@ def test_a_job_gets_back_its_key_and_hostfile_and_outlasts_a_new_master_key(clus
     )
     job = apply("keys", **spec)
     output = volume.output("keys")
+    request.addfinalizer(lambda: [(output / name).touch() for name in ("saved", "over")])
 
     def open_gate():
         cluster.kubectl("patch", "pod", job.pod_names()[0], '--patch={"spec": {"schedulingGates": null}}')
