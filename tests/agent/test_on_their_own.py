@@ -40,7 +40,7 @@ class Agent:
 
 
 class Bench(contextlib.ExitStack):
-    """Agents on loopback, with one rank each, and the ports that they take for the operator and the API server."""
+    """Agents on loopback, with one rank each, and ports that stand for the operator and the API server."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
