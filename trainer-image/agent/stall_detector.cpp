@@ -9,7 +9,7 @@
 namespace deepscale::agent {
 namespace {
 
-constexpr std::chrono::milliseconds kBetweenLooks{500};
+constexpr std::chrono::milliseconds kBetweenChecks{500};
 constexpr Seconds kQuietAfter{1};
 // Each costs a timeout in every round, and two tell a node that is cut off from its peers.
 constexpr size_t kMostUnheard = 2;
@@ -25,7 +25,7 @@ void StallDetector::investigate(const std::stop_token& stop) {
   int attempt = 0;
   std::string stuck_before;
   while (true) {
-    const AgentState::View view = agent_state_.await_news(INT64_MAX, kBetweenLooks, stop);
+    const AgentState::View view = agent_state_.await_news(INT64_MAX, kBetweenChecks, stop);
     if (stop.stop_requested()) return;
     if (!view.assignment) continue;
     if (std::exchange(attempt, view.assignment->attempt) != view.assignment->attempt) {
