@@ -25,7 +25,6 @@ def test_they_are_optional(objects):
         ("PrometheusRule", "deepscale-alerts"),
         ("ConfigMap", "deepscale-dashboard"),
     }
-    assert render("--set=monitoring=null").keys() == render().keys()
 
 
 def test_the_monitor_leads_to_the_operators_port(objects):

@@ -1,5 +1,4 @@
-{{- /* `helm upgrade --reuse-values` from a release without these values brings no defaults. */}}
-{{- $monitoring := .Values.monitoring | default dict }}
+{{- $monitoring := .Values.monitoring }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -8,7 +7,7 @@ metadata:
   labels: {{- include "deepscale.labels" . | nindent 4 }}
 rules:
   - {nonResourceURLs: [/metrics], verbs: [get]}
-{{- if ($monitoring.serviceMonitor).enabled }}
+{{- if $monitoring.serviceMonitor.enabled }}
 {{- /* Not Prometheus's own token: that can do far more, and some installations refuse a monitor that names its file. */}}
 ---
 apiVersion: v1
@@ -58,14 +57,14 @@ spec:
       # So that `namespace` stays the job's, and does not become the operator's.
       honorLabels: true
 {{- end }}
-{{- if ($monitoring.alerts).enabled }}
+{{- if $monitoring.alerts.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "deepscale.monitoringMetadata" (list . "alerts" $monitoring.alerts.labels) | nindent 2 }}
 spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
 {{- end }}
-{{- if ($monitoring.dashboard).enabled }}
+{{- if $monitoring.dashboard.enabled }}
 {{- $labels := merge (dict) ($monitoring.dashboard.labels | default dict) (dict "grafana_dashboard" "1") }}
 ---
 apiVersion: v1
