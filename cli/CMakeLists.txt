@@ -1,5 +1,12 @@
 # The verbs that need no cluster.
 deepscale_library(cli FOLDERS common export plan run USES deepscale_rpc deepscale_process deepscale_yaml)
+# The CRD becomes a string constant when CMake configures, so that the linter finds it too.
+file(READ ../crds/deepscalejobs.yaml crd)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../crds/deepscalejobs.yaml)
+file(CONFIGURE OUTPUT generated/crd_text.h CONTENT [[#pragma once
+inline constexpr const char* kCrdText = R"crd(@crd@)crd";]] @ONLY)
+target_include_directories(deepscale_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 deepscale_library(inspect FOLDERS ckpt_summarize explain USES deepscale_pickle PRIVATE deepscale_yaml)
 
 # Those that do.

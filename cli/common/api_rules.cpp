@@ -4,44 +4,14 @@
 #include <cctype>
 #include <ranges>
 
+#include "crd_text.h"
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/text.h"
+#include "lib/formats/yaml/reader.h"
 
 namespace deepscale::cli {
 namespace {
-
-// The CRD's maxLength, maxItems, maxProperties and maximum, where parse_job has none as low. A test compares
-// them. "*" stands for each item of a list or mapping.
-constexpr std::pair<std::string_view, int64_t> kCrdBounds[] = {
-    {"parallelism.tensor", 65536},
-    {"parallelism.pipeline", 65536},
-    {"parallelism.expert", 65536},
-    {"placement.within", 317},
-    {"volume.claimName", 253},
-    {"volume.mountPath", 4096},
-    {"outputDir", 4096},
-    {"hostfilePath", 4096},
-    {"recovery.nodeTimeout", 32},
-    {"recovery.hangTimeout", 32},
-    {"train.data.path", 4096},
-    {"train.data.validationPath", 4096},
-    {"launcherArgs", 256},
-    {"launcherArgs.*", 4096},
-    {"inputs", 256},
-    {"inputs.*.description", 4096},
-    {"deepspeedConfig.path", 4096},
-    {"deepspeedConfig.configMap.name", 253},
-    {"deepspeedConfig.configMap.key", 253},
-    {"resumeFrom.glob", 4096},
-    {"resumeFrom.completeWhen", 4096},
-    {"resumeFrom.args", 256},
-    {"resumeFrom.args.*", 4096},
-    {"code.configMap", 253},
-    {"code.items", 4096},
-    {"code.items.*.key", 253},
-    {"code.items.*.path", 1024},
-};
 
 int64_t extent_of(const Json& value) {
   if (value.is_number_integer()) return value;
@@ -49,14 +19,18 @@ int64_t extent_of(const Json& value) {
   return std::ranges::count_if(text_at(value, ""), [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-/// Of the values at the path, the largest number, or the most characters or items.
-int64_t largest_extent(const Json& spec, std::string_view path) {
-  const size_t star = path.find(".*");
-  if (star == std::string_view::npos) return extent_of(at_path(spec, path));
-  int64_t largest = 0;
-  for (const Json& item : at_path(spec, path.substr(0, star)))
-    largest = std::max(largest, extent_of(at_path(item, path.substr(std::min(star + 3, path.size())))));
-  return largest;
+/// In the path, "*" stands for an item of a list or mapping.
+void check_bounds(const Json& value, const Json& schema, const std::string& path) {
+  if (value.is_null() || !schema.is_object()) return;
+  for (const char* bound : {"maxLength", "maxItems", "maxProperties", "maximum"}) {
+    if (const int64_t most = integer_at(schema, bound, INT64_MAX); extent_of(value) > most)
+      throw InputError(
+          formatted("{}: its size is {}, and the API server takes at most {}", path, extent_of(value), most));
+  }
+  for (const auto& [name, field] : at_path(schema, "properties").items())
+    check_bounds(at_path(value, name), field, path + "." + name);
+  for (const Json& item : value)
+    check_bounds(item, at_path(schema, value.is_array() ? "items" : "additionalProperties"), path + ".*");
 }
 
 bool is_alphanumeric(unsigned char letter) { return std::isalnum(letter) != 0; }
@@ -127,11 +101,10 @@ void check_api_rules(const Json& job) {
   check_mapping_of_texts(job, "metadata.labels", true);
   check_mapping_of_texts(job, "metadata.annotations", false);
   check_namespace(at_path(job, "metadata.namespace"));
-  for (const auto& [path, most] : kCrdBounds) {
-    if (const int64_t extent = largest_extent(at_path(job, "spec"), path); extent > most)
-      throw InputError(
-          formatted("spec.{}: its size is {}, and the API server takes at most {}", path, extent, most));
-  }
+  static const Json crd = parse_yaml(kCrdText, "crds/deepscalejobs.yaml");
+  check_bounds(at_path(job, "spec"),
+               at_path(at_path(crd, "spec.versions").at(0), "schema.openAPIV3Schema.properties.spec"),
+               "spec");
   check_digits_of_duration(job, "spec.recovery.nodeTimeout");
   check_digits_of_duration(job, "spec.recovery.hangTimeout");
 }
