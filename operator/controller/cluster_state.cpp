@@ -21,16 +21,16 @@ void ClusterState::set_node(Node node) {
   state.location = locate(node, levels_);
   state.gpus = planner::hardware_of(node.labels);
   state.node = std::move(node);
-  stir_all_jobs();
+  mark_all_jobs_changed();
 }
 
 void ClusterState::remove_node(const std::string& name) {
   auto known = nodes_.extract(name);
   if (known && is_in_use(known.mapped())) absent_nodes_.insert(std::move(known));
-  stir_all_jobs();
+  mark_all_jobs_changed();
 }
 
-void ClusterState::stir_all_jobs() {
+void ClusterState::mark_all_jobs_changed() {
   for (auto& [uid, known] : jobs_) known.has_news = true;
 }
 
@@ -115,12 +115,12 @@ void ClusterState::assume_created(Pod pod, Time now) {
   pods.at(uid).expires = now + kRememberFor;
 }
 
-void ClusterState::assume_ranked(const Job& job, const Ranking& ranking) {
+void ClusterState::assume_ranked(const Job& job, const RankLabel& label) {
   auto& pods = pods_[{job.ns, job.name}];
-  const auto known = pods.find(ranking.uid);
+  const auto known = pods.find(label.uid);
   if (known == pods.end()) return;
-  known->second.pod.rank = ranking.rank;
-  known->second.pod.rankings = ranking.number;
+  known->second.pod.rank = label.rank;
+  known->second.pod.rankings = label.number;
 }
 
 void ClusterState::assume_deleted(const Job& job, const std::string& pod_uid, Time deadline) {
@@ -152,20 +152,11 @@ int64_t ClusterState::priority_of(const Job& job) const {
   return 0;
 }
 
-std::vector<std::string> ClusterState::jobs_in_turn() const {
-  const auto turn_of = [&](const Job& job) {
-    const Phase phase = job.status.phase;
-    return std::tuple(phase != Phase::kRecovering, -priority_of(job), phase != Phase::kRunning, job.created,
-                      std::string_view(job.ns), std::string_view(job.name));
-  };
-  std::vector<std::pair<decltype(turn_of(Job())), std::string_view>> turns;
-  turns.reserve(jobs_.size());
-  for (const auto& [uid, known] : jobs_) turns.emplace_back(turn_of(known.job), uid);
-  std::ranges::sort(turns);
-  std::vector<std::string> uids;
-  uids.reserve(turns.size());
-  for (const auto& [turn, uid] : turns) uids.emplace_back(uid);
-  return uids;
+std::vector<const Job*> ClusterState::jobs() const {
+  std::vector<const Job*> all;
+  all.reserve(jobs_.size());
+  for (const auto& [uid, known] : jobs_) all.push_back(&known.job);
+  return all;
 }
 
 std::vector<Pod> ClusterState::pods_of(const Job& job) const {
@@ -181,7 +172,7 @@ std::vector<Pod> ClusterState::pods_of(const Job& job) const {
   return result;
 }
 
-std::string ClusterState::output_rival(const Job& job) const {
+std::string ClusterState::output_conflict(const Job& job) const {
   for (const auto& [uid, known] : jobs_) {
     const Job& other = known.job;
     if (uid != job.uid && other.ns == job.ns &&

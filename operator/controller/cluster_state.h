@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/observation.h"
 
 namespace deepscale::op {
 
@@ -51,7 +51,7 @@ class ClusterState {
   /// Holds the place of a pod that we created, or marks one that we ranked or deleted, until the watch shows
   /// it.
   void assume_created(Pod pod, Time now);
-  void assume_ranked(const Job& job, const Ranking& ranking);
+  void assume_ranked(const Job& job, const RankLabel& label);
   void assume_deleted(const Job& job, const std::string& pod_uid, Time deadline);
   void expire(Time now);
 
@@ -61,13 +61,12 @@ class ClusterState {
   const NodeTable& nodes() const { return nodes_; }
   size_t job_count() const { return jobs_.size(); }
   const Job* find_job(const std::string& uid) const;
-  /// Recovering jobs come first, since their nodes stand idle. Then by priority, running ones first, and by
-  /// age.
-  std::vector<std::string> jobs_in_turn() const;
+  std::vector<const Job*> jobs() const;
+  int64_t priority_of(const Job& job) const;
   std::vector<Pod> pods_of(const Job& job) const;
 
   /// An admitted, unfinished job that writes to the same folder, or "".
-  std::string output_rival(const Job& job) const;
+  std::string output_conflict(const Job& job) const;
 
  private:
   struct KnownJob {
@@ -84,8 +83,7 @@ class ClusterState {
   using JobName = std::pair<std::string, std::string>;
 
   void book(const Occupant& occupant, double times);
-  void stir_all_jobs();
-  int64_t priority_of(const Job& job) const;
+  void mark_all_jobs_changed();
 
   std::vector<std::string> levels_;
   NodeTable nodes_;

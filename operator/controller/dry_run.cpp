@@ -8,10 +8,10 @@
 namespace deepscale::op {
 namespace {
 
-constexpr Seconds kBetweenTrials{10};
+constexpr Seconds kBetweenDryRuns{10};
 
 /// Throws ApiError if the server gives no verdict.
-std::string objection_to(kube::Client& client, const std::string& ns, const Json& pod) {
+std::string refusal_of(kube::Client& client, const std::string& ns, const Json& pod) {
   try {
     client.create_as_dry_run(kPods, ns, pod);
     return "";
@@ -21,39 +21,39 @@ std::string objection_to(kube::Client& client, const std::string& ns, const Json
   }
 }
 
-std::string objection_to_all(kube::Client& client, const std::string& ns, const Json& pod, int count) {
-  std::string objection = objection_to(client, ns, pod);
-  if (!objection.empty() || count == 1) return objection;
+std::string refusal_of_all(kube::Client& client, const std::string& ns, const Json& pod, int count) {
+  std::string refusal = refusal_of(client, ns, pod);
+  if (!refusal.empty() || count == 1) return refusal;
   // Only a quota's verdict on such a pod holds for the job; a LimitRange's does not.
-  objection = objection_to(client, ns, as_large_as(count, pod));
-  return objection.starts_with("exceeded quota") ? objection : "";
+  refusal = refusal_of(client, ns, as_large_as(count, pod));
+  return refusal.starts_with("exceeded quota") ? refusal : "";
 }
 
 }  // namespace
 
-bool DryRun::ask(const Job& job, const Trial& trial, Time now) {
-  if (answer_.valid() || now - asked_ < kBetweenTrials) return false;
+bool DryRun::ask(const Job& job, const DryRunRequest& request, Time now) {
+  if (answer_.valid() || now - asked_ < kBetweenDryRuns) return false;
   asked_ = now;
   is_answer_wanted_ = true;
-  answer_ = std::async(std::launch::async, objection_to_all, std::ref(client_), job.ns,
-                       pod_object(job, trial.pod), trial.count);
+  answer_ = std::async(std::launch::async, refusal_of_all, std::ref(client_), job.ns,
+                       pod_object(job, request.pod), request.count);
   return true;
 }
 
-const std::string& DryRun::objection() {
+const std::string& DryRun::refusal() {
   if (!answer_.valid() || answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-    return objection_;
+    return refusal_;
   try {
     std::string answer = answer_.get();
-    if (is_answer_wanted_) objection_ = std::move(answer);
+    if (is_answer_wanted_) refusal_ = std::move(answer);
   } catch (const kube::ApiError& error) {
     spdlog::warn("a dry run got no verdict: {}", error.what());
   }
-  return objection_;
+  return refusal_;
 }
 
 void DryRun::forget() {
-  objection_.clear();
+  refusal_.clear();
   is_answer_wanted_ = false;
 }
 

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "lib/kube/client.h"
-#include "operator/policy/reconcile.h"
+#include "operator/policy/decision.h"
 
 namespace deepscale::op {
 
@@ -14,13 +14,13 @@ class DryRun {
   explicit DryRun(kube::Client& client) : client_(client) {}
 
   /// Does nothing, and returns false, if it has asked in the last ten seconds or still awaits the answer.
-  bool ask(const Job& job, const Trial& trial, Time now);
+  bool ask(const Job& job, const DryRunRequest& request, Time now);
 
   /// The reason of the latest refusal. Empty if the pods would be admitted, and before the first answer.
-  /// A trial that gets no verdict leaves it as it was.
-  const std::string& objection();
+  /// A dry run that gets no verdict leaves it as it was.
+  const std::string& refusal();
 
-  /// For when real pods have been admitted: it drops the objection, and any answer that is under way.
+  /// For when real pods have been admitted: it drops the refusal, and any answer that is under way.
   void forget();
 
  private:
@@ -28,7 +28,7 @@ class DryRun {
   Time asked_;
   std::future<std::string> answer_;
   bool is_answer_wanted_ = false;
-  std::string objection_;
+  std::string refusal_;
 };
 
 }  // namespace deepscale::op

@@ -7,6 +7,7 @@
 #include "operator/controller/resources.h"
 #include "operator/policy/earlier_pods.h"
 #include "operator/policy/planning.h"
+#include "operator/policy/reconcile.h"
 #include "operator/resources/only_fields.h"
 
 namespace deepscale::op {
@@ -14,7 +15,7 @@ namespace {
 
 constexpr Seconds kPauseAfterError{1};
 constexpr Seconds kReaderPoll{0.4};
-// Most plans' pods are written by then, and the job keeps its turn.
+// Most decisions' pods are written by then, and the job keeps its turn.
 constexpr std::chrono::milliseconds kWaitForPodWrites{50};
 // Between the decisions for a settled job of which there is no news.
 constexpr std::chrono::milliseconds kRest{900};
@@ -28,12 +29,12 @@ constexpr std::chrono::milliseconds kBetweenChecks{5000};
 constexpr std::chrono::milliseconds kBetweenChecksPerJob{200};
 
 /// One that lacks nodes is not, since it must get those that are freed before the jobs behind it do.
-bool is_settled(const Plan& plan, const JobSpec& spec) {
-  const JobStatus& status = plan.status;
+bool is_settled(const Decision& decision, const JobSpec& spec) {
+  const JobStatus& status = decision.status;
   const bool is_whole =
       status.phase == Phase::kRunning && status.nodes + status.spares >= spec.nodes + spec.spare_nodes;
-  return (is_whole || status.phase == Phase::kSuspended || status.is_finished()) && !plan.asks_all &&
-         !writes_pods(plan);
+  return (is_whole || status.phase == Phase::kSuspended || status.is_finished()) &&
+         !decision.agents.asks_all && decision.pods.empty();
 }
 
 /// Stands for a pod's UID while it has none.
@@ -52,13 +53,13 @@ JobDriver::JobDriver(rpc::JobIdentity identity, kube::Client& client, rpc::Fleet
 
 JobDriver::~JobDriver() {
   fleet_.forget(identity_.uid);
-  if (writer_) release_bookings(writer_->plan());
+  if (writer_) release_bookings();
 }
 
-void JobDriver::run(Time now, Precedence& ahead, bool is_admitted) {
+void JobDriver::run(Time now, Reservations& ahead, bool is_admitted) {
   has_begun_creating_ = false;
   try {
-    if (!writer_ && is_due(now, is_admitted) && see_to_plan(now, ahead)) {
+    if (!writer_ && is_due(now, is_admitted) && ensure_plan(now, ahead)) {
       Observation seen = observe(now, ahead);
       if (hold_) seen.refusal = hold_;
       carry_out(reconcile(seen), now);
@@ -73,9 +74,7 @@ void JobDriver::run(Time now, Precedence& ahead, bool is_admitted) {
       paused_until_ = now + kPauseAfterError;
     }
   }
-  ahead.awaited.insert(claims_.awaited.begin(), claims_.awaited.end());
-  for (const auto& [ns, nodes] : claims_.awaited_in) ahead.awaited_in[ns].insert(nodes.begin(), nodes.end());
-  ahead.is_starved = ahead.is_starved || claims_.is_starved;
+  ahead.add(reservations_);
 }
 
 bool JobDriver::is_due(Time now, bool is_admitted) {
@@ -89,15 +88,15 @@ bool JobDriver::is_due(Time now, bool is_admitted) {
   return std::chrono::steady_clock::now() >= rests_until_;
 }
 
-bool JobDriver::see_to_plan(Time now, const Precedence& ahead) {
+bool JobDriver::ensure_plan(Time now, const Reservations& ahead) {
   if (!needs_plan(job(), state_.nodes())) return true;
   Observation seen = observe(now, ahead);
-  if (!seen.output_rival.empty()) return true;  // which ends it
+  if (!seen.output_conflict.empty()) return true;  // which ends it
   if (awaits_model(job())) seen.reader = look_up_reader(now);
-  const Plan plan = preflight(seen);
-  write_status(plan.status);
-  for (const Event& event : plan.events) emit(event);
-  if (plan.create_reader) create_reader(now);
+  const Decision decision = preflight(seen);
+  write_status(decision.status);
+  for (const Event& event : decision.events) emit(event);
+  if (decision.objects.create_reader) create_reader(now);
   if (!job().is_planned && !job().status.is_finished()) return false;
   if (seen.reader) client_.remove(kPods, job().ns, reader_name(job()), {.grace_seconds = 1});
   refusal_.reset();
@@ -122,50 +121,51 @@ void JobDriver::create_reader(Time now) {
   }
 }
 
-Observation JobDriver::observe(Time now, const Precedence& ahead) {
+Observation JobDriver::observe(Time now, const Reservations& ahead) {
   const Phase phase = job().status.phase;
-  if (phase == Phase::kNew || phase == Phase::kPending) look_up_claim(now);
+  if (phase == Phase::kNew || phase == Phase::kPending) look_up_volume(now);
   return {.now = now,
           .job = job(),
           .nodes = state_.nodes(),
           .pods = state_.pods_of(job()),
           .contacts = fleet_.contacts(identity_.uid),
-          .output_claim = claim_,
-          .output_rival = phase == Phase::kNew ? state_.output_rival(job()) : "",
+          .output_volume = volume_,
+          .output_conflict = phase == Phase::kNew ? state_.output_conflict(job()) : "",
           .refusal = refusal_,
-          .shunned = shunned_,
+          .backoffs = backoffs_,
           .ahead = ahead,
-          .objection = trial_.objection()};
+          .dry_run_refusal = dry_run_.refusal()};
 }
 
-void JobDriver::look_up_claim(Time now) {
+void JobDriver::look_up_volume(Time now) {
   const std::string& name = job().pod_template.output_claim;
-  if (name.empty() || now - claim_looked_up_ < Seconds(claim_ == Claim::kMissing ? 0.5 : 30)) return;
+  if (name.empty() || now - volume_looked_up_ < Seconds(volume_ == VolumeAccess::kMissing ? 0.5 : 30)) return;
   const std::optional<Json> claim = client_.get(kClaims, job().ns, name);
   const auto is_shared = [](const Json& mode) { return text_at(mode, "") == "ReadWriteMany"; };
-  claim_ = !claim                                                                ? Claim::kMissing
-           : std::ranges::any_of(at_path(*claim, "spec.accessModes"), is_shared) ? Claim::kShared
-                                                                                 : Claim::kSingleNode;
-  claim_looked_up_ = now;
+  volume_ = !claim                                                                ? VolumeAccess::kMissing
+            : std::ranges::any_of(at_path(*claim, "spec.accessModes"), is_shared) ? VolumeAccess::kShared
+                                                                                  : VolumeAccess::kSingleNode;
+  volume_looked_up_ = now;
 }
 
-void JobDriver::carry_out(Plan plan, Time now) {
-  claims_ = plan.claims;
+void JobDriver::carry_out(Decision decision, Time now) {
+  reservations_ = decision.nodes.reservations;
   // It now waits for something else, such as room, and so has its place in the queue again.
-  if (refusal_ && !refusal_->is_fresh(now) && plan.create.empty()) refusal_.reset();
-  if (plan.trial) trial_.ask(job(), *plan.trial, now);
-  write_status(plan.status);
-  direct_agents(plan);
-  for (const auto& [node, shun] : plan.shun) shunned_[node] = shun;
-  for (const Event& event : plan.events) emit(event);
-  if (is_settled(plan, job().spec)) rests_until_ = std::chrono::steady_clock::now() + kRest;
-  if (!writes_pods(plan)) {
-    finish(plan);
+  if (refusal_ && !refusal_->is_fresh(now) && decision.pods.create.empty()) refusal_.reset();
+  if (decision.nodes.dry_run) dry_run_.ask(job(), *decision.nodes.dry_run, now);
+  write_status(decision.status);
+  direct_agents(decision);
+  for (const auto& [node, backoff] : decision.nodes.backoffs) backoffs_[node] = backoff;
+  for (const Event& event : decision.events) emit(event);
+  if (is_settled(decision, job().spec)) rests_until_ = std::chrono::steady_clock::now() + kRest;
+  if (decision.pods.empty()) {
+    finish(decision);
     return;
   }
-  has_begun_creating_ = !plan.create.empty();
-  writer_ = std::make_unique<PodWriter>(client_, job(), identity_.key, std::move(plan), may_act_, wake_);
-  for (const NewPod& pod : writer_->plan().create) {
+  has_begun_creating_ = !decision.pods.create.empty();
+  pending_ = std::move(decision);
+  writer_ = std::make_unique<PodWriter>(client_, job(), identity_.key, pending_.pods, may_act_, wake_);
+  for (const NewPod& pod : pending_.pods.create) {
     if (!pod.node.empty())
       state_.set_occupant(booking_of(identity_.uid, pod), {pod.node, job().pod_template.requests, true});
   }
@@ -175,43 +175,45 @@ void JobDriver::carry_out(Plan plan, Time now) {
 void JobDriver::finish_pod_writes(Time now) {
   const std::unique_ptr<PodWriter> writer = std::move(writer_);
   PodWrites done = writer->take_result();
-  release_bookings(writer->plan());
-  for (const Removal& removal : done.removed)
-    state_.assume_deleted(job(), removal.uid, removal.may_save ? Time::max() : now);
+  release_bookings();
+  for (const PodDeletion& deletion : done.removed)
+    state_.assume_deleted(job(), deletion.uid, deletion.may_save ? Time::max() : now);
   for (Pod& pod : done.created) state_.assume_created(std::move(pod), now);
-  for (const Ranking& ranking : done.ranked) state_.assume_ranked(job(), ranking);
-  if (!writer->plan().create.empty()) refusal_ = done.refusal;
-  if (!done.created.empty() && !done.refusal) trial_.forget();
+  for (const RankLabel& label : done.ranked) state_.assume_ranked(job(), label);
+  if (!pending_.pods.create.empty()) refusal_ = done.refusal;
+  if (!done.created.empty() && !done.refusal) dry_run_.forget();
   if (done.met_existing_pod) paused_until_ = now + kPauseAfterError;  // the watch has yet to show it
   if (done.failure) {
     paused_until_ = std::max(paused_until_, now + kPauseAfterConflict);
     std::rethrow_exception(done.failure);
   }
   wake_();
-  if (may_act_()) finish(writer->plan());
+  if (may_act_()) finish(pending_);
 }
 
-void JobDriver::release_bookings(const Plan& plan) {
-  for (const NewPod& pod : plan.create) state_.remove_occupant(booking_of(identity_.uid, pod));
+void JobDriver::release_bookings() {
+  for (const NewPod& pod : pending_.pods.create) state_.remove_occupant(booking_of(identity_.uid, pod));
 }
 
-void JobDriver::finish(const Plan& plan) {
-  if (plan.directive.kind == Directive::Kind::kRun) {
-    publish_hostfile(hostfile_text(plan.directive.hosts, job().spec.slots_per_node));
+void JobDriver::finish(const Decision& decision) {
+  if (decision.agents.directive.kind == Directive::Kind::kRun) {
+    publish_hostfile(hostfile_text(decision.agents.directive.hosts, job().spec.slots_per_node));
   }
-  restore_keys(plan.awaited_keys);
-  for (const std::string& group : plan.end_groups) end_group(group);
-  if (plan.delete_job) client_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
+  restore_keys(decision.objects.restore_keys);
+  for (const std::string& group : decision.objects.delete_groups) delete_group(group);
+  if (decision.objects.delete_job) client_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
 }
 
-void JobDriver::direct_agents(const Plan& plan) {
+void JobDriver::direct_agents(const Decision& decision) {
   // The agent of a recovering job's only pod may yet ask whether it was given up.
-  if (plan.agents.empty() && plan.predecessors.empty() && plan.status.phase != Phase::kRecovering) {
+  if (decision.agents.endpoints.empty() && decision.agents.predecessors.empty() &&
+      decision.status.phase != Phase::kRecovering) {
     fleet_.forget(identity_.uid);
   } else {
-    fleet_.direct(identity_, plan.agents, plan.directive, {plan.predecessors, halt_after(job().spec)});
+    fleet_.direct(identity_, decision.agents.endpoints, decision.agents.directive,
+                  {decision.agents.predecessors, halt_after(job().spec)});
   }
-  if (plan.asks_all) fleet_.ask_all(identity_.uid);
+  if (decision.agents.asks_all) fleet_.ask_all(identity_.uid);
 }
 
 void JobDriver::write_status(const JobStatus& status) {
@@ -229,7 +231,7 @@ void JobDriver::write_status(const JobStatus& status) {
 }
 
 void JobDriver::emit(const Event& event) {
-  spdlog::info("{}/{}: {}: {}", job().ns, job().name, event.reason, event.message);
+  spdlog::info("{}/{}: {}: {}", job().ns, job().name, event.reason.name, event.message);
   try {
     client_.create(kEvents, job().ns, event_object(job(), event, std::chrono::system_clock::now()));
   } catch (const kube::ApiError& error) {
@@ -237,8 +239,8 @@ void JobDriver::emit(const Event& event) {
   }
 }
 
-void JobDriver::end_group(const std::string& group) {
-  if (ended_groups_.contains(group)) return;
+void JobDriver::delete_group(const std::string& group) {
+  if (deleted_groups_.contains(group)) return;
   for (const kube::Resource& version : kWorkloads) {
     try {
       client_.remove(version, job().ns, group);
@@ -246,7 +248,7 @@ void JobDriver::end_group(const std::string& group) {
       if (error.code() != 404) throw;
     }
   }
-  ended_groups_.insert(group);
+  deleted_groups_.insert(group);
 }
 
 void JobDriver::restore_keys(const std::set<std::string>& names) {
@@ -256,7 +258,7 @@ void JobDriver::restore_keys(const std::set<std::string>& names) {
   for (const std::string& name : names) {
     try {
       if (create_once(client_, kSecrets, job().ns, key_secret_object(job(), name, identity_.key)))
-        emit({true, "KeyRestored", "the Secret " + name + " was gone, and has been made again"});
+        emit({reasons::kKeyRestored, "the Secret " + name + " was gone, and has been made again"});
     } catch (const kube::ApiError& error) {
       if (!error.forbidden()) throw;  // a quota that is used up refuses even one that exists
     }
@@ -279,13 +281,13 @@ void JobDriver::publish_hostfile(const std::string& text) {
       if (is_new || text_at(*existing, "data.hostfile") != text)
         client_.merge_patch(kConfigMaps, job().ns, name, object);
     } else if (is_new) {
-      emit(
-          {true, "HostfileNotPublished", "the ConfigMap " + name + " is somebody else's, and is left alone"});
+      emit({reasons::kHostfileNotPublished,
+            "the ConfigMap " + name + " is somebody else's, and is left alone"});
     }
   } catch (const kube::ApiError& error) {
     // The ranks get their hostfile from the agents, so a quota on ConfigMaps need not hold up the job.
     if (!error.forbidden()) throw;
-    if (is_new) emit({true, "HostfileNotPublished", error.what()});
+    if (is_new) emit({reasons::kHostfileNotPublished, error.what()});
   }
   published_hostfile_ = text;
 }

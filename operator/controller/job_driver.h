@@ -8,7 +8,7 @@
 
 namespace deepscale::op {
 
-/// Gathers one job's observation and carries out its plan. It decides nothing.
+/// Gathers one job's observation and carries out the decision. It decides nothing.
 class JobDriver {
  public:
   /// `may_act` is asked between writes, and `wake` asks for another `run`. Other threads call both.
@@ -17,15 +17,15 @@ class JobDriver {
   JobDriver(const JobDriver&) = delete;
   ~JobDriver();
 
-  /// Never throws: a failure is logged, and holds up only this job, for a second. It adds its own claims to
-  /// those of the jobs `ahead`. Writes of pods that take long go on after it returns, and no decision is made
-  /// for this job until they are over. A waiting job begins only if it `is_admitted`.
-  void run(Time now, Precedence& ahead, bool is_admitted);
+  /// Never throws: a failure is logged, and holds up only this job, for a second. It adds its own
+  /// reservations to those of the jobs `ahead`. Writes of pods that take long go on after it returns, and no
+  /// decision is made for this job until they are over. A waiting job begins only if it `is_admitted`.
+  void run(Time now, Reservations& ahead, bool is_admitted);
 
   /// No pod is created while there is such a refusal of something that must exist before the pods do.
   void hold_for(std::optional<Refusal> refusal) { hold_ = std::move(refusal); }
 
-  bool is_creating() const { return writer_ && !writer_->plan().create.empty(); }
+  bool is_creating() const { return writer_ && !pending_.pods.create.empty(); }
   /// Whether it began to in the last `run`.
   bool has_begun_creating() const { return has_begun_creating_; }
   /// Whether it waits only to try again after the API server's refusal.
@@ -35,20 +35,20 @@ class JobDriver {
   const Job& job() const { return *state_.find_job(identity_.uid); }
   bool is_due(Time now, bool is_admitted);
   /// Returns whether the job has the plan that it needs, or has failed for it.
-  bool see_to_plan(Time now, const Precedence& ahead);
+  bool ensure_plan(Time now, const Reservations& ahead);
   std::optional<ModelReader> look_up_reader(Time now);
   void create_reader(Time now);
-  Observation observe(Time now, const Precedence& ahead);
-  void look_up_claim(Time now);
-  void carry_out(Plan plan, Time now);
+  Observation observe(Time now, const Reservations& ahead);
+  void look_up_volume(Time now);
+  void carry_out(Decision decision, Time now);
   void finish_pod_writes(Time now);
-  void release_bookings(const Plan& plan);
+  void release_bookings();
   /// What comes after the writes of pods.
-  void finish(const Plan& plan);
-  void direct_agents(const Plan& plan);
+  void finish(const Decision& decision);
+  void direct_agents(const Decision& decision);
   void write_status(const JobStatus& status);
   void emit(const Event& event);
-  void end_group(const std::string& group);
+  void delete_group(const std::string& group);
   void restore_keys(const std::set<std::string>& names);
   void publish_hostfile(const std::string& text);
 
@@ -60,22 +60,23 @@ class JobDriver {
   std::function<void()> wake_;
 
   std::unique_ptr<PodWriter> writer_;
-  DryRun trial_{client_};
+  Decision pending_;  // the one whose pods `writer_` writes
+  DryRun dry_run_{client_};
   bool has_begun_creating_ = false;
   std::chrono::steady_clock::time_point rests_until_;
   Time paused_until_;
-  Claim claim_ = Claim::kUnknown;
-  Time claim_looked_up_;
+  VolumeAccess volume_ = VolumeAccess::kUnknown;
+  Time volume_looked_up_;
   std::optional<ModelReader> reader_;
   Time reader_looked_up_;
   std::optional<Refusal> refusal_;
   std::optional<Refusal> hold_;
-  std::map<std::string, Shun> shunned_;
+  std::map<std::string, NodeBackoff> backoffs_;
   std::chrono::steady_clock::time_point next_key_check_;
   std::chrono::steady_clock::time_point next_hostfile_check_;
   std::string published_hostfile_;
-  Precedence claims_;
-  std::set<std::string> ended_groups_;
+  Reservations reservations_;
+  std::set<std::string> deleted_groups_;
 };
 
 }  // namespace deepscale::op

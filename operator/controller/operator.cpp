@@ -86,12 +86,12 @@ class Leader {
     }
     state_.expire(std::chrono::system_clock::now());
     std::erase_if(drivers_, [&](const auto& driver) { return state_.find_job(driver.first) == nullptr; });
-    Precedence ahead;
+    Reservations ahead;
     StartGate gate;
     for (const auto& [uid, driver] : drivers_) {
       if (driver.is_creating()) gate.note_creating(state_.find_job(uid)->ns);
     }
-    for (const std::string& uid : state_.jobs_in_turn()) {
+    for (const std::string& uid : queue_order(state_)) {
       if (!is_in_office()) return;
       if (!drivers_.contains(uid)) {
         if (!watches_.has_listed(state_.find_job(uid)->ns)) continue;  // its pods would seem lost
@@ -126,7 +126,7 @@ class Leader {
   rpc::Fleet fleet_;
   ClusterState state_;
   Watches watches_;
-  std::optional<PolicyKeeper> policies_;
+  std::optional<NetworkPolicies> policies_;
   std::map<std::string, JobDriver> drivers_;
   bool has_begun_ = false;
 };

@@ -18,10 +18,6 @@ std::string without_name(const std::string& message) {
 
 }  // namespace
 
-bool writes_pods(const Plan& plan) {
-  return !plan.remove.empty() || !plan.create.empty() || !plan.label.empty();
-}
-
 std::optional<Json> create_once(kube::Client& client, const kube::Resource& resource, const std::string& ns,
                                 const Json& object) {
   try {
@@ -36,12 +32,12 @@ Refusal refusal_for(const kube::ApiError& error, Time now) {
   return {error.invalid() || error.code() == 400, without_name(error.what()), now};
 }
 
-PodWriter::PodWriter(kube::Client& client, Job job, std::string job_key, Plan plan,
+PodWriter::PodWriter(kube::Client& client, Job job, std::string job_key, PodChanges changes,
                      std::function<bool()> may_act, std::function<void()> on_end)
     : client_(client),
       job_(std::move(job)),
       job_key_(std::move(job_key)),
-      plan_(std::move(plan)),
+      changes_(std::move(changes)),
       may_act_(std::move(may_act)),
       thread_([this, on_end = std::move(on_end)](const std::stop_token& stop) {
         try {
@@ -67,18 +63,18 @@ PodWrites PodWriter::take_result() {
 }
 
 void PodWriter::write_all(const std::stop_token& stop) {
-  write_each(plan_.remove.size(), stop, [this](size_t index) { remove(plan_.remove[index]); });
+  write_each(changes_.remove.size(), stop, [this](size_t index) { remove(changes_.remove[index]); });
   try {
-    write_each(plan_.create.empty() ? 0 : 1, stop, [this](size_t) {
+    write_each(changes_.create.empty() ? 0 : 1, stop, [this](size_t) {
       create_once(client_, kSecrets, job_.ns,
                   key_secret_object(job_, job_.pod_template.key_secret, job_key_));
     });
-    write_each(plan_.create.size(), stop, [this](size_t index) { create(plan_.create[index]); });
+    write_each(changes_.create.size(), stop, [this](size_t index) { create(changes_.create[index]); });
   } catch (const kube::ApiError& error) {
     if (error.code() == 0 || error.conflict()) throw;  // a quota that is being updated has refused nothing
     result_.refusal = refusal_for(error, std::chrono::system_clock::now());
   }
-  write_each(plan_.label.size(), stop, [this](size_t index) { label(plan_.label[index]); });
+  write_each(changes_.label.size(), stop, [this](size_t index) { set_label(changes_.label[index]); });
 }
 
 void PodWriter::write_each(size_t count, const std::stop_token& stop,
@@ -106,30 +102,30 @@ void PodWriter::write_each(size_t count, const std::stop_token& stop,
   }
 }
 
-void PodWriter::remove(const Removal& removal) {
+void PodWriter::remove(const PodDeletion& deletion) {
   // Never 0, which would drop the object while its container may still be running.
-  const auto grace = removal.may_save ? std::nullopt : std::optional<int64_t>(1);
-  client_.remove(kPods, job_.ns, removal.name, {.uid = removal.uid, .grace_seconds = grace});
+  const auto grace = deletion.may_save ? std::nullopt : std::optional<int64_t>(1);
+  client_.remove(kPods, job_.ns, deletion.name, {.uid = deletion.uid, .grace_seconds = grace});
   const std::scoped_lock lock(mutex_);
-  result_.removed.push_back(removal);
+  result_.removed.push_back(deletion);
 }
 
 void PodWriter::create(const NewPod& wanted) {
-  const auto object = create_once(client_, kPods, job_.ns, pod_object(job_, wanted, plan_.pod_group));
+  const auto object = create_once(client_, kPods, job_.ns, pod_object(job_, wanted, changes_.group));
   std::optional<Pod> pod = object ? std::optional(parse_pod(*object)) : std::nullopt;
   const std::scoped_lock lock(mutex_);
   if (pod) result_.created.push_back(std::move(*pod));
   if (!pod) result_.met_existing_pod = true;
 }
 
-void PodWriter::label(const Ranking& ranking) {
+void PodWriter::set_label(const RankLabel& label) {
   try {
-    client_.merge_patch(kPods, job_.ns, ranking.name, ranking_patch(ranking));
+    client_.merge_patch(kPods, job_.ns, label.name, rank_label_patch(label));
   } catch (const kube::ApiError& error) {
     if (!error.not_found()) throw;
   }
   const std::scoped_lock lock(mutex_);
-  result_.ranked.push_back(ranking);
+  result_.ranked.push_back(label);
 }
 
 }  // namespace deepscale::op

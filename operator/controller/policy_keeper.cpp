@@ -14,7 +14,7 @@ constexpr Seconds kForgetLookAfter{600};
 
 }  // namespace
 
-PolicyKeeper::PolicyKeeper(kube::Client& client, const Scope& scope, std::string operator_ns)
+NetworkPolicies::NetworkPolicies(kube::Client& client, const Scope& scope, std::string operator_ns)
     : client_(client), operator_ns_(std::move(operator_ns)) {
   for (const std::string& ns : scope.namespaces.empty() ? std::vector<std::string>{""} : scope.namespaces) {
     caches_[ns] = std::make_unique<kube::WatchCache>(
@@ -26,7 +26,7 @@ PolicyKeeper::PolicyKeeper(kube::Client& client, const Scope& scope, std::string
   }
 }
 
-std::optional<Refusal> PolicyKeeper::keep(const Job& job, Time now) {
+std::optional<Refusal> NetworkPolicies::keep(const Job& job, Time now) {
   forget_old_looks(now);
   if (!job.problem.empty() || job.is_deleted || job.status.is_finished()) return std::nullopt;
   const bool has_started = job.status.attempt > 0;
@@ -40,7 +40,7 @@ std::optional<Refusal> PolicyKeeper::keep(const Job& job, Time now) {
   return Refusal{.message = look.trouble, .time = now};
 }
 
-std::string PolicyKeeper::restore(const Job& job) {
+std::string NetworkPolicies::restore(const Job& job) {
   const Json wanted = network_policy_object(job, operator_ns_);
   if (is_in_place(job.ns, wanted)) return "";
   try {
@@ -61,23 +61,23 @@ std::string PolicyKeeper::restore(const Job& job) {
   }
 }
 
-bool PolicyKeeper::is_in_place(const std::string& ns, const Json& wanted) const {
+bool NetworkPolicies::is_in_place(const std::string& ns, const Json& wanted) const {
   const auto cache = caches_.find(caches_.contains("") ? "" : ns);
   const auto cached =
       cache == caches_.end() ? nullptr : cache->second->get(ns, text_at(wanted, "metadata.name"));
   return cached && at_path(*cached, "spec") == wanted["spec"];
 }
 
-void PolicyKeeper::warn(const Job& job, const std::string& trouble, Time now) {
+void NetworkPolicies::warn(const Job& job, const std::string& trouble, Time now) {
   spdlog::warn("{}/{}: {}", job.ns, job.name, trouble);
   try {
-    client_.create(kEvents, job.ns, event_object(job, {true, "NoNetworkPolicy", trouble}, now));
+    client_.create(kEvents, job.ns, event_object(job, {reasons::kNoNetworkPolicy, trouble}, now));
   } catch (const kube::ApiError& error) {
     spdlog::warn("{}/{}: an Event is lost: {}", job.ns, job.name, error.what());
   }
 }
 
-void PolicyKeeper::forget_old_looks(Time now) {
+void NetworkPolicies::forget_old_looks(Time now) {
   if (now < next_forgetting_) return;
   std::erase_if(looks_, [&](const auto& each) { return now - each.second.next > kForgetLookAfter; });
   next_forgetting_ = now + kForgetLookAfter;

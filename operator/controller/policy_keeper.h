@@ -7,15 +7,15 @@
 
 #include "lib/kube/watch_cache.h"
 #include "operator/controller/scope.h"
-#include "operator/policy/reconcile.h"
+#include "operator/policy/observation.h"
 
 namespace deepscale::op {
 
 /// Gives each unfinished job its NetworkPolicy, and restores one that was deleted or changed. It is not
 /// thread-safe.
-class PolicyKeeper {
+class NetworkPolicies {
  public:
-  PolicyKeeper(kube::Client& client, const Scope& scope, std::string operator_ns);
+  NetworkPolicies(kube::Client& client, const Scope& scope, std::string operator_ns);
 
   /// Call it before each decision for the job; it looks at most once a second. If the policy cannot be
   /// written, a job that has never started gets the refusal for which its pods must wait. Any other gets an

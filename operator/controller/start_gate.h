@@ -2,8 +2,15 @@
 
 #include <set>
 #include <string>
+#include <vector>
+
+#include "operator/controller/cluster_state.h"
 
 namespace deepscale::op {
+
+/// The jobs' UIDs, in the order in which they may take nodes. Recovering jobs come first, since their nodes
+/// stand idle. Then by priority, running ones first, and by age.
+std::vector<std::string> queue_order(const ClusterState& state);
 
 /// Says which waiting jobs may begin to create pods, in one pass over the jobs.
 ///

@@ -68,7 +68,7 @@ class Samples {
   std::map<std::string, prometheus::MetricFamily> families_;
 };
 
-void add_progress(Samples& samples, const ShownJob& job, const ShownProgress& progress) {
+void add_progress(Samples& samples, const ShownJob& job, const ProgressStatus& progress) {
   const SampleLabels& labels = job.labels;
   samples.add("job_step", "The latest step.", labels, progress.step);
   if (progress.steps > 0) samples.add("job_steps", "The step at which the job ends.", labels, progress.steps);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/decision.h"
 
 namespace deepscale::op {
 
 /// Between attempts: gives up pods that are of no use, creates those that are missing, and starts the next
 /// attempt once every agent answers.
-void assemble(Plan& plan, const Observation& seen);
+void start_up(Decision& decision, const Observation& seen);
 
 }  // namespace deepscale::op

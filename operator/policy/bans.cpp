@@ -1,6 +1,7 @@
 #include "operator/policy/bans.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "lib/base/format.h"
 
@@ -24,15 +25,15 @@ bool clear_predecessor(JobStatus& status, Cause cause, int rank) {
   return latest.is_cleared = true;
 }
 
-}  // namespace
-
-bool is_banned(const JobStatus& status, const std::string& node) {
-  return std::ranges::any_of(status.bans,
-                             [&](const Ban& each) { return !each.is_cleared && each.node == node; });
+void ban(JobStatus& status, const std::string& node, Cause cause, int rank) {
+  status.bans.push_back({node, cause, rank});
+  if (status.bans.size() > kBansKept)
+    status.bans.erase(std::ranges::find(status.bans, false, &Ban::is_cleared));
 }
 
-void weigh_failure(JobStatus& status, Verdict& verdict, int rank,
-                   const std::function<bool()>& has_replacement) {
+/// `has_replacement` is asked only if it matters.
+void ban_after_second_failure(JobStatus& status, Verdict& verdict, int rank,
+                              const std::function<bool()>& has_replacement) {
   if (status.restarts == 0 || status.recoveries.empty()) return;  // earlier faults are forgiven
   if (clear_predecessor(status, Cause::kBadNode, rank)) {
     verdict.message = formatted("{} was not at fault, since its replacement fails alike: {}",
@@ -51,15 +52,31 @@ void weigh_failure(JobStatus& status, Verdict& verdict, int rank,
   ban(status, verdict.node, Cause::kBadNode, rank);
 }
 
-bool weigh_slowness(JobStatus& status, int rank) {
-  clear_predecessor(status, Cause::kSlowNode, rank);
-  return !is_program_at_fault(status, Cause::kSlowNode);
+}  // namespace
+
+void blame_node(Decision& decision, const Observation& seen, const Attempt& attempt, Verdict& verdict) {
+  const auto blamed = std::ranges::find(attempt.members, verdict.node, &Member::node);
+  if (blamed == attempt.members.end()) return;
+  const int rank = static_cast<int>(blamed - attempt.members.begin());
+  if (verdict.cause == Cause::kRankFailed || verdict.cause == Cause::kHang) {
+    ban_after_second_failure(decision.status, verdict, rank, [&] { return attempt.has_replacement(seen); });
+  } else if (verdict.cause == Cause::kSlowNode) {
+    ban(decision.status, verdict.node, verdict.cause, rank);
+  } else if (verdict.cause == Cause::kBadNode) {
+    ban(decision.status, verdict.node, verdict.cause, -1);  // no program can hold off SIGKILL
+  } else if (verdict.cause == Cause::kNodeLost && blamed->presence == Member::Presence::kAlive &&
+             blamed->contact.silent_for == Seconds::zero()) {
+    // Kubernetes sees nothing wrong with it, and would let the replacement go straight back.
+    decision.back_off_from(verdict.node, "that was cut off from the others", seen.now);
+  }
 }
 
-void ban(JobStatus& status, const std::string& node, Cause cause, int rank) {
-  status.bans.push_back({node, cause, rank});
-  if (status.bans.size() > kBansKept)
-    status.bans.erase(std::ranges::find(status.bans, false, &Ban::is_cleared));
+std::optional<Verdict> replace_straggler(JobStatus& status, const Observation& seen, const Attempt& attempt) {
+  const Member* slow = attempt.straggler();
+  if (slow == nullptr) return std::nullopt;
+  clear_predecessor(status, Cause::kSlowNode, attempt.progress.slow_node);
+  if (is_program_at_fault(status, Cause::kSlowNode) || !attempt.has_replacement(seen)) return std::nullopt;
+  return Verdict{Verdict::Kind::kSave, attempt.describe_straggler(), Cause::kSlowNode, slow->node};
 }
 
 }  // namespace deepscale::op

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "operator/policy/moves.h"
-
 namespace deepscale::op {
 
 std::vector<const Pod*> find_predecessors(const Observation& seen) {
   std::vector<const Pod*> found;
   for (const Pod& pod : seen.pods) {
-    if (!is_kept(pod, seen.job) && !pod.is_gone && pod.state == Pod::State::kRunning &&
-        is_node_ready(pod, seen) && pod.deadline.value_or(Time::max()) > seen.now) {
+    if (!seen.keeps(pod) && !pod.is_gone && pod.state == Pod::State::kRunning && seen.is_node_ready(pod) &&
+        pod.deadline.value_or(Time::max()) > seen.now) {
       found.push_back(&pod);
     }
   }
@@ -18,7 +16,7 @@ std::vector<const Pod*> find_predecessors(const Observation& seen) {
 }
 
 bool may_still_save(const Pod& predecessor, const Observation& seen) {
-  return contact_with(predecessor, seen).rebuff != Rebuff::kNoAgent;
+  return seen.contact_with(predecessor).rebuff != Rebuff::kNoAgent;
 }
 
 std::optional<Seconds> halt_after(const JobSpec& spec) {
@@ -29,8 +27,7 @@ bool may_be_writing_unseen(const Observation& seen) {
   const std::optional<Seconds> limit = halt_after(seen.job.spec);
   if (!limit) return false;
   return std::ranges::any_of(seen.pods, [&](const Pod& pod) {
-    if (pod.job_uid != seen.job.uid || is_kept(pod, seen.job) || pod.state != Pod::State::kRunning)
-      return false;
+    if (pod.job_uid != seen.job.uid || seen.keeps(pod) || pod.state != Pod::State::kRunning) return false;
     // A silent pod is deleted once the limit is over, and its deadline is a second after that.
     if (pod.deadline && std::chrono::abs(seen.now - *pod.deadline) < kSelfHaltMargin - Seconds(1))
       return true;

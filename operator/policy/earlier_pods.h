@@ -1,8 +1,8 @@
 #pragma once
 
-// Pods that the job has left behind, and whose ranks may still write to its output folder.
+// Keeps a new attempt from writing to the output folder while the ranks of earlier pods still may.
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/observation.h"
 
 namespace deepscale::op {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operator/policy/moves.h"
+#include "lib/base/format.h"
 
 namespace deepscale::op {
 namespace {
@@ -16,7 +16,7 @@ constexpr Seconds kStaleAddressPatience{10};
 std::set<std::string> awaited_keys(const Observation& seen) {
   std::set<std::string> names;
   for (const Pod& pod : seen.pods) {
-    if (is_kept(pod, seen.job) && pod.state == Pod::State::kWaiting && !pod.node.empty() &&
+    if (seen.keeps(pod) && pod.state == Pod::State::kWaiting && !pod.node.empty() &&
         !pod.key_secret.empty() && seen.now - pod.starting_since >= kMountPatience) {
       names.insert(pod.key_secret);
     }
@@ -24,16 +24,24 @@ std::set<std::string> awaited_keys(const Observation& seen) {
   return names;
 }
 
-const Pod* find_pod_with_other_key(const Observation& seen) {
+bool replace_pods_with_other_key(Decision& decision, const Observation& seen) {
   const auto found = std::ranges::find_if(seen.pods, [&](const Pod& pod) {
     const auto contact = seen.contacts.find(pod.uid);
     if (contact == seen.contacts.end() || contact->second.rebuff != Rebuff::kOtherKey) return false;
     // An agent reads its key once, so one that has ever answered has the right one.
-    return is_kept(pod, seen.job) && pod.state == Pod::State::kRunning && !contact->second.status &&
+    return seen.keeps(pod) && pod.state == Pod::State::kRunning && !contact->second.status &&
            (pod.key_secret != seen.job.pod_template.key_secret ||
             contact->second.silent_for >= kStaleAddressPatience);
   });
-  return found == seen.pods.end() ? nullptr : &*found;
+  if (found == seen.pods.end()) return false;
+  // The kubelets' SIGTERM makes the ranks save, which no call of ours could.
+  decision.end_attempt(
+      Phase::kPending, reasons::kKeyChanged,
+      formatted("the key in the Secret {} is not the operator's, as after a reinstall. The pods save and "
+                "are replaced",
+                found->key_secret));
+  decision.delete_all_pods(seen, true);
+  return true;
 }
 
 }  // namespace deepscale::op

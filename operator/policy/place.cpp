@@ -12,8 +12,8 @@ namespace {
 /// The nodes that are closed to this job for reasons of its own.
 std::map<std::string, std::string> closed_nodes(const Observation& seen, bool heeds_bans) {
   std::map<std::string, std::string> closed;
-  for (const auto& [node, shun] : seen.shunned) {
-    if (shun.until > seen.now) closed[node] = shun.reason;
+  for (const auto& [node, backoff] : seen.backoffs) {
+    if (backoff.until > seen.now) closed[node] = backoff.reason;
   }
   for (const Ban& ban : seen.job.status.bans) {
     if (heeds_bans && !ban.is_cleared)
@@ -63,11 +63,6 @@ NodeUsage count_nodes(const std::vector<const Pod*>& ranks, const Observation& s
   // other.
   const bool waits_its_turn = when != When::kOnceOtherJobsEnd && job.status.phase != Phase::kRecovering;
   const std::map<std::string, std::string> closed = closed_nodes(seen, when != When::kOnceBansAreLifted);
-  const auto local = seen.ahead.awaited_in.find(job.ns);
-  const auto is_awaited = [&](const std::string& node) {
-    return seen.ahead.awaited.contains(node) ||
-           (local != seen.ahead.awaited_in.end() && local->second.contains(node));
-  };
   NodeUsage usage(within, home);
   for (const auto& [name, state] : seen.nodes) {
     const auto own = closed.find(name);
@@ -76,20 +71,21 @@ NodeUsage count_nodes(const std::vector<const Pod*>& ranks, const Observation& s
     std::string objection = own != closed.end() ? own->second
                                                 : why_ineligible(state.node, used, job.pod_template.spec,
                                                                  job.pod_template.requests);
-    if (objection.empty() && waits_its_turn && is_awaited(name)) objection = "kept for a job that is ahead";
+    if (objection.empty() && waits_its_turn && seen.ahead.keeps_from(job.ns, name))
+      objection = "kept for a job that is ahead";
     usage.count(state.node, state.location, objection);
   }
   return usage;
 }
 
 /// The free nodes of the pool that is closest to holding the job. A job that no other job's end would make
-/// room for awaits none, and so holds up nobody.
-std::vector<std::string> awaited_nodes(const NodeUsage& now, const NodeUsage& later, size_t wanted) {
-  std::vector<std::string> awaited;
+/// room for reserves none, and so holds up nobody.
+std::vector<std::string> nodes_to_reserve(const NodeUsage& now, const NodeUsage& later, size_t wanted) {
+  std::vector<std::string> reserved;
   for (const auto& [name, pool] : now.pools()) {
-    if (later.pools().at(name).size() >= wanted && pool.size() > awaited.size()) awaited = pool;
+    if (later.pools().at(name).size() >= wanted && pool.size() > reserved.size()) reserved = pool;
   }
-  return awaited;
+  return reserved;
 }
 
 }  // namespace
@@ -105,7 +101,7 @@ Placement place(const std::vector<const Pod*>& ranks, const Observation& seen) {
           .shortage =
               usage.shortage(wanted, wanted < ranks.size() ? "more node" : "node", job.spec.gpus_per_node) +
               ". It goes on when nodes are added or freed. To wake an autoscaler, use placement.mode: Order",
-          .awaited = awaited_nodes(usage, count_nodes(ranks, seen, When::kOnceOtherJobsEnd), wanted),
+          .to_reserve = nodes_to_reserve(usage, count_nodes(ranks, seen, When::kOnceOtherJobsEnd), wanted),
           .needs_banned_nodes = !job.status.bans.empty() &&
                                 count_nodes(ranks, seen, When::kOnceBansAreLifted).has_room_for(wanted)};
     }

@@ -1,7 +1,9 @@
 #pragma once
 
+// Which nodes are free for a job, and which of them suit its traffic best.
+
 #include "lib/placement/traffic.h"
-#include "operator/policy/reconcile.h"
+#include "operator/policy/observation.h"
 
 namespace deepscale::op {
 
@@ -9,7 +11,7 @@ struct Placement {
   std::vector<NewPod> pods;  ///< One for each empty rank, or none at all.
   /// If there are none: what the job lacks, for a person, and the free nodes that it is going to need.
   std::string shortage;
-  std::vector<std::string> awaited;
+  std::vector<std::string> to_reserve;
   bool needs_banned_nodes = false;  ///< With those it would have enough.
 };
 

@@ -8,7 +8,7 @@
 #include "lib/model/presets.h"
 #include "lib/training/fit.h"
 #include "lib/training/warmup.h"
-#include "operator/policy/moves.h"
+#include "operator/policy/admission.h"
 
 namespace deepscale::op {
 namespace {
@@ -86,11 +86,11 @@ bool fetches_first(const Job& job) {
 
 class Planning {
  public:
-  Planning(Plan& plan, const Observation& seen)
-      : plan_(plan),
+  Planning(Decision& decision, const Observation& seen)
+      : decision_(decision),
         seen_(seen),
         spec_(seen.job.written_spec),
-        before_(seen.job.status.plan.value_or(ShownPlan())) {}
+        before_(seen.job.status.plan.value_or(PlanStatus())) {}
 
   void run() {
     try {
@@ -98,27 +98,27 @@ class Planning {
       if (!judge()) return;
     } catch (const InputError& error) {
       if (!has_started()) {
-        end_attempt(plan_, Phase::kFailed, "RefusedByPlanner", error.what());
+        decision_.fail(reasons::kRefusedByPlanner, error.what());
         return;
       }
-      shown_.choice = before_.choice;
-      shown_.refusal = shorten(error.what(), 1500);
+      plan_.choice = before_.choice;
+      plan_.refusal = shorten(error.what(), 1500);
     }
-    if (!shown_.warning.empty() && shown_.warning != before_.warning)
-      plan_.events.push_back({true, "MayNotFit", shown_.warning});
-    if (const std::string warning = warmup_warning(spec_.train); !warning.empty() && !plan_.status.plan)
-      plan_.events.push_back({true, "LongWarmup", warning});
-    plan_.status.plan = shown_;
+    if (!plan_.warning.empty() && plan_.warning != before_.warning)
+      decision_.events.push_back({reasons::kMayNotFit, plan_.warning});
+    if (const std::string warning = warmup_warning(spec_.train); !warning.empty() && !decision_.status.plan)
+      decision_.events.push_back({reasons::kLongWarmup, warning});
+    decision_.status.plan = plan_;
   }
 
  private:
-  bool has_started() const { return plan_.status.attempt > 0; }
+  bool has_started() const { return decision_.status.attempt > 0; }
   bool is_auto() const { return planner::awaits_choice(spec_); }
 
   /// Returns whether the wait for the reader is over, with its answer or without.
   bool has_heard_reader() {
     const std::optional<ModelReader>& reader = seen_.reader;
-    const bool is_refused = !reader && seen_.refusal && seen_.refusal->is_fresh(seen_.now);
+    const bool is_refused = !reader && seen_.is_refused();
     if (reader && !reader->report.is_null()) {
       take(reader->report);
       return true;
@@ -132,10 +132,10 @@ class Planning {
                        (trouble.empty() ? "did not answer" : "failed: " + trouble));
       return true;
     }
-    plan_.create_reader = !reader && !is_refused;
-    set_phase(plan_, Phase::kPending, "ReadingModel",
-              formatted("reading the model's config from the volume, in the pod {}{}", reader_name(seen_.job),
-                        is_slow && !trouble.empty() ? ": " + trouble : ""));
+    decision_.objects.create_reader = !reader && !is_refused;
+    decision_.set_phase(Phase::kPending, reasons::kReadingModel,
+                        formatted("reading the model's config from the volume, in the pod {}{}",
+                                  reader_name(seen_.job), is_slow && !trouble.empty() ? ": " + trouble : ""));
     return false;
   }
 
@@ -145,8 +145,8 @@ class Planning {
       go_without_model(error);
       return;
     }
-    shown_.model = to_text(at_path(report, "model"));
-    shown_.sequence_length = integer_at(report, "sequenceLength");
+    plan_.model = to_text(at_path(report, "model"));
+    plan_.sequence_length = integer_at(report, "sequenceLength");
   }
 
   void go_without_model(const std::string& cause) {
@@ -155,30 +155,30 @@ class Planning {
           "spec.parallelism.auto needs the model's config, and {}. Mend that, or give the degrees", cause));
     }
     if (!model_config())
-      shown_.warning = "its memory is not checked: that needs the model's config, and " + cause;
+      plan_.warning = "its memory is not checked: that needs the model's config, and " + cause;
   }
 
   std::optional<ModelConfig> model_config() const {
     if (spec_.train.model.is_object()) return parse_inline_model(spec_.train.model);
-    if (!shown_.model.empty()) return parse_model_config(Json::parse(shown_.model, nullptr, false));
+    if (!plan_.model.empty()) return parse_model_config(Json::parse(plan_.model, nullptr, false));
     return find_preset(text_at(spec_.train.model, ""));
   }
 
   /// Fills in the plan, or throws its refusal. Returns false if it must wait.
   bool judge() {
     const Candidates candidates = candidates_for(seen_.job, seen_.nodes);
-    shown_.hardware = candidates.least ? candidates.least->name : before_.hardware;
+    plan_.hardware = candidates.least ? candidates.least->name : before_.hardware;
     const std::optional<ModelConfig> config = model_config();
     if (!config) {
-      if (shown_.warning.empty()) shown_.warning = before_.warning;
-      if (shown_.warning.empty()) go_without_model("an init container may have yet to fetch it");
+      if (plan_.warning.empty()) plan_.warning = before_.warning;
+      if (plan_.warning.empty()) go_without_model("an init container may have yet to fetch it");
       return true;
     }
     const ModelBlocks model(*config);
     if (is_auto()) {
       if (!candidates.least && !candidates.has_nodes && !has_started()) {
-        set_phase(
-            plan_, Phase::kPending, "TooFewNodes",
+        decision_.set_phase(
+            Phase::kPending, reasons::kTooFewNodes,
             "parallelism.auto needs to know the hardware, and no node suits the job yet. Add one, or put "
             "node.kubernetes.io/instance-type in its nodeSelector");
         return false;
@@ -186,13 +186,13 @@ class Planning {
       // An autoscaler takes away the nodes of a suspended job.
       choose(model, candidates.least ? candidates.least : planner::find_hardware(before_.hardware));
     }
-    const JobSpec job = settled(shown_.choice);
+    const JobSpec job = settled(plan_.choice);
     check_layout(*config, job.train);
     const planner::Workload work = planner::workload_of(job, *config);
-    shown_.flops_per_token = formatted("{:.0f}", planner::flops_per_token(model, work.sequence_length));
+    plan_.flops_per_token = formatted("{:.0f}", planner::flops_per_token(model, work.sequence_length));
     if (job.train.awaits_deepspeed_config) return true;  // its ZeRO, precision and batch are not known
     if (const auto weight = planner::derived_pipeline_weight(job, model))
-      shown_.pipeline_weight = formatted("{}", *weight);
+      plan_.pipeline_weight = formatted("{}", *weight);
     if (candidates.least && candidates.most)
       check_memory(job, model, *candidates.least, *candidates.most, candidates.has_unknown);
     return true;
@@ -201,14 +201,14 @@ class Planning {
   /// The job with the choice, and with what the volume has told.
   JobSpec settled(const std::optional<planner::Choice>& choice) const {
     JobSpec job = choice ? planner::with_choice(spec_, *choice) : spec_;
-    if (shown_.sequence_length > 0) job.train.data.sequence_length = shown_.sequence_length;
+    if (plan_.sequence_length > 0) job.train.data.sequence_length = plan_.sequence_length;
     return job;
   }
 
   /// An earlier choice stays as long as it works, since another one costs new pods.
   void choose(const ModelBlocks& model, const std::optional<Hardware>& hardware) {
     if (before_.choice && still_works(*before_.choice, model, hardware)) {
-      shown_.choice = before_.choice;
+      plan_.choice = before_.choice;
       return;
     }
     if (!hardware) {
@@ -216,10 +216,10 @@ class Planning {
           "spec.parallelism.auto: the nodes' labels do not tell their GPUs. Label them with "
           "nvidia.com/gpu.product and nvidia.com/gpu.memory (in MiB), or give the degrees");
     }
-    shown_.choice = planner::choose(settled({}), model, *hardware);
-    plan_.events.push_back({false, "Planned",
-                            formatted("chose for {}: {}", hardware->name,
-                                      planner::settings_text(settled(shown_.choice).train))});
+    plan_.choice = planner::choose(settled({}), model, *hardware);
+    decision_.events.push_back(
+        {reasons::kPlanned,
+         formatted("chose for {}: {}", hardware->name, planner::settings_text(settled(plan_.choice).train))});
   }
 
   bool still_works(const planner::Choice& choice, const ModelBlocks& model,
@@ -236,24 +236,24 @@ class Planning {
   void check_memory(const JobSpec& job, const ModelBlocks& model, const Hardware& least, const Hardware& most,
                     bool has_unknown) {
     const planner::Workload work = planner::on_hardware(planner::workload_of(job, model.config()), least);
-    shown_.memory_bytes = formatted("{:.0f}", planner::estimate_memory(model, work).total());
+    plan_.memory_bytes = formatted("{:.0f}", planner::estimate_memory(model, work).total());
     if (!least.is_cpu && !least.is_speed_guessed && !has_unknown && least.device == most.device)
-      shown_.peak_flops_per_node = formatted("{:.0f}", planner::peak_flops(work, least) * job.slots_per_node);
+      plan_.peak_flops_per_node = formatted("{:.0f}", planner::peak_flops(work, least) * job.slots_per_node);
     try {
-      shown_.warning = planner::check_memory(job, model, least);
+      plan_.warning = planner::check_memory(job, model, least);
     } catch (const InputError& error) {
       if (!has_unknown) planner::check_memory(job, model, most);
-      shown_.warning = formatted(
+      plan_.warning = formatted(
           "some of its nodes are too small, so keep it off them with a nodeSelector. {}", error.what());
     }
-    if (job.min_nodes < job.nodes && !has_unknown) shown_.min_nodes = planner::fewest_nodes(job, model, most);
+    if (job.min_nodes < job.nodes && !has_unknown) plan_.min_nodes = planner::fewest_nodes(job, model, most);
   }
 
-  Plan& plan_;
+  Decision& decision_;
   const Observation& seen_;
   const JobSpec& spec_;
-  ShownPlan before_;
-  ShownPlan shown_{
+  PlanStatus before_;
+  PlanStatus plan_{
       .basis = plan_basis(spec_), .model = before_.model, .sequence_length = before_.sequence_length};
 };
 
@@ -265,7 +265,6 @@ bool needs_plan(const Job& job, const NodeTable& nodes) {
       status.is_finished()) {
     return false;
   }
-  if (!status.plan) return status.attempt == 0;  // one that an earlier release started is left as it is
   if (!job.is_planned) return true;
   return status.attempt == 0 && status.plan->hardware.empty() && candidates_for(job, nodes).least;
 }
@@ -278,6 +277,11 @@ bool awaits_model(const Job& job) {
   return !is_known && !fetches_first(job);
 }
 
-void make_plan(Plan& plan, const Observation& seen) { Planning(plan, seen).run(); }
+Decision preflight(const Observation& seen) {
+  Decision decision{.status = seen.job.status};
+  if (check_volume(decision, seen)) Planning(decision, seen).run();
+  decision.announce(seen);
+  return decision;
+}
 
 }  // namespace deepscale::op

@@ -2,7 +2,7 @@
 
 // The planner's part in a `train` job: the choice for `auto`, the check of memory, the pipeline weight.
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/decision.h"
 
 namespace deepscale::op {
 
@@ -16,6 +16,6 @@ bool awaits_model(const Job& job);
 
 /// Gives the status a plan, fails the job, or makes it wait for its model or for a node to go by. Only a job
 /// that has never started waits or fails; an edit that cannot work becomes the plan's refusal.
-void make_plan(Plan& plan, const Observation& seen);
+Decision preflight(const Observation& seen);
 
 }  // namespace deepscale::op

@@ -4,7 +4,6 @@
 
 #include "lib/base/format.h"
 #include "lib/base/text.h"
-#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {
@@ -28,7 +27,7 @@ std::string group_for_new_pods(const Observation& seen) {
   const Job& job = seen.job;
   if (job.spec.placement.queue.empty()) return "";
   for (const Pod& pod : seen.pods) {
-    if (is_kept(pod, job)) return pod.group;
+    if (seen.keeps(pod)) return pod.group;
   }
   return formatted("{}-{}", job.name,
                    short_hash(formatted("{} {}", job.uid, job.status.pod_generation), kSuffixLength));
@@ -53,7 +52,7 @@ std::set<std::string> stuck_groups(const Observation& seen) {
     }
   }
   for (const Pod& pod : seen.pods) {
-    if (is_kept(pod, seen.job) && !pod.is_over) groups.erase(pod.group);
+    if (seen.keeps(pod) && !pod.is_over) groups.erase(pod.group);
   }
   return groups;
 }

@@ -5,7 +5,6 @@
 
 #include "lib/base/format.h"
 #include "lib/base/text.h"
-#include "operator/policy/moves.h"
 
 namespace deepscale::op {
 namespace {
@@ -13,18 +12,52 @@ namespace {
 constexpr Seconds kBetweenProgressWrites{10};
 
 /// The time of all kept steps, once an attempt after `before` has resumed from `resumed_step`.
-int64_t kept_milliseconds(const ShownProgress& before, int64_t resumed_step) {
+int64_t kept_milliseconds(const ProgressStatus& before, int64_t resumed_step) {
   const int64_t made = before.step - before.resumed_step;
   if (made <= 0) return before.earlier_milliseconds;
   const int64_t kept = std::clamp<int64_t>(resumed_step - before.resumed_step, 0, made);
   return before.earlier_milliseconds + std::llround(static_cast<double>(before.milliseconds) * kept / made);
 }
 
+/// A user's program need never report a step.
+bool has_program_begun(const Job& job, const Attempt& attempt) {
+  return !job.spec.uses_builtin_trainer() && std::ranges::all_of(attempt.members, [&](const Member& member) {
+    const auto& agent = member.contact.status;
+    return member.is_known_finished || (agent && agent->attempt == job.status.attempt && !agent->failure);
+  });
+}
+
+/// The attempt is training: closes the recoveries that led to it.
+void note_training(Decision& decision, const Progress& progress, Time now) {
+  JobStatus& status = decision.status;
+  std::string news =
+      formatted("attempt {} is training on {}", status.attempt, count_of(status.nodes, "node"));
+  if (progress.step > 0) news += formatted(", from step {}", progress.resumed_step);
+  // A user's program is running before its first step, and only that tells how many were lost.
+  const auto is_open = [&](const Recovery& last) {
+    return last.seconds.empty() || (status.phase == Phase::kRunning && status.progress &&
+                                    last.time >= status.progress->time - kBetweenProgressWrites);
+  };
+  if (!status.recoveries.empty() && is_open(status.recoveries.back())) {
+    auto first = std::prev(status.recoveries.end());
+    while (first != status.recoveries.begin() && std::prev(first)->seconds.empty()) --first;
+    for (auto each = first; each != status.recoveries.end(); ++each) {
+      each->seconds = formatted("{:.1f}", (now - each->time).count());
+      if (progress.step > 0) each->lost_steps = 0;
+    }
+    if (progress.step > 0) first->lost_steps = std::max<int64_t>(0, first->step - progress.resumed_step);
+    news += formatted(", {}s after {}", first->seconds,
+                      first->cause == cause_name(Cause::kResized) ? "it stopped" : "the fault");
+  }
+  decision.events.push_back({reasons::kTraining, news});
+  decision.set_phase(Phase::kRunning, reasons::kTraining, "");
+}
+
 }  // namespace
 
 void show_progress(JobStatus& status, const Progress& progress, Time now) {
   if (progress.step == 0) return;
-  const ShownProgress before = status.progress.value_or(ShownProgress());
+  const ProgressStatus before = status.progress.value_or(ProgressStatus());
   // A job that was already at its last step makes none, and a program that tells no loss leaves it at 0.
   const bool has_loss = progress.step > progress.resumed_step && progress.loss != 0;
   status.progress = {.step = progress.step,
@@ -46,40 +79,20 @@ void show_progress(JobStatus& status, const Progress& progress, Time now) {
   status.goodput = formatted("{:.2f}", std::min(1.0, useful / (now - *status.start_time)));
 }
 
-bool is_progress_stale(const JobStatus& status, const Progress& progress, Time now) {
+void track_progress(Decision& decision, const Observation& seen, const Attempt& attempt,
+                    const Verdict& verdict) {
+  JobStatus& status = decision.status;
+  const Progress& progress = attempt.progress;
   const auto& shown = status.progress;
-  return !shown || (now - shown->time >= kBetweenProgressWrites && shown->step != progress.step);
-}
-
-bool lacks_first_step(const JobStatus& status) {
-  const auto& shown = status.progress;
-  // An earlier release did not record the attempt.
-  return !shown || (shown->attempt == 0 ? status.phase != Phase::kRunning : shown->attempt != status.attempt);
-}
-
-void note_training(Plan& plan, const Progress& progress, Time now) {
-  JobStatus& status = plan.status;
-  std::string news =
-      formatted("attempt {} is training on {}", status.attempt, count_of(status.nodes, "node"));
-  if (progress.step > 0) news += formatted(", from step {}", progress.resumed_step);
-  // A user's program is running before its first step, and only that tells how many were lost.
-  const auto is_open = [&](const Recovery& last) {
-    return last.seconds.empty() || (status.phase == Phase::kRunning && status.progress &&
-                                    last.time >= status.progress->time - kBetweenProgressWrites);
-  };
-  if (!status.recoveries.empty() && is_open(status.recoveries.back())) {
-    auto first = std::prev(status.recoveries.end());
-    while (first != status.recoveries.begin() && std::prev(first)->seconds.empty()) --first;
-    for (auto each = first; each != status.recoveries.end(); ++each) {
-      each->seconds = formatted("{:.1f}", (now - each->time).count());
-      if (progress.step > 0) each->lost_steps = 0;
-    }
-    if (progress.step > 0) first->lost_steps = std::max<int64_t>(0, first->step - progress.resumed_step);
-    news += formatted(", {}s after {}", first->seconds,
-                      first->cause == cause_name(Cause::kResized) ? "it stopped" : "the fault");
-  }
-  plan.events.push_back({false, "Training", news});
-  set_phase(plan, Phase::kRunning, "Training", "");
+  const bool is_first_step = progress.step > 0 && (!shown || shown->attempt != status.attempt);
+  if (is_first_step || (status.phase != Phase::kRunning && has_program_begun(seen.job, attempt)))
+    note_training(decision, progress, seen.now);
+  const bool has_ended = verdict.kind != Verdict::Kind::kContinue && verdict.kind != Verdict::Kind::kSave;
+  const bool has_any_just_finished = status.finished_nodes != seen.job.status.finished_nodes;
+  const bool is_stale =
+      !shown || (seen.now - shown->time >= kBetweenProgressWrites && shown->step != progress.step);
+  if (is_first_step || has_ended || has_any_just_finished || is_stale)
+    show_progress(status, progress, seen.now);
 }
 
 }  // namespace deepscale::op

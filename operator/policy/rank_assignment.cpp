@@ -2,30 +2,13 @@
 
 #include <algorithm>
 
-#include "lib/recovery/resize.h"
-#include "operator/policy/diagnose.h"
-#include "operator/policy/moves.h"
 #include "operator/policy/place.h"
 
 namespace deepscale::op {
 namespace {
 
-// A pod that was deleted by hand frees its node within this time.
-constexpr Seconds kVacatePatience{5};
-
-int obtainable_nodes(const std::vector<const Pod*>& usable, const Observation& seen) {
-  const JobSpec& spec = seen.job.spec;
-  const auto placed =
-      static_cast<int>(std::ranges::count_if(usable, [](const Pod* pod) { return !pod->node.empty(); }));
-  if (placed >= spec.nodes || (seen.refusal && seen.refusal->is_fresh(seen.now))) return placed;
-  if (spec.placement.mode == PlacementSpec::Mode::kPin) return placed + free_nodes(usable, seen);
-  const bool is_full =
-      std::ranges::any_of(usable, [&](const Pod* pod) { return finds_no_node(*pod, seen.now); });
-  return is_full ? placed : spec.nodes;
-}
-
-/// Seats the pods where their names say if it can, so that the names of those to come are free.
-void seat_provisionally(std::vector<const Pod*>& ranks, const std::vector<const Pod*>& pods) {
+/// Gives the pods the ranks in their names if it can, so that the names of those to come are free.
+void rank_provisionally(std::vector<const Pod*>& ranks, const std::vector<const Pod*>& pods) {
   std::vector<const Pod*> others;
   for (const Pod* pod : pods) {
     const int rank = pod->planned_rank;
@@ -35,45 +18,17 @@ void seat_provisionally(std::vector<const Pod*>& ranks, const std::vector<const 
       others.push_back(pod);
     }
   }
-  for (const Pod*& seat : ranks) {
-    if (seat != nullptr || others.empty()) continue;
-    seat = others.back();
+  for (const Pod*& slot : ranks) {
+    if (slot != nullptr || others.empty()) continue;
+    slot = others.back();
     others.pop_back();
   }
 }
 
 }  // namespace
 
-int next_size(const std::vector<const Pod*>& usable, const Observation& seen) {
-  JobSpec spec = seen.job.spec;
-  const JobStatus& status = seen.job.status;
-  const bool has_trained = status.phase == Phase::kRecovering && status.placement &&
-                           status.placement->nodes > 0 && !status.recoveries.empty();
-  // After an edit that raised the size, the one that it has trained on stays good enough.
-  if (has_trained) spec.min_nodes = std::min(spec.min_nodes, status.placement->nodes);
-  if (spec.min_nodes == spec.nodes) return spec.nodes;
-  int nodes = obtainable_nodes(usable, seen);
-  if (has_trained) {
-    // It does not wait for a pod in order to grow, since it can do that later while it trains.
-    const auto ready = static_cast<int>(
-        std::ranges::count_if(usable, [&](const Pod* pod) { return pod->state == Pod::State::kRunning; }));
-    nodes = std::min(nodes, std::max(ready, status.placement->nodes));
-    const Recovery& fault = status.recoveries.back();
-    if (cause_named(fault.cause) == Cause::kEvicted && seen.now < fault.time + kVacatePatience) {
-      nodes = std::max(nodes, status.placement->nodes);
-    }
-  }
-  return largest_size(spec, nodes).value_or(smallest_size(spec));
-}
-
-bool is_resize(const JobStatus& status, int size) {
-  return status.phase == Phase::kRecovering && status.placement && status.placement->nodes > 0 &&
-         status.placement->nodes != size;
-}
-
-std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int size,
+std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int size, bool keeps_ranks,
                                      const Observation& seen) {
-  const bool keeps_ranks = !is_resize(seen.job.status, size);
   std::vector<const Pod*> ranks(size);
   std::vector<const Pod*> loose;
   for (const Pod* pod : usable) {
@@ -85,7 +40,7 @@ std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int 
   }
   // The best kind of candidate that there are enough of: ready, running, or at least on a node.
   const auto standing = [&](const Pod* pod) {
-    return is_ready(*pod, seen) ? 0 : pod->state == Pod::State::kRunning ? 1 : pod->node.empty() ? 3 : 2;
+    return seen.is_ready(*pod) ? 0 : pod->state == Pod::State::kRunning ? 1 : pod->node.empty() ? 3 : 2;
   };
   std::ranges::stable_sort(loose, {}, standing);
   const size_t vacant = std::ranges::count(ranks, nullptr);
@@ -96,7 +51,7 @@ std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int 
     return fill_ranks(std::move(ranks), loose, seen);
   }
   loose.resize(std::min(loose.size(), vacant));
-  seat_provisionally(ranks, loose);
+  rank_provisionally(ranks, loose);
   return ranks;
 }
 

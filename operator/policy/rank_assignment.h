@@ -1,20 +1,14 @@
 #pragma once
 
-// How many nodes the next attempt has, and which of the job's usable pods take part.
+// Which of the job's usable pods take part in the next attempt, and at which rank.
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/observation.h"
 
 namespace deepscale::op {
 
-/// The largest size that the job can have without waiting for nodes, or else its smallest.
-int next_size(const std::vector<const Pod*>& usable, const Observation& seen);
-
-/// Whether a recovery to that size changes it.
-bool is_resize(const JobStatus& status, int size);
-
 /// The pods by rank, with null for each that has to be created. While any is null or has no node, the order
-/// is provisional. At the same size pods keep their ranks, so that a recovery costs few writes.
-std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int size,
+/// is provisional. `keeps_ranks` leaves pods the ranks that they have, so that a recovery costs few writes.
+std::vector<const Pod*> assign_ranks(const std::vector<const Pod*>& usable, int size, bool keeps_ranks,
                                      const Observation& seen);
 
 }  // namespace deepscale::op

@@ -2,22 +2,22 @@
 
 // The pods that a job has besides those of its attempt: its spares, and those that it is going to grow onto.
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/decision.h"
 
 namespace deepscale::op {
 
-struct Reserve {
+struct Spares {
   std::vector<const Pod*> pods;  ///< Those that are sound, the readiest first.
   int ready = 0;
   bool is_filling = false;  ///< Some are new, and likely to be ready soon.
   int broken = 0;           ///< They have failed, and are kept for a while, lest they be replaced in a loop.
 };
 
-/// Removes those that are lost or too many.
-Reserve sort_out_reserve(Plan& plan, const Observation& seen, const std::vector<const Pod*>& members);
+/// Deletes those that are lost or too many.
+Spares review_spares(Decision& decision, const Observation& seen, const std::vector<const Pod*>& members);
 
 /// Creates those that are missing, where there is room.
-void fill_reserve(Plan& plan, const Observation& seen, const std::vector<const Pod*>& members,
-                  const Reserve& reserve);
+void add_spares(Decision& decision, const Observation& seen, const std::vector<const Pod*>& members,
+                const Spares& spares);
 
 }  // namespace deepscale::op

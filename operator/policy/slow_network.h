@@ -1,11 +1,12 @@
 #pragma once
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/attempt.h"
 
 namespace deepscale::op {
 
-/// The warning for a pod in which NCCL has chosen TCP. Empty if its node offers neither InfiniBand nor EFA,
-/// or if the job has asked for sockets.
-std::string describe_slow_network(const Pod& pod, const Observation& seen);
+/// Sets the message of a job that is training to what a person should know of it. The texts hold no figure
+/// that drifts, since each new message is an Event.
+void show_warnings(Decision& decision, const Observation& seen, const Attempt& attempt,
+                   const Verdict& verdict);
 
 }  // namespace deepscale::op

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "operator/policy/reconcile.h"
+#include "operator/policy/decision.h"
 
 namespace deepscale::op {
 
-/// While an attempt runs: shows its progress, and ends it as the recovery policy says.
-void supervise(Plan& plan, const Observation& seen);
+/// While an attempt runs: has lib/recovery/policy.h judge it, and hands the verdict to the policy for it.
+void supervise(Decision& decision, const Observation& seen);
 
 }  // namespace deepscale::op

@@ -66,7 +66,7 @@ Json pod_object(const Job& job, const NewPod& pod, const std::string& group) {
     for (const Ban& ban : job.status.bans) {
       if (!ban.is_cleared) keep_off(object, ban.node);
     }
-    for (const std::string& node : pod.shunned) {
+    for (const std::string& node : pod.avoided_nodes) {
       object["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].push_back(
           {{"weight", 100}, {"preference", {{"matchFields", Json::array({other_than(node)})}}}});
     }
@@ -90,13 +90,13 @@ Json as_large_as(int count, Json pod) {
   return pod;
 }
 
-Json ranking_patch(const Ranking& ranking) {
-  const Json rank = ranking.rank < 0 ? Json() : Json(std::to_string(ranking.rank));
+Json rank_label_patch(const RankLabel& label) {
+  const Json rank = label.rank < 0 ? Json() : Json(std::to_string(label.rank));
   // The UID makes the patch fail on any other pod of that name.
   return {{"metadata",
-           {{"uid", ranking.uid},
+           {{"uid", label.uid},
             {"labels", {{kRankLabel, rank}}},
-            {"annotations", {{kRankingsAnnotation, std::to_string(ranking.number)}}}}}};
+            {"annotations", {{kRankingsAnnotation, std::to_string(label.number)}}}}}};
 }
 
 Json key_secret_object(const Job& job, const std::string& name, const std::string& key) {
@@ -126,8 +126,8 @@ Json event_object(const Job& job, const Event& event, Time now) {
             {"namespace", job.ns},
             {"name", job.name},
             {"uid", job.uid}}},
-          {"type", event.is_warning ? "Warning" : "Normal"},
-          {"reason", event.reason},
+          {"type", event.reason.is_warning ? "Warning" : "Normal"},
+          {"reason", event.reason.name},
           {"message", event.message},
           {"source", {{"component", "deepscale"}}},
           {"firstTimestamp", time},

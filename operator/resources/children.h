@@ -3,8 +3,10 @@
 // The objects that the operator creates for a job. The job owns them, so deleting it needs no finalizer.
 
 #include <string>
+#include <vector>
 
 #include "lib/placement/marks.h"
+#include "operator/resources/event.h"
 #include "operator/resources/job.h"
 
 namespace deepscale::op {
@@ -23,7 +25,7 @@ struct NewPod {
   std::string node;  ///< Empty if another system chooses. The rank is then only part of the pod's name.
   int generation = 0;
   bool is_spare = false;
-  std::vector<std::string> shunned;  ///< Without a node: those that the scheduler is to try last.
+  std::vector<std::string> avoided_nodes;  ///< Without a node: those that the scheduler is to try last.
 };
 
 /// It follows from the job and the pod's rank and generation, so creating a pod twice is harmless.
@@ -35,24 +37,18 @@ Json pod_object(const Job& job, const NewPod& pod, const std::string& group = ""
 /// The pod with the requests and limits of `count` like it, to ask a quota about them all at once.
 Json as_large_as(int count, Json pod);
 
-struct Ranking {
+struct RankLabel {
   std::string name;
   std::string uid;
   int rank;    ///< -1 takes the label away.
   int number;  ///< The pod's next value of `rankings`.
 };
 
-Json ranking_patch(const Ranking& ranking);
+Json rank_label_patch(const RankLabel& label);
 
 Json key_secret_object(const Job& job, const std::string& name, const std::string& key);
 
 Json hostfile_object(const Job& job, const std::string& hostfile);
-
-struct Event {
-  bool is_warning = false;
-  std::string reason;
-  std::string message;
-};
 
 Json event_object(const Job& job, const Event& event, Time now);
 

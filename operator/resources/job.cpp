@@ -17,15 +17,12 @@ Job read_job(Json object, const PodDefaults& defaults) {
   job.status = parse_status(at_path(object, "status"));
   try {
     job.spec = job.written_spec = parse_job(object);
-    const std::optional<ShownPlan>& plan = job.status.plan;
+    const std::optional<PlanStatus>& plan = job.status.plan;
     job.is_planned = plan && plan->basis == plan_basis(job.spec);
     if (job.is_planned) job.spec = with_plan(job.spec, *plan);
     job.pod_template = make_pod_template(job.spec, job.uid, defaults);
-    if (plan && plan->choice) {  // pods carry the choice, so another one needs new pods
-      const std::string choice = to_text(to_json(*plan->choice));
-      job.pod_template.hash = job.pod_template.hash_with_size =
-          short_hash(job.pod_template.hash + choice, 10);
-    }
+    if (plan && plan->choice)  // pods carry the choice, so another one needs new pods
+      job.pod_template.hash = short_hash(job.pod_template.hash + to_text(to_json(*plan->choice)), 10);
   } catch (const InputError& error) {
     job.problem = error.what();
   } catch (const Json::exception& error) {

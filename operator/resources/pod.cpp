@@ -9,6 +9,8 @@
 namespace deepscale::op {
 namespace {
 
+constexpr Seconds kSchedulerPatience{10};
+
 int to_int(std::string_view text, int fallback) { return parse_number<int>(text).value_or(fallback); }
 
 void explain(Pod& pod, const Json& state, const std::string& summary) {
@@ -72,6 +74,21 @@ void read_state(Pod& pod, const Json& object) {
 
 }  // namespace
 
+bool Pod::has_start_error() const {
+  return state == State::kWaiting && !reason.empty() && reason != "ContainerCreating" &&
+         reason != "PodInitializing";
+}
+
+bool Pod::awaits_volume() const {
+  // The scheduler has no other way to say so.
+  return detail.find("unbound immediate PersistentVolumeClaims") != std::string::npos ||
+         detail.find("persistentvolumeclaim \"") != std::string::npos;
+}
+
+bool Pod::is_unschedulable(Time now) const {
+  return unschedulable_since && now - *unschedulable_since > kSchedulerPatience && !awaits_volume();
+}
+
 Json trim_pod(const Json& pod) {
   Json kept = only_fields(pod, {"status"});
   kept["metadata"] = only_fields(at_path(pod, "metadata"),
@@ -104,7 +121,7 @@ Pod parse_pod(const Json& object) {
   pod.release = entry_at(object, "metadata.annotations", kReleaseAnnotation);
   pod.group = entry_at(object, "metadata.labels", kPodGroupLabel);
   pod.generation = to_int(entry_at(object, "metadata.annotations", kGenerationAnnotation), 0);
-  pod.pod_template = entry_at(object, "metadata.annotations", kTemplateHashAnnotation);
+  pod.template_hash = entry_at(object, "metadata.annotations", kTemplateHashAnnotation);
   pod.node = text_at(object, "spec.nodeName", entry_at(object, "metadata.annotations", kNodeAnnotation));
   pod.address = text_at(object, "status.podIP");
   pod.requests = pod_requests(at_path(object, "spec"));

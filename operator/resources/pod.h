@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/placement/resources.h"
+#include "lib/recovery/agent_protocol.h"
 
 namespace deepscale::op {
 
@@ -23,7 +24,7 @@ struct Pod {
   int planned_rank = -1;  ///< The one in its name, or -1 for a spare. It may get another.
   std::string group;      ///< Its pod group in Kueue.
   int generation = 0;
-  std::string pod_template;
+  std::string template_hash;
   std::string release;
   std::string key_secret;  ///< The Secret from which it takes the job's key.
   std::string node;        ///< Where it is, or is meant to go; empty until another system chooses.
@@ -41,6 +42,14 @@ struct Pod {
   std::optional<Time> deadline;  ///< Set once it is being deleted: the end of its grace period.
   bool is_gone = false;          ///< It no longer exists; this is how it was last seen.
   Time gone_since;
+
+  Endpoint agent() const { return {address, kAgentPort, uid}; }
+  /// Whether it waits because something went wrong, rather than because starting takes time.
+  bool has_start_error() const;
+  /// Whether the scheduler holds it back for a PersistentVolumeClaim, rather than for a node.
+  bool awaits_volume() const;
+  /// Whether the scheduler has had time to find it a node, and has not.
+  bool is_unschedulable(Time now) const;
 };
 
 Pod parse_pod(const Json& pod);

@@ -295,12 +295,11 @@ void locate_output(PodTemplate& pod_template, const JobSpec& job) {
 
 PodTemplate make_pod_template(const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults) {
   PodTemplate pod_template;
-  pod_template.hash_with_size =
-      short_hash(to_text({job.pod_template, job.nodes, job.slots_per_node}) + job.placement.queue, 10);
   // Kueue admits a group of a fixed size, so there another size needs other pods.
-  pod_template.hash = job.placement.queue.empty()
-                          ? short_hash(to_text(Json::array({job.pod_template, job.slots_per_node})), 10)
-                          : pod_template.hash_with_size;
+  pod_template.hash =
+      job.placement.queue.empty()
+          ? short_hash(to_text(Json::array({job.pod_template, job.slots_per_node})), 10)
+          : short_hash(to_text({job.pod_template, job.nodes, job.slots_per_node}) + job.placement.queue, 10);
   pod_template.key_secret = formatted("{}-key-{}", job.name, short_hash(job_uid + defaults.master_key_id, 8));
   pod_template.metadata = pod_metadata(at_path(job.pod_template, "metadata"));
 

@@ -29,8 +29,7 @@ struct PodTemplate {
   Json metadata;
   Json spec;
   Resources requests;
-  std::string hash;            ///< Of what the user can edit, so that pods from before an edit can be told.
-  std::string hash_with_size;  ///< What pods from before jobs could be resized carry in its place.
+  std::string hash;  ///< Of what the user can edit, so that pods from before an edit can be told.
   /// Of our images, and what the defaults give the ranks. Ranks of two releases never train together.
   std::string release;
   Seconds grace{};  ///< How long the ranks get to save.

@@ -7,18 +7,18 @@
 
 namespace deepscale::op {
 
-ShownPlan parse_shown_plan(const Json& plan) {
-  ShownPlan result{.basis = text_at(plan, "basis"),
-                   .hardware = text_at(plan, "hardware"),
-                   .memory_bytes = text_at(plan, "memoryBytes"),
-                   .min_nodes = static_cast<int>(integer_at(plan, "minNodes")),
-                   .pipeline_weight = text_at(plan, "pipelineWeight"),
-                   .flops_per_token = text_at(plan, "flopsPerToken"),
-                   .peak_flops_per_node = text_at(plan, "peakFlopsPerNode"),
-                   .warning = text_at(plan, "warning"),
-                   .refusal = text_at(plan, "refusal"),
-                   .model = text_at(plan, "model"),
-                   .sequence_length = integer_at(plan, "sequenceLength")};
+PlanStatus parse_plan_status(const Json& plan) {
+  PlanStatus result{.basis = text_at(plan, "basis"),
+                    .hardware = text_at(plan, "hardware"),
+                    .memory_bytes = text_at(plan, "memoryBytes"),
+                    .min_nodes = static_cast<int>(integer_at(plan, "minNodes")),
+                    .pipeline_weight = text_at(plan, "pipelineWeight"),
+                    .flops_per_token = text_at(plan, "flopsPerToken"),
+                    .peak_flops_per_node = text_at(plan, "peakFlopsPerNode"),
+                    .warning = text_at(plan, "warning"),
+                    .refusal = text_at(plan, "refusal"),
+                    .model = text_at(plan, "model"),
+                    .sequence_length = integer_at(plan, "sequenceLength")};
   if (const Json& choice = at_path(plan, "choice"); choice.is_object()) {
     const auto number = [&](const char* key) { return static_cast<int>(integer_at(choice, key)); };
     result.choice = {number("tensor"),         number("pipeline"),  number("expert"),
@@ -33,7 +33,7 @@ Json to_json(const planner::Choice& choice) {
           {"zeroStage", choice.zero_stage}, {"recompute", choice.recompute}};
 }
 
-Json to_json(const ShownPlan& plan) {
+Json to_json(const PlanStatus& plan) {
   Json json = {{"basis", plan.basis},
                {"hardware", plan.hardware},
                {"memoryBytes", plan.memory_bytes},
@@ -53,7 +53,7 @@ std::string plan_basis(const JobSpec& spec) {
   return short_hash(to_text({spec.nodes, spec.min_nodes, spec.slots_per_node, spec.pod_template}), 10);
 }
 
-JobSpec with_plan(JobSpec spec, const ShownPlan& plan) {
+JobSpec with_plan(JobSpec spec, const PlanStatus& plan) {
   if (!plan.refusal.empty()) throw InputError(plan.refusal);
   if (plan.choice) spec = planner::with_choice(std::move(spec), *plan.choice);
   spec.min_nodes = std::clamp(plan.min_nodes, spec.min_nodes, spec.nodes);

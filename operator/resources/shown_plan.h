@@ -8,7 +8,7 @@
 namespace deepscale::op {
 
 /// `status.plan`. The CRD describes each field.
-struct ShownPlan {
+struct PlanStatus {
   std::string basis;
   std::string hardware;
   std::optional<planner::Choice> choice;
@@ -22,17 +22,17 @@ struct ShownPlan {
   std::string model;
   int64_t sequence_length = 0;
 
-  bool operator==(const ShownPlan&) const = default;
+  bool operator==(const PlanStatus&) const = default;
 };
 
-ShownPlan parse_shown_plan(const Json& plan);
-Json to_json(const ShownPlan& plan);
+PlanStatus parse_plan_status(const Json& plan);
+Json to_json(const PlanStatus& plan);
 Json to_json(const planner::Choice& choice);
 
 /// A hash of all that a plan depends on and a user can edit.
 std::string plan_basis(const JobSpec& spec);
 
 /// The spec with the plan's choice, pipeline weight and fewest nodes. Throws its refusal as an InputError.
-JobSpec with_plan(JobSpec spec, const ShownPlan& plan);
+JobSpec with_plan(JobSpec spec, const PlanStatus& plan);
 
 }  // namespace deepscale::op

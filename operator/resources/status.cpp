@@ -32,6 +32,10 @@ Json without_unknown(Json object, std::initializer_list<const char*> counts) {
 
 std::string_view phase_name(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
 
+bool JobStatus::is_banned(const std::string& node) const {
+  return std::ranges::any_of(bans, [&](const Ban& each) { return !each.is_cleared && each.node == node; });
+}
+
 Time JobStatus::finish_time() const {
   const auto condition = std::ranges::find(conditions, phase_name(phase), &Condition::type);
   return condition == conditions.end() ? Time() : condition->changed;
@@ -88,7 +92,7 @@ JobStatus parse_status(const Json& status) {
                                  text_at(each, "reason"), text_at(each, "message"),
                                  time_at(each, "lastTransitionTime")});
   }
-  if (const Json& plan = at_path(status, "plan"); plan.is_object()) result.plan = parse_shown_plan(plan);
+  if (const Json& plan = at_path(status, "plan"); plan.is_object()) result.plan = parse_plan_status(plan);
   return result;
 }
 
@@ -154,10 +158,10 @@ Json to_json(const JobStatus& status) {
   return json;
 }
 
-void update_conditions(JobStatus& status, const std::string& reason, Time now) {
+void update_conditions(JobStatus& status, std::string_view reason, Time now) {
   for (const Phase phase : {Phase::kRunning, Phase::kSuspended, Phase::kSucceeded, Phase::kFailed}) {
-    const Condition wanted{std::string(phase_name(phase)), status.phase == phase, reason, status.message,
-                           std::chrono::floor<std::chrono::seconds>(now)};
+    const Condition wanted{std::string(phase_name(phase)), status.phase == phase, std::string(reason),
+                           status.message, std::chrono::floor<std::chrono::seconds>(now)};
     const auto condition = std::ranges::find(status.conditions, wanted.type, &Condition::type);
     if (condition == status.conditions.end()) {
       if (wanted.is_true) status.conditions.push_back(wanted);

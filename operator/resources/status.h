@@ -18,7 +18,7 @@ enum class Phase { kNew, kPending, kStarting, kRunning, kRecovering, kSuspended,
 std::string_view phase_name(Phase phase);
 
 /// `steps`, `tokens_per_second` and `checkpoint_step` are 0 where they are not known.
-struct ShownProgress {
+struct ProgressStatus {
   int64_t step = 0;
   int64_t steps = 0;
   std::string loss;
@@ -30,15 +30,15 @@ struct ShownProgress {
   int64_t milliseconds = 0;
   int64_t earlier_milliseconds = 0;
 
-  bool operator==(const ShownProgress&) const = default;
+  bool operator==(const ProgressStatus&) const = default;
 };
 
-struct ShownPlacement {
+struct PlacementStatus {
   std::string cost;
   int64_t worst_tier = 0;
   int nodes = 0;
 
-  bool operator==(const ShownPlacement&) const = default;
+  bool operator==(const PlacementStatus&) const = default;
 };
 
 struct Recovery {
@@ -90,8 +90,8 @@ struct JobStatus {
   std::string members;              ///< Empty between attempts.
   std::vector<int> finished_nodes;  ///< The node ranks that have succeeded in this attempt.
   int pod_generation = 0;
-  std::optional<ShownProgress> progress;
-  std::optional<ShownPlacement> placement;  ///< Of the latest attempt.
+  std::optional<ProgressStatus> progress;
+  std::optional<PlacementStatus> placement;  ///< Of the latest attempt.
   int spares = 0;
   std::optional<Time> start_time;
   std::string goodput;
@@ -100,9 +100,10 @@ struct JobStatus {
   std::vector<Recovery> recoveries;
   std::map<std::string, int64_t> recovery_counts;
   std::vector<Condition> conditions;
-  std::optional<ShownPlan> plan;
+  std::optional<PlanStatus> plan;
 
   bool is_finished() const { return phase == Phase::kSucceeded || phase == Phase::kFailed; }
+  bool is_banned(const std::string& node) const;
   /// When it succeeded or failed.
   Time finish_time() const;
 
@@ -113,6 +114,6 @@ JobStatus parse_status(const Json& status);
 Json to_json(const JobStatus& status);
 
 /// Brings the conditions in line with the phase. `reason` goes to those that change.
-void update_conditions(JobStatus& status, const std::string& reason, Time now);
+void update_conditions(JobStatus& status, std::string_view reason, Time now);
 
 }  // namespace deepscale::op

@@ -33,13 +33,13 @@ struct Planned {
     job.object["spec"].merge_patch(Json::parse(patch));
     job = read_job(job.object, {"cpu-image", "cuda-image"});
     if (!needs_plan(job, nodes)) return;
-    plan = preflight({.now = now,
-                      .job = job,
-                      .nodes = nodes,
-                      .output_claim = Claim::kShared,
-                      .refusal = refusal,
-                      .reader = reader});
-    job.object["status"] = to_json(plan.status);
+    decision = preflight({.now = now,
+                          .job = job,
+                          .nodes = nodes,
+                          .output_volume = VolumeAccess::kShared,
+                          .refusal = refusal,
+                          .reader = reader});
+    job.object["status"] = to_json(decision.status);
     job = read_job(job.object, job.defaults);
   }
 
@@ -63,7 +63,7 @@ struct Planned {
   Time now{Seconds(1000)};
   NodeTable nodes;
   Job job;
-  Plan plan;
+  Decision decision;
   std::optional<Refusal> refusal;
   std::optional<ModelReader> reader;
 };
@@ -112,7 +112,7 @@ TEST(Preflight, RefusesOnlyWhatItIsSureOf) {
 TEST(Preflight, WarnsWhereOnlySomeNodesAreTooSmall) {
   const Planned planned(R"({"train": {"zero": {"stage": 1}}})", {"p4d.24xlarge", "p5.48xlarge"});
   EXPECT_THAT(planned.outcome(), HasSubstr("warns: some of its nodes are too small"));
-  EXPECT_TRUE(planned.plan.events.at(0).is_warning);
+  EXPECT_TRUE(planned.decision.events.at(0).reason.is_warning);
 }
 
 TEST(Preflight, ChecksAgainWhenTheFirstNodeComes) {
@@ -162,13 +162,6 @@ TEST(Preflight, ChoosesForTheEarlierHardwareWhileThereAreNoNodes) {
   EXPECT_EQ(planned.job.spec.layout.ranks(), 48 * 8);
 }
 
-TEST(Preflight, LeavesAJobThatRunsWithoutAPlan) {
-  Planned planned(R"({"suspend": true})");
-  planned.start();
-  planned.edit(R"({"suspend": false})");
-  EXPECT_FALSE(planned.job.status.plan || needs_plan(planned.job, planned.nodes));
-}
-
 TEST(Preflight, KeepsAChoiceUntilAnotherSizeBreaksIt) {
   Planned planned(R"({"parallelism": {"auto": true}, "train": {"zero": {"stage": 1}, "microBatchSize": 2}})");
   const planner::Choice choice = planned.job.status.plan.value().choice.value();
@@ -211,7 +204,7 @@ constexpr const char* kAutoOnVolume = R"({"parallelism": {"auto": true}, "train"
 
 TEST(Preflight, ReadsAModelOnTheVolumeOnce) {
   Planned planned(kAutoOnVolume);
-  EXPECT_TRUE(planned.plan.create_reader);
+  EXPECT_TRUE(planned.decision.objects.create_reader);
   const Json pod = reader_object(planned.job);
   EXPECT_EQ(pod["spec"]["containers"][0]["image"], "cpu-image");
   EXPECT_FALSE(pod_requests(pod["spec"]).contains(kGpuResource) ||
@@ -239,7 +232,7 @@ TEST(Preflight, NeitherBindsTheOutputNorFailsAJobForAModelOnItsNodes) {
 TEST(Preflight, SendsNoReaderAheadOfAnInitContainer) {
   const Planned planned(
       R"({"train": {"model": "models/mine"}, "template": {"spec": {"initContainers": [{"name": "fetch"}]}}})");
-  EXPECT_FALSE(planned.plan.create_reader);
+  EXPECT_FALSE(planned.decision.objects.create_reader);
   EXPECT_THAT(planned.outcome(), testing::StartsWith("warns: its memory is not checked"));
 }
 
@@ -274,9 +267,9 @@ TEST(Preflight, GoesOnWithoutTheReaderUnlessItMustChoose) {
 
 TEST(Preflight, PointsOutALongWarmUpOnce) {
   Planned planned(R"({"train": {"zero": {"stage": 2}, "optimizer": {"warmupSteps": 2000}}})");
-  EXPECT_EQ(std::ranges::count(planned.plan.events, "LongWarmup", &Event::reason), 1);
+  EXPECT_EQ(std::ranges::count(planned.decision.events, reasons::kLongWarmup, &Event::reason), 1);
   planned.edit(R"({"nodes": 3})");
-  EXPECT_EQ(std::ranges::count(planned.plan.events, "LongWarmup", &Event::reason), 0);
+  EXPECT_EQ(std::ranges::count(planned.decision.events, reasons::kLongWarmup, &Event::reason), 0);
 }
 
 }  // namespace

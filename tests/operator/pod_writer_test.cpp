@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kEach = 20;
 
-/// A plan with `kEach` writes of each kind, against a server that gives the replies in turn.
+/// A decision with `kEach` writes of each kind, against a server that gives the replies in turn.
 class Writing : public testing::Test {
  protected:
   void reply(int times, const kube::Reply& with = kube::answer(200, "{}")) {
@@ -21,18 +21,18 @@ class Writing : public testing::Test {
 
   /// The operator's lease lapses after `allowed` writes.
   PodWrites write(int allowed = 1000) {
-    Plan plan;
+    PodChanges changes;
     for (int rank = 0; rank < kEach; ++rank) {
-      plan.remove.push_back({"old-" + std::to_string(rank), "uid"});
-      plan.create.push_back({rank, "node"});
-      plan.label.push_back({"kept-" + std::to_string(rank), "uid", rank, 1});
+      changes.remove.push_back({"old-" + std::to_string(rank), "uid"});
+      changes.create.push_back({rank, "node"});
+      changes.label.push_back({"kept-" + std::to_string(rank), "uid", rank, 1});
     }
     const kube::ScriptedServer server(script_);
     kube::Client client(server.config());
     std::atomic<int> asked = 0;
     PodWrites done =
         PodWriter(
-            client, read_job(sample_job(), {}), "key", plan, [&] { return asked++ < allowed; }, [] {})
+            client, read_job(sample_job(), {}), "key", changes, [&] { return asked++ < allowed; }, [] {})
             .take_result();
     for (const kube::SeenRequest& request : server.requests())
       verbs += request.line.find("/secrets") != std::string::npos ? 'S' : request.line.at(1);

@@ -1,7 +1,5 @@
 #include "tests/operator/world.h"
 
-#include <gtest/gtest.h>
-
 #include "tests/support/sample_job.h"
 
 namespace deepscale::op {
@@ -45,38 +43,38 @@ void World::set_node(int index, bool ready) {
 }
 
 void World::decide(bool crash) {
-  plan = reconcile({now,
-                    job(),
-                    state.nodes(),
-                    state.pods_of(job()),
-                    contacts,
-                    claim,
-                    "",
-                    refusal,
-                    shunned,
-                    ahead,
-                    {},
-                    objection});
+  decision = reconcile({now,
+                        job(),
+                        state.nodes(),
+                        state.pods_of(job()),
+                        contacts,
+                        volume,
+                        "",
+                        refusal,
+                        backoffs,
+                        ahead,
+                        {},
+                        dry_run_refusal});
   Json object = job().object;
-  object["status"] = to_json(plan.status);
-  writes +=
-      static_cast<int>(object["status"] != to_json(status())) +
-      static_cast<int>(plan.events.size() + plan.create.size() + plan.remove.size() + plan.label.size());
+  object["status"] = to_json(decision.status);
+  writes += static_cast<int>(object["status"] != to_json(status())) +
+            static_cast<int>(decision.events.size() + decision.pods.create.size() +
+                             decision.pods.remove.size() + decision.pods.label.size());
   store(object);
   if (crash) return;
-  events.insert(events.end(), plan.events.begin(), plan.events.end());
-  for (const auto& [node, shun] : plan.shun) shunned[node] = shun;
-  for (const Removal& removal : plan.remove) {
-    removals.push_back(removal);
-    state.assume_deleted(job(), removal.uid, now + Seconds(removal.may_save ? 600 : 1));
+  events.insert(events.end(), decision.events.begin(), decision.events.end());
+  for (const auto& [node, backoff] : decision.nodes.backoffs) backoffs[node] = backoff;
+  for (const PodDeletion& deletion : decision.pods.remove) {
+    deletions.push_back(deletion);
+    state.assume_deleted(job(), deletion.uid, now + Seconds(deletion.may_save ? 600 : 1));
   }
-  for (const Ranking& ranking : plan.label) state.assume_ranked(job(), ranking);
+  for (const RankLabel& label : decision.pods.label) state.assume_ranked(job(), label);
   std::set<std::string> names;
   for (const Pod& other : state.pods_of(job())) {
     if (!other.is_gone) names.insert(other.name);
   }
-  for (const NewPod& wanted : plan.create) {
-    Json created = pod_object(job(), wanted, plan.pod_group);
+  for (const NewPod& wanted : decision.pods.create) {
+    Json created = pod_object(job(), wanted, decision.pods.group);
     created["metadata"].update({{"namespace", "ns"},
                                 {"uid", "pod-" + std::to_string(pods_created++)},
                                 {"creationTimestamp", format_time(now)}});
@@ -90,8 +88,7 @@ void World::settle() {
   for (int round = 0; round < 10; ++round) {
     const Json before = to_json(status());
     decide();
-    if (before == to_json(status()) && plan.create.empty() && plan.remove.empty() && plan.label.empty())
-      return;
+    if (before == to_json(status()) && decision.pods.empty()) return;
   }
   ADD_FAILURE() << "it never settles: " << to_json(status());
 }
@@ -119,10 +116,10 @@ void World::start_pods() {
 }
 
 void World::train_to(int64_t step, int64_t resumed_step, double seconds) {
-  for (const Endpoint& host : plan.directive.hosts) {
+  for (const Endpoint& host : decision.agents.directive.hosts) {
     contacts[host.pod_uid] = {AgentStatus{
         .state = AgentStatus::State::kRunning,
-        .attempt = plan.directive.attempt,
+        .attempt = decision.agents.directive.attempt,
         .progress = {
             .step = step, .steps = 100, .resumed_step = resumed_step, .loss = 2, .step_seconds = seconds}}};
   }
@@ -154,6 +151,31 @@ void World::change_pod(int rank, const std::function<void(Pod&)>& change) {
   state.set_pod(changed, now);
 }
 
+void World::change_pods(const std::function<void(Pod&)>& change) {
+  for (Pod each : state.pods_of(job())) {
+    change(each);
+    state.set_pod(each, now);
+  }
+  settle();
+}
+
+void World::fail_and_resume(int rank) {
+  end_ranks(rank, 1);
+  settle();
+  finish_deletions();
+  pass(60);
+  start_training();
+}
+
+void World::save_and_resume() {
+  ASSERT_EQ(decision.agents.directive.kind, Directive::Kind::kSave);
+  end_ranks(0, kExitStopped);
+  settle();
+  finish_deletions();
+  start_pods();
+  train_to(11, 10);
+}
+
 void World::finish_deletions() {
   for (Pod each : state.pods_of(job())) {
     each.is_gone = each.deadline.has_value();
@@ -178,6 +200,12 @@ std::vector<std::string> World::placement() const {
     if (!each.deadline && !each.is_gone && each.job_uid == job().uid) nodes.push_back(each.node);
   }
   return nodes;
+}
+
+std::vector<std::string> World::causes() const {
+  std::vector<std::string> all;
+  for (const Recovery& recovery : status().recoveries) all.push_back(recovery.cause);
+  return all;
 }
 
 }  // namespace deepscale::op

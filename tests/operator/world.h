@@ -1,11 +1,33 @@
 #pragma once
 
+#include <gmock/gmock.h>
+
+#include <functional>
+
 #include "operator/controller/cluster_state.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op {
 
-/// One job among a few nodes, for walking the decision function through a history. It carries out plans as
-/// the API server would; the kubelets' and the agents' parts are played by the test.
+using testing::Each;
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+/// A patch that makes the job run a program of its own.
+inline constexpr const char* kProgram =
+    R"({"train": null, "template": {"spec": {"containers": [{"image": "a", "command": ["b"]}]}}})";
+
+inline void end_container(Pod& pod) {
+  pod.state = Pod::State::kEnded;
+  pod.is_over = true;
+  pod.detail = "code 137, OOMKilled";
+}
+
+/// One job among a few nodes, for walking the decision function through a history. It carries out decisions
+/// as the API server would; the kubelets' and the agents' parts are played by the test.
 class World {
  public:
   /// Has the nodes n0, n1, ..., two to a rack, each with 4 CPUs.
@@ -35,6 +57,10 @@ class World {
   void end_ranks(int rank, int code);
   void silence(int rank, double seconds);
   void change_pod(int rank, const std::function<void(Pod&)>& change);
+  void change_pods(const std::function<void(Pod&)>& change);
+  /// Each ends the attempt in its way, and plays on until the next one trains.
+  void fail_and_resume(int rank);
+  void save_and_resume();
   /// Ends the pods that are being deleted.
   void finish_deletions();
 
@@ -44,18 +70,20 @@ class World {
   Pod pod(int rank) const;
   /// The nodes of the pods that are not being deleted, in rank order after the spares.
   std::vector<std::string> placement() const;
+  /// Of the recoveries.
+  std::vector<std::string> causes() const;
 
   Time now{Seconds(1000)};
   ClusterState state{{"rack"}};
   std::map<std::string, Contact> contacts;
-  Claim claim = Claim::kShared;
+  VolumeAccess volume = VolumeAccess::kShared;
   std::optional<Refusal> refusal;
-  std::map<std::string, Shun> shunned;
-  Precedence ahead;
-  std::string objection;
-  Plan plan;  ///< The latest.
+  std::map<std::string, NodeBackoff> backoffs;
+  Reservations ahead;
+  std::string dry_run_refusal;
+  Decision decision;  ///< The latest.
   std::vector<Event> events;
-  std::vector<Removal> removals;
+  std::vector<PodDeletion> deletions;
   int pods_created = 0;
   int writes = 0;
 

@@ -79,11 +79,11 @@ std::optional<Pod> Cluster::create_pod(Json object) {
   return process.pod;
 }
 
-void Cluster::label_pod(const Ranking& ranking) {
-  const auto found = processes.find(ranking.uid);
+void Cluster::label_pod(const RankLabel& label) {
+  const auto found = processes.find(label.uid);
   if (found == processes.end() || found->second.pod.is_gone) return;
-  found->second.pod.rank = ranking.rank;
-  found->second.pod.rankings = ranking.number;
+  found->second.pod.rank = label.rank;
+  found->second.pod.rankings = label.number;
   publish(found->second);
 }
 

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "operator/controller/cluster_state.h"
+#include "operator/policy/reconcile.h"
 
 namespace deepscale::op::simulated {
 
@@ -62,7 +63,7 @@ class Cluster {
   bool write_status(const Job& seen, const JobStatus& status);
   /// Returns nothing if the name is taken.
   std::optional<Pod> create_pod(Json object);
-  void label_pod(const Ranking& ranking);
+  void label_pod(const RankLabel& label);
   void delete_pod(const std::string& uid, Seconds grace);
   /// Returns nothing if no answer comes.
   std::optional<AgentStatus> call(const std::string& uid, const Directive& directive);

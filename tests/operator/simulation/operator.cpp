@@ -61,50 +61,53 @@ bool Operator::decide() {
   const Job& job = *state.find_job(cluster_.job.uid);
   std::map<std::string, Contact> contacts;
   for (const auto& [uid, known] : memory_->agents) contacts[uid] = known.contact;
-  Plan plan = reconcile({cluster_.now,
-                         job,
-                         state.nodes(),
-                         state.pods_of(job),
-                         contacts,
-                         Claim::kShared,
-                         "",
-                         {},
-                         memory_->shunned});
+  Decision decision = reconcile({cluster_.now,
+                                 job,
+                                 state.nodes(),
+                                 state.pods_of(job),
+                                 contacts,
+                                 VolumeAccess::kShared,
+                                 "",
+                                 {},
+                                 memory_->backoffs});
 
-  const bool changes_status = plan.status != job.status && to_json(plan.status) != to_json(job.status);
+  const bool changes_status =
+      decision.status != job.status && to_json(decision.status) != to_json(job.status);
   if (changes_status) {
-    const std::string what =
-        formatted("{} {}: {}", phase_name(plan.status.phase), plan.status.attempt, plan.status.message);
-    if (!write(what, [&] { return cluster_.write_status(job, plan.status); })) return false;
+    const std::string what = formatted("{} {}: {}", phase_name(decision.status.phase),
+                                       decision.status.attempt, decision.status.message);
+    if (!write(what, [&] { return cluster_.write_status(job, decision.status); })) return false;
     state.set_written_job(cluster_.job);
   }
   auto before = std::exchange(memory_->agents, {});
-  for (const Endpoint& agent : plan.agents) memory_->agents[agent.pod_uid] = before[agent.pod_uid];
-  memory_->directive = plan.directive;
-  for (const auto& [node, shun] : plan.shun) memory_->shunned[node] = shun;
+  for (const Endpoint& agent : decision.agents.endpoints)
+    memory_->agents[agent.pod_uid] = before[agent.pod_uid];
+  memory_->directive = decision.agents.directive;
+  for (const auto& [node, backoff] : decision.nodes.backoffs) memory_->backoffs[node] = backoff;
   // The writes of one kind are under way at once, so a crash may leave any of them done.
-  dice_.shuffle(plan.remove);
-  dice_.shuffle(plan.create);
-  dice_.shuffle(plan.label);
-  for (const Removal& removal : plan.remove) {
-    const Seconds grace = removal.may_save ? job.pod_template.grace : Seconds(1);
-    if (!write("delete " + removal.uid, [&] { return cluster_.delete_pod(removal.uid, grace), true; }))
+  dice_.shuffle(decision.pods.remove);
+  dice_.shuffle(decision.pods.create);
+  dice_.shuffle(decision.pods.label);
+  for (const PodDeletion& deletion : decision.pods.remove) {
+    const Seconds grace = deletion.may_save ? job.pod_template.grace : Seconds(1);
+    if (!write("delete " + deletion.uid, [&] { return cluster_.delete_pod(deletion.uid, grace), true; }))
       return false;
-    state.assume_deleted(job, removal.uid, removal.may_save ? Time::max() : cluster_.now);
+    state.assume_deleted(job, deletion.uid, deletion.may_save ? Time::max() : cluster_.now);
   }
-  for (const NewPod& wanted : plan.create) {
+  for (const NewPod& wanted : decision.pods.create) {
     std::optional<Pod> pod;
     const auto create = [&] { return (pod = cluster_.create_pod(pod_object(job, wanted))).has_value(); };
     if (!write(formatted("create {} on {}", pod_name(job, wanted), wanted.node), create)) return false;
     state.assume_created(*pod, cluster_.now);
   }
-  for (const Ranking& ranking : plan.label) {
-    if (!write(formatted("rank {} to {}", ranking.rank, ranking.uid),
-               [&] { return cluster_.label_pod(ranking), true; }))
+  for (const RankLabel& label : decision.pods.label) {
+    if (!write(formatted("rank {} to {}", label.rank, label.uid),
+               [&] { return cluster_.label_pod(label), true; }))
       return false;
-    state.assume_ranked(job, ranking);
+    state.assume_ranked(job, label);
   }
-  return changes_status || !plan.remove.empty() || !plan.create.empty() || !plan.label.empty();
+  return changes_status || !decision.pods.remove.empty() || !decision.pods.create.empty() ||
+         !decision.pods.label.empty();
 }
 
 }  // namespace deepscale::op::simulated

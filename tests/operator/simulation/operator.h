@@ -33,7 +33,7 @@ class Operator {
     ClusterState state;
     std::map<std::string, Known> agents;
     Directive directive;
-    std::map<std::string, Shun> shunned;
+    std::map<std::string, NodeBackoff> backoffs;
   };
 
   void catch_up();

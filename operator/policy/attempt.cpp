@@ -1,0 +1,60 @@
+#include "operator/policy/attempt.h"
+
+#include <algorithm>
+
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/recovery/straggler.h"
+#include "operator/policy/place.h"
+
+namespace deepscale::op {
+
+const Member* Attempt::straggler() const {
+  const int rank = progress.slow_node;
+  return rank >= 0 && rank < std::ssize(members) ? &members[rank] : nullptr;
+}
+
+std::string Attempt::describe_straggler() const {
+  return formatted("{} computes at least {:g} times slower than the others of its stage", straggler()->node,
+                   kSlowFactor);
+}
+
+bool Attempt::has_replacement(const Observation& seen) const {
+  return spares.ready > 0 || free_nodes(pods, seen) > 0;
+}
+
+bool has_agent(const Member& member) {
+  return member.presence == Member::Presence::kAlive || member.presence == Member::Presence::kLeaving;
+}
+
+std::string members_hash(const std::vector<const Pod*>& pods) {
+  std::string uids;
+  for (const Pod* pod : pods) uids += (pod == nullptr ? "" : pod->uid) + " ";
+  return short_hash(uids, 16);
+}
+
+Directive run_directive(const Decision& decision, const std::vector<const Pod*>& pods, const JobSpec& spec) {
+  const int attempt = decision.status.attempt;
+  Directive run{.kind = Directive::Kind::kRun,
+                .attempt = attempt,
+                .master_port = kFirstMasterPort + attempt % kMasterPorts,
+                .full_nodes = spec.nodes};
+  for (const Pod* pod : pods) run.hosts.push_back(pod->agent());
+  return run;
+}
+
+void direct_members(Decision& decision, const Observation& seen, const Attempt& attempt) {
+  const auto is_known = [](const Pod* pod) {
+    return pod->state == Pod::State::kRunning || !pod->address.empty();
+  };
+  decision.agents.directive = std::ranges::all_of(attempt.pods, is_known)
+                                  ? run_directive(decision, attempt.pods, seen.job.spec)
+                                  : Directive{Directive::Kind::kHalt, decision.status.attempt - 1};
+  for (size_t rank = 0; rank < attempt.pods.size(); ++rank) {
+    const Member& member = attempt.members[rank];
+    if (!member.pod_uid.empty() && (has_agent(member) || !member.is_known_finished))
+      decision.agents.endpoints.push_back(attempt.pods[rank]->agent());
+  }
+}
+
+}  // namespace deepscale::op

@@ -1,0 +1,86 @@
+#include "tests/operator/world.h"
+
+namespace deepscale::op {
+namespace {
+
+void slow_down(World& world, int rank) {
+  for (auto& [uid, contact] : world.contacts) contact.status->progress.slow_node = rank;
+  world.settle();
+}
+
+TEST(BadNode, IsLeftAfterFailingTwiceAndClearedIfItsReplacementDoesToo) {
+  World world(4);
+  world.start_training();
+  world.fail_and_resume(1);
+  world.fail_and_resume(1);
+  EXPECT_THAT(world.placement(), ElementsAre("n0", "n2"));
+  for (int round = 0; round < 3; ++round) world.fail_and_resume(1);
+  EXPECT_THAT(world.causes(), ElementsAre("RankFailed", "BadNode", "RankFailed", "RankFailed", "RankFailed"));
+  EXPECT_EQ(world.status().restarts, 5);
+  EXPECT_TRUE(world.status().bans.at(0).is_cleared);
+}
+
+TEST(BadNode, IsAvoidedUnlessTheJobWouldStandStill) {
+  World world(4);
+  world.start_training();
+  world.fail_and_resume(1);
+  world.fail_and_resume(1);
+  for (const char* next : {"n3", "n1"}) {
+    world.silence(1, 5);
+    world.pass(60);
+    world.settle();
+    world.pass(60);
+    world.start_training();
+    EXPECT_THAT(world.placement(), ElementsAre("n0", next));
+  }
+}
+
+TEST(BadNode, IsKeptOutOfTheSchedulersChoice) {
+  World world(2, R"({"placement": {"mode": "Order"}})");
+  Job job = world.job();
+  job.status.bans = {{"bad"}, {.node = "cleared", .is_cleared = true}};
+  EXPECT_EQ(at_path(pod_object(job, {}),
+                    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"),
+            Json::parse(R"({"nodeSelectorTerms": [{"matchFields": [
+              {"key": "metadata.name", "operator": "NotIn", "values": ["bad"]}]}]})"));
+}
+
+TEST(SlowNode, IsOnlyNamedWhileNoOtherIsAtHand) {
+  World world(2);
+  world.start_training();
+  slow_down(world, 1);
+  EXPECT_THAT(world.status().message, HasSubstr("n1 computes at least 1.5 times slower"));
+  EXPECT_EQ(world.decision.agents.directive.kind, Directive::Kind::kRun);
+
+  for (const int node : {2, 3}) world.set_node(node, true);
+  world.settle();
+  world.save_and_resume();
+  EXPECT_THAT(world.placement(), ElementsAre("n0", "n2"));
+  EXPECT_EQ(world.status().restarts, 0);
+
+  slow_down(world, 1);  // so it is that rank's share of the work
+  EXPECT_EQ(world.decision.agents.directive.kind, Directive::Kind::kRun);
+  EXPECT_THAT(world.causes(), ElementsAre("SlowNode"));
+}
+
+TEST(Partition, KeepsTheReplacementOffTheNodeThatWasCutOff) {
+  World world(4, R"({"nodes": 3})");
+  world.start_training();
+  for (const int rank : {0, 2})
+    world.contacts[world.pod(rank).uid].status->unheard[world.pod(1).uid] = Seconds(5);
+  world.decide();
+  world.finish_deletions();
+  EXPECT_THAT(world.placement(), ElementsAre("n0", "n3", "n2"));
+}
+
+TEST(Partition, MakesTheSchedulerTryThatNodeLast) {
+  World world(2, R"({"placement": {"mode": "Order"}})");
+  world.backoffs = {{"cut", {"", world.now + Seconds(1)}}, {"forgiven", {"", world.now}}};
+  world.decide();
+  EXPECT_EQ(at_path(pod_object(world.job(), world.decision.pods.create.at(0)), "spec.affinity.nodeAffinity"),
+            Json::parse(R"({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference":
+              {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["cut"]}]}}]})"));
+}
+
+}  // namespace
+}  // namespace deepscale::op
