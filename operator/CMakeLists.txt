@@ -1,5 +1,5 @@
 deepscale_library(operator
-  FOLDERS controller metrics policy resources
+  FOLDERS controller metrics policy resources scheduler state
   USES deepscale_core
   PRIVATE deepscale_kube deepscale_rpc deepscale_process httplib_header OpenSSL::SSL prometheus_core spdlog::spdlog)
 set_source_files_properties(metrics/server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # it renames httplib

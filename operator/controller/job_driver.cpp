@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "operator/controller/resources.h"
-#include "operator/policy/earlier_pods.h"
-#include "operator/policy/planning.h"
+#include "operator/policy/fencing.h"
+#include "operator/policy/preflight.h"
 #include "operator/policy/reconcile.h"
 #include "operator/resources/only_fields.h"
 

@@ -2,9 +2,9 @@
 
 #include "lib/kube/client.h"
 #include "lib/rpc/fleet.h"
-#include "operator/controller/cluster_state.h"
 #include "operator/controller/dry_run.h"
 #include "operator/controller/pod_writer.h"
+#include "operator/state/cluster_state.h"
 
 namespace deepscale::op {
 

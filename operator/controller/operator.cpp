@@ -14,11 +14,11 @@
 #include "lib/rpc/signing.h"
 #include "operator/controller/job_driver.h"
 #include "operator/controller/master_key.h"
-#include "operator/controller/policy_keeper.h"
-#include "operator/controller/start_gate.h"
+#include "operator/controller/network_policies.h"
 #include "operator/controller/watches.h"
 #include "operator/metrics/metrics.h"
 #include "operator/metrics/server.h"
+#include "operator/scheduler/queue.h"
 
 namespace deepscale::op {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "lib/kube/watch_cache.h"
-#include "operator/controller/cluster_state.h"
 #include "operator/controller/scope.h"
+#include "operator/state/cluster_state.h"
 
 namespace deepscale::op {
 

@@ -5,7 +5,7 @@
 #include "lib/base/format.h"
 #include "lib/base/text.h"
 #include "lib/recovery/straggler.h"
-#include "operator/policy/place.h"
+#include "operator/scheduler/placement.h"
 
 namespace deepscale::op {
 

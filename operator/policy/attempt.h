@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "operator/policy/decision.h"
-#include "operator/policy/reserve.h"
+#include "operator/policy/spares.h"
 
 namespace deepscale::op {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "operator/policy/observation.h"
 #include "operator/resources/event.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 

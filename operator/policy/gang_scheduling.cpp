@@ -4,8 +4,8 @@
 
 #include "lib/base/format.h"
 #include "lib/base/text.h"
-#include "operator/policy/place.h"
-#include "operator/policy/pod_group.h"
+#include "operator/scheduler/placement.h"
+#include "operator/scheduler/pod_group.h"
 
 namespace deepscale::op {
 namespace {

@@ -1,13 +1,13 @@
 #include "operator/policy/reconcile.h"
 
 #include "operator/policy/admission.h"
-#include "operator/policy/assemble.h"
 #include "operator/policy/expiry.h"
 #include "operator/policy/gang_scheduling.h"
 #include "operator/policy/keys.h"
-#include "operator/policy/pod_group.h"
-#include "operator/policy/supervise.h"
+#include "operator/policy/startup.h"
+#include "operator/policy/supervision.h"
 #include "operator/policy/suspension.h"
+#include "operator/scheduler/pod_group.h"
 
 namespace deepscale::op {
 namespace {

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/recovery/resize.h"
 #include "operator/policy/failure.h"
-#include "operator/policy/place.h"
+#include "operator/scheduler/placement.h"
 
 namespace deepscale::op {
 namespace {

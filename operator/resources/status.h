@@ -8,7 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "lib/recovery/policy.h"
-#include "operator/resources/shown_plan.h"
+#include "operator/resources/plan_status.h"
 
 namespace deepscale::op {
 

@@ -1,4 +1,5 @@
-deepscale_test(operator_test FOLDERS . policy scheduler state USES deepscale_operator kube_test_support)
+deepscale_test(operator_test FOLDERS . controller metrics policy resources scheduler state
+  USES deepscale_operator kube_test_support)
 deepscale_test(simulation_test FOLDERS simulation USES deepscale_operator SLOW)
 if(NOT DEEPSCALE_SANITIZE)
   target_compile_options(simulation_test PRIVATE -O1) # it runs far longer than it compiles

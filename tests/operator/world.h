@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "operator/controller/cluster_state.h"
 #include "operator/policy/reconcile.h"
+#include "operator/state/cluster_state.h"
 
 namespace deepscale::op {
 

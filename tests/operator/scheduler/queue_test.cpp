@@ -1,6 +1,7 @@
+#include "operator/scheduler/queue.h"
+
 #include <gmock/gmock.h>
 
-#include "operator/controller/start_gate.h"
 #include "tests/support/sample_job.h"
 
 namespace deepscale::op {

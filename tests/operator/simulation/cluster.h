@@ -3,8 +3,8 @@
 #include <deque>
 #include <random>
 
-#include "operator/controller/cluster_state.h"
 #include "operator/policy/reconcile.h"
+#include "operator/state/cluster_state.h"
 
 namespace deepscale::op::simulated {
 

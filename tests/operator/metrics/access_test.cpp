@@ -1,8 +1,9 @@
 // What is asked, and how often. tests/e2e has a real API server's answers.
 
+#include "operator/metrics/access.h"
+
 #include <gmock/gmock.h>
 
-#include "operator/metrics/access.h"
 #include "tests/lib/kube/support/scripted_server.h"
 
 namespace deepscale::op {

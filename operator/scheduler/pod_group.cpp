@@ -1,4 +1,4 @@
-#include "operator/policy/pod_group.h"
+#include "operator/scheduler/pod_group.h"
 
 #include <algorithm>
 

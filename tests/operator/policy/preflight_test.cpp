@@ -1,4 +1,4 @@
-#include "operator/policy/planning.h"
+#include "operator/policy/preflight.h"
 
 #include <gmock/gmock.h>
 

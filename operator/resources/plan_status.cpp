@@ -1,4 +1,4 @@
-#include "operator/resources/shown_plan.h"
+#include "operator/resources/plan_status.h"
 
 #include <algorithm>
 

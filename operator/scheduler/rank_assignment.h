@@ -2,7 +2,7 @@
 
 // Which of the job's usable pods take part in the next attempt, and at which rank.
 
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 

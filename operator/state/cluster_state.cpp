@@ -1,4 +1,4 @@
-#include "operator/controller/cluster_state.h"
+#include "operator/state/cluster_state.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "operator/policy/supervise.h"
+#include "operator/policy/supervision.h"
 
 #include <algorithm>
 
@@ -8,8 +8,8 @@
 #include "operator/policy/graceful_stop.h"
 #include "operator/policy/progress.h"
 #include "operator/policy/resizing.h"
-#include "operator/policy/slow_network.h"
 #include "operator/policy/success.h"
+#include "operator/policy/warnings.h"
 
 namespace deepscale::op {
 namespace {

@@ -2,7 +2,7 @@
 
 // Keeps a new attempt from writing to the output folder while the ranks of earlier pods still may.
 
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 

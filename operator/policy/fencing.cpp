@@ -1,4 +1,4 @@
-#include "operator/policy/earlier_pods.h"
+#include "operator/policy/fencing.h"
 
 #include <algorithm>
 

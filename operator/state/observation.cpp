@@ -1,4 +1,4 @@
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 #include <algorithm>
 

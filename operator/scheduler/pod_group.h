@@ -5,7 +5,7 @@
 // Every pod says that the group is not retriable, so Kueue frees its quota once none of them runs: on
 // suspension, deletion, preemption and at the end. While some do, a replacement takes a failed one's place.
 
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 

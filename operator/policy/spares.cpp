@@ -1,10 +1,10 @@
-#include "operator/policy/reserve.h"
+#include "operator/policy/spares.h"
 
 #include <algorithm>
 
 #include "lib/recovery/resize.h"
-#include "operator/policy/diagnose.h"
-#include "operator/policy/place.h"
+#include "operator/policy/pod_health.h"
+#include "operator/scheduler/placement.h"
 
 namespace deepscale::op {
 namespace {

@@ -1,4 +1,4 @@
-#include "operator/policy/slow_network.h"
+#include "operator/policy/warnings.h"
 
 #include <strings.h>
 

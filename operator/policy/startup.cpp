@@ -1,17 +1,17 @@
-#include "operator/policy/assemble.h"
+#include "operator/policy/startup.h"
 
 #include <algorithm>
 
 #include "lib/base/format.h"
 #include "lib/base/text.h"
 #include "operator/policy/attempt.h"
-#include "operator/policy/diagnose.h"
-#include "operator/policy/earlier_pods.h"
 #include "operator/policy/failure.h"
+#include "operator/policy/fencing.h"
 #include "operator/policy/gang_scheduling.h"
-#include "operator/policy/place.h"
-#include "operator/policy/rank_assignment.h"
+#include "operator/policy/pod_health.h"
 #include "operator/policy/resizing.h"
+#include "operator/scheduler/placement.h"
+#include "operator/scheduler/rank_assignment.h"
 
 namespace deepscale::op {
 namespace {

@@ -1,4 +1,4 @@
-#include "operator/controller/start_gate.h"
+#include "operator/scheduler/queue.h"
 
 #include <algorithm>
 #include <tuple>

@@ -1,8 +1,8 @@
-#include "operator/policy/rank_assignment.h"
+#include "operator/scheduler/rank_assignment.h"
 
 #include <algorithm>
 
-#include "operator/policy/place.h"
+#include "operator/scheduler/placement.h"
 
 namespace deepscale::op {
 namespace {

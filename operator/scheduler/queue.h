@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "operator/controller/cluster_state.h"
+#include "operator/state/cluster_state.h"
 
 namespace deepscale::op {
 

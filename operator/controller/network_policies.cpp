@@ -1,4 +1,4 @@
-#include "operator/controller/policy_keeper.h"
+#include "operator/controller/network_policies.h"
 
 #include <spdlog/spdlog.h>
 

@@ -3,7 +3,7 @@
 // Which nodes are free for a job, and which of them suit its traffic best.
 
 #include "lib/placement/traffic.h"
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 

@@ -1,4 +1,4 @@
-#include "operator/policy/diagnose.h"
+#include "operator/policy/pod_health.h"
 
 #include <algorithm>
 

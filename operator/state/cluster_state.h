@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 

@@ -1,4 +1,4 @@
-#include "operator/policy/place.h"
+#include "operator/scheduler/placement.h"
 
 #include <algorithm>
 

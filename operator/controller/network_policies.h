@@ -7,7 +7,7 @@
 
 #include "lib/kube/watch_cache.h"
 #include "operator/controller/scope.h"
-#include "operator/policy/observation.h"
+#include "operator/state/observation.h"
 
 namespace deepscale::op {
 
