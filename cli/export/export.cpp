@@ -9,6 +9,7 @@
 #include "lib/base/format.h"
 #include "lib/base/local_path.h"
 #include "lib/formats/model/companions.h"
+#include "lib/formats/model/data_fit.h"
 #include "lib/formats/model/export.h"
 #include "lib/formats/output/generation.h"
 #include "lib/process/waiter.h"
@@ -65,6 +66,12 @@ std::string export_checkpoint(const std::string& checkpoint, const std::string& 
     const std::string source = tokenizer.empty() ? reader.manifest().source : tokenizer;
     if (!tokenizer.empty() && read_companions(source).empty())
       throw InputError("--tokenizer " + tokenizer + ": has no tokenizer's files");
+    if (const auto difference = difference_from(reader.manifest().use, read_token_table(source))) {
+      throw InputError(
+          formatted("the checkpoint was trained with another tokenizer than that in {}: {}. Name the right "
+                    "one with --tokenizer",
+                    source, *difference));
+    }
     write_whole(reader, source, target);
     const bool is_lost = !source.empty() && !fs::exists(source);
     return formatted(

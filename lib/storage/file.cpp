@@ -117,7 +117,8 @@ std::string describe(const fs::filesystem_error& error) {
   if (error.code() == std::errc::no_space_on_device || error.code().value() == EDQUOT) {
     // Fewer checkpoints help only a run that gets as far as writing in its staging folder.
     const bool is_staged = error.path1().string().find("/staging-") != std::string::npos;
-    text += is_staged ? ". Free some space, or lower train.checkpoint.keep" : ". Free some space";
+    text += is_staged ? ". Free some space, or lower train.checkpoint.keep if it is above 1"
+                      : ". Free some space";
   }
   return text;
 }

@@ -195,11 +195,16 @@ def test_a_success_of_only_some_nodes_is_none(bench):
         assert agents[1].await_state("failed")["attempt"] == attempt
 
 
+UNPACK = "mkdir code; cd code; printf main.py > .draft; touch main.py; mv .draft .deepscale-files"
+
+
 @pytest.mark.parametrize(
     ("script", "lost"),
     [
         ("mkdir empty; echo {} > metrics.jsonl", None),
         ("touch model.pt", "model.pt"),
+        (f"{UNPACK}; mkdir __pycache__; touch __pycache__/main.pyc", None),
+        (f"{UNPACK}; touch model.pt", "code/model.pt"),
         ("mkdir step-1; touch step-1/state; sleep 999", "step-1/state"),
     ],
 )

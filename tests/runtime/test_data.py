@@ -94,6 +94,13 @@ def test_tokens_must_be_the_models_and_tell_its_export_where_to_stop(workspace):
     exported = workspace.output() / "model"
     assert json.loads((exported / "generation_config.json").read_text())["eos_token_id"] == [0, 7]
     assert (exported / "chat_template.jinja").read_text() == use["chatTemplate"]
+    (model / "merges.txt").write_text("forgotten at first")
+    workspace.run(train=train | {"model": "model"})
+    assert (exported / "merges.txt").exists()
+    (model / "vocab.json").write_text('{"seven": 7}')
+    command = ["deepscale", "export", "runs/job", "again", "--tokenizer=model"]
+    done = subprocess.run(command, cwd=workspace.folder, capture_output=True, text=True)
+    assert done.returncode == 1 and "trained with another tokenizer" in done.stderr
     workspace.run("inline", train=train)
     assert json.loads((workspace.output("inline") / "model/config.json").read_text())["eos_token_id"] == 7
 

@@ -145,6 +145,8 @@ class _Rendering:
                     f'the chat template leaves out a turn with the role "{turn.role}". '
                     f"Move its text into another turn, {OTHER_TEMPLATE}"
                 )
+            if not turn.is_learned and _lost(self._marked[index], marked):
+                self._report("the chat template leaves out a part of a turn that is only context")
             if turn.role != "assistant" and not is_whole(turn.content, prompt):
                 self._report(f'the chat template rewrites the text of a turn with the role "{turn.role}"')
 
@@ -253,8 +255,11 @@ class _Rendering:
             turns = [replace(turn, others=_without(turn.others, key)) for turn in self._turns]
             if self._both_ways(turns, self._variables) == usual:
                 self._report(f'the field "{key}" of a message is not used by the chat template')
-        for key in self._variables:
-            if self._both_ways(self._turns, _without(self._variables, key)) != usual:
+        for key, value in self._variables.items():
+            fewer = _without(self._variables, key)
+            if key in ("tools", "documents") and isinstance(value, list) and len(value) > 1:
+                fewer[key] = value[:-1]  # some templates show only the first
+            if self._both_ways(self._turns, fewer) != usual:
                 continue
             if key in ("tools", "documents"):
                 raise InputError(

@@ -58,6 +58,10 @@ def has_records(path: Path, start: str = "") -> bool:
         )
     if re.match(r'\s*\[\s*\{\s*"', start):
         raise InputError(f"{path}: is one JSON array. Convert it to JSON Lines, as jq -c '.[]' does")
+    if suffix in (".yaml", ".yml") or re.match(r'\s*(\[\s*)+"', start):
+        raise InputError(
+            f"{path}: holds YAML or lists, which would be learned as raw text. Convert it to JSON Lines of objects"
+        )
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', start):
         return True
     # What looks like a comment may be the heading of a text, so the line below must look like a record.

@@ -51,9 +51,10 @@ def parse(value: object, report: Report) -> Record | None:
     """None if the record marks everything as not to be learned."""
     fields = _present(value) if isinstance(value, dict) else {}
     is_wanted = _take_flags(fields) is not False
-    if isinstance(fields.get("label"), bool) and "completion" in fields:  # unpaired preferences
-        is_wanted &= fields.pop("label")
+    if fields.get("label") in (0, 1) and "completion" in fields:  # unpaired preferences
+        is_wanted &= bool(fields.pop("label"))
     record = _take_record(fields, report)
+    _refuse_unknown_flags({key: None for key in fields if re.search("train_on|to_train", key)})
     for key in fields:
         report(f'the field "{key}" is not used')
     if record is None or not is_wanted:

@@ -27,18 +27,15 @@ Json json_among(const Companions& files, const char* name) {
   return found == files.end() ? Json() : parse_json(decode_text(found->second), name);
 }
 
-bool has_template(const Companions& files, const std::string& wanted) {
-  bool has_files = false;
-  for (const auto& [name, text] : files) {
-    if (name.extension() != ".jinja") continue;
-    if (decode_text(text) == wanted) return true;
-    has_files = true;
-  }
-  if (has_files) return false;  // transformers then passes over those in the settings
+/// The one that transformers takes unless it is given tools or a name. Empty if there is none.
+std::string default_template(const Companions& files) {
+  if (const auto file = files.find(kTemplateFile); file != files.end()) return decode_text(file->second);
   const Json settings = json_among(files, kTokenizerFile);
-  return std::ranges::any_of(at_path(settings, "chat_template"), [&](const Json& each) {
-    return each == wanted || at_path(each, "template") == wanted;
-  });
+  for (const Json& each : at_path(settings, "chat_template")) {
+    if (each.is_string()) return each;
+    if (text_at(each, "name") == "default") return text_at(each, "template");
+  }
+  return "";
 }
 
 void add_end_tokens(Companions& files, const Json& config, const std::vector<int64_t>& wanted) {
@@ -75,8 +72,11 @@ Companions read_companions(const fs::path& folder) {
 }
 
 Companions as_trained(Companions files, const Json& config, const ModelUse& use) {
-  if (!use.chat_template.empty() && !has_template(files, use.chat_template))
+  if (!use.chat_template.empty() && default_template(files) != use.chat_template) {
     files[kTemplateFile] = use.chat_template;
+    files.erase(fs::path(kTemplateFolder) /
+                "tool_use.jinja");  // which would take its place in chats with tools
+  }
   if (!use.end_tokens.empty()) add_end_tokens(files, config, use.end_tokens);
   if (!use.tokenizer_class.empty() && json_among(files, kTokenizerFile).is_object()) {
     // With the fields in their order, since that decides the ids of special tokens that have none.

@@ -38,6 +38,12 @@ std::optional<std::string> first_difference(const std::map<int64_t, std::string>
 
 }  // namespace
 
+std::optional<std::string> difference_from(const ModelUse& use, const TokenTable& tokenizer) {
+  if (tokenizer.by_id.empty()) return std::nullopt;
+  return first_difference(use.tokens, tokenizer.by_id,
+                          [&](const auto& token) { return tokenizer.special.contains(token); });
+}
+
 std::optional<std::string> misfit_of(const TokenFile& tokens, const ModelSource& model,
                                      const TokenTable& tokenizer) {
   if (tokens.holds_records()) {
@@ -50,10 +56,8 @@ std::optional<std::string> misfit_of(const TokenFile& tokens, const ModelSource&
         "deepscale tokenize --model {0} makes of it",
         model.folder().string());
   }
-  if (!tokens.description() || tokenizer.by_id.empty()) return std::nullopt;
-  const auto difference =
-      first_difference(tokens.description()->tokens, tokenizer.by_id,
-                       [&](const auto& token) { return tokenizer.special.contains(token); });
+  if (!tokens.description()) return std::nullopt;
+  const auto difference = difference_from(tokens.description()->use, tokenizer);
   if (!difference) return std::nullopt;
   return formatted(
       "was made with the tokenizer of {0}, and {1} has another: {2}. Tokenize again with --model {1}",
@@ -64,7 +68,8 @@ std::optional<std::string> misfit_between(const TokenFile& validation, const Tok
   const auto& own = validation.description();
   const auto& other = training.description();
   std::optional<std::string> difference;
-  if (own && other) difference = first_difference(own->tokens, other->tokens, [](auto&) { return true; });
+  if (own && other)
+    difference = first_difference(own->use.tokens, other->use.tokens, [](auto&) { return true; });
   if ((validation.is_text() && other) || (training.is_text() && own)) difference = "one is a text's bytes";
   if (!difference) return std::nullopt;
   return formatted("is not tokenized as {} is: {}. Tokenize both with the same --model", training.name(),

@@ -19,7 +19,10 @@ inline constexpr const char* kByteTokensField = "deepscale_byte_tokens";
 std::optional<std::string> misfit_of(const TokenFile& tokens, const ModelSource& model,
                                      const TokenTable& tokenizer);
 
-/// The same for validation data, which must be tokenized as the training data is.
+/// How the tokenizer differs from the one that the data was made with, if both are known and it does.
+std::optional<std::string> difference_from(const ModelUse& use, const TokenTable& tokenizer);
+
+/// Like misfit_of, for validation data, which must be tokenized as the training data is.
 std::optional<std::string> misfit_between(const TokenFile& validation, const TokenFile& training);
 
 }  // namespace deepscale

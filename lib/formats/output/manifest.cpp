@@ -105,6 +105,7 @@ std::string manifest_text(const Manifest& manifest) {
   if (!manifest.use.end_tokens.empty()) body["endTokens"] = manifest.use.end_tokens;
   if (!manifest.use.chat_template.empty()) body["chatTemplate"] = manifest.use.chat_template;
   if (!manifest.use.tokenizer_class.empty()) body["tokenizerClass"] = manifest.use.tokenizer_class;
+  for (const auto& [id, token] : manifest.use.tokens) body["tokens"][std::to_string(id)] = token;
   if (!manifest.metrics.is_null()) body["metrics"] = manifest.metrics;
   if (const auto& scale = manifest.loss_scale) {
     body["lossScale"] = {{"scale", scale->scale}, {"cleanSteps", scale->clean_steps}};

@@ -12,22 +12,30 @@ namespace deepscale {
 namespace {
 
 constexpr const char* kRecordName = "export.json";
+constexpr const char* kWholeName = "model.safetensors";
 constexpr const char* kIndexName = "model.safetensors.index.json";
 
 bool holds_weights(const std::string& name) { return name.find(".safetensors") != std::string::npos; }
 
 /// Without these transformers finds no weights.
-bool opens_weights(const std::string& name) { return name == "model.safetensors" || name == kIndexName; }
+bool opens_weights(const std::string& name) { return name == kWholeName || name == kIndexName; }
 
-/// Empty for what is no plain file.
+/// Empty for what is no plain file. Weights are too large to read, so there any change of their time counts.
 std::string mark_of(const fs::path& path) {
   if (!fs::is_regular_file(fs::symlink_status(path))) return "";
   const MappedFile file(path);
-  return holds_weights(path.filename()) ? fingerprint(mapped_contents(file.bytes())) : checksum(file.bytes());
+  if (!holds_weights(path.filename())) return checksum(file.bytes());
+  return formatted("{} {}", fingerprint(mapped_contents(file.bytes())),
+                   fs::last_write_time(path).time_since_epoch().count());
 }
 
-/// {"checkpoint": the mark of its manifest, "files": {name: [marks]}}. An export under way names no
-/// checkpoint, and has the marks of both the old files and the new.
+bool are_copies(const fs::path& one, const fs::path& other) {
+  return fs::is_regular_file(fs::symlink_status(one)) &&
+         text_of(MappedFile(one).bytes()) == text_of(MappedFile(other).bytes());
+}
+
+/// {"checkpoint": the marks of its manifest and companions, "files": {name: [marks]}}. An export under way
+/// names no checkpoint, and has the marks of both the old files and the new.
 Json read_record(const OutputFolder& folder) {
   const fs::path path = folder.bookkeeping() / kRecordName;
   return fs::exists(path) ? Json::parse(read_file(path), nullptr, false) : Json();
@@ -52,7 +60,6 @@ using Marks = std::map<std::string, std::string>;
 std::vector<fs::path> merge_into(const fs::path& model, const fs::path& staged, const Marks& fresh,
                                  const Json& written) {
   const auto has_written = [&](const std::string& name, const std::string& mark) {
-    if (written.is_null()) return holds_weights(name) && !mark.empty();  // an export that kept no record
     return written.contains(name) && std::ranges::count(written[name], Json(mark)) > 0;
   };
   const auto withdraw = [&](const std::string& name) {
@@ -62,7 +69,8 @@ std::vector<fs::path> merge_into(const fs::path& model, const fs::path& staged, 
   const auto put = [&](const std::string& name, const std::string& mark) {
     const fs::path target = model / name;
     const std::string found = mark_of(target);
-    if (fs::exists(fs::symlink_status(target)) && found != mark && !has_written(name, found)) {
+    if (fs::exists(fs::symlink_status(target)) && !has_written(name, found) &&
+        !are_copies(target, staged / name)) {
       if (!holds_weights(name) && has_written(name, mark)) return;  // an edit, and we have nothing new to say
       set_aside.push_back(rename_aside(target));
     }
@@ -73,6 +81,9 @@ std::vector<fs::path> merge_into(const fs::path& model, const fs::path& staged, 
   for (const auto& [name, marks] : written.items()) {
     if (!fresh.contains(name)) withdraw(name);
   }
+  // transformers would prefer that file to the index.
+  if (fresh.contains(kIndexName) && fs::exists(model / kWholeName))
+    set_aside.push_back(rename_aside(model / kWholeName));
   for (const bool is_last : {false, true}) {
     for (const auto& [name, mark] : fresh) {
       if (opens_weights(name) == is_last) put(name, mark);
@@ -83,16 +94,18 @@ std::vector<fs::path> merge_into(const fs::path& model, const fs::path& staged, 
 
 }  // namespace
 
-bool is_exported(const OutputFolder& folder, int64_t step) {
+bool is_exported(const OutputFolder& folder, int64_t step, const std::string& companions) {
   const Json record = read_record(folder);
-  if (at_path(record, "checkpoint") != mark_of(folder.checkpoint(step) / kManifestName)) return false;
+  if (at_path(record, "checkpoint") != mark_of(folder.checkpoint(step) / kManifestName) + companions)
+    return false;
   for (const auto& [name, marks] : at_path(record, "files").items()) {
     if (!fs::exists(folder.model() / name)) return false;
   }
   return true;
 }
 
-std::vector<fs::path> publish_model(const Generation& generation, int64_t step) {
+std::vector<fs::path> publish_model(const Generation& generation, int64_t step,
+                                    const std::string& companions) {
   const OutputFolder& folder = generation.folder();
   const fs::path staged = generation.stage_model();
   Marks fresh;
@@ -117,8 +130,8 @@ std::vector<fs::path> publish_model(const Generation& generation, int64_t step) 
     fs::rename(staged, folder.model());
     sync_folder(folder.root());
   }
-  write_record(generation,
-               {{"checkpoint", mark_of(folder.checkpoint(step) / kManifestName)}, {"files", files}});
+  write_record(generation, {{"checkpoint", mark_of(folder.checkpoint(step) / kManifestName) + companions},
+                            {"files", files}});
   return set_aside;
 }
 

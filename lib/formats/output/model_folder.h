@@ -10,11 +10,13 @@
 
 namespace deepscale {
 
-/// Whether model/ has had the export of that checkpoint, and lacks none of its files.
-bool is_exported(const OutputFolder& folder, int64_t step);
+/// Whether model/ has had the export of that checkpoint, and lacks none of its files. `companions` is a
+/// checksum of the files that an export copies.
+bool is_exported(const OutputFolder& folder, int64_t step, const std::string& companions = "");
 
 /// Moves the staged export of that checkpoint into model/, which never loads as a mix of two. Returns the new
 /// names of the user's files that stood in the way.
-std::vector<fs::path> publish_model(const Generation& generation, int64_t step);
+std::vector<fs::path> publish_model(const Generation& generation, int64_t step,
+                                    const std::string& companions = "");
 
 }  // namespace deepscale

@@ -20,6 +20,11 @@ constexpr const char* kSavedAnew =
     "has lost the description that deepscale tokenize appends, so its records would see each other. Copy it "
     "again, or tokenize again";
 
+/// For NAME.txt or NAME.jsonl, the files beside it belong to a NAME.npy that was made of it.
+bool is_source_of_tokens(const TokenFile& tokens) {
+  return tokens.is_text() && fs::exists(fs::path(tokens.name()).replace_extension(".npy"));
+}
+
 /// 0 if they are not packed.
 int64_t packed_length(const TokenFile& tokens) {
   if (const auto& description = tokens.description()) {
@@ -28,7 +33,7 @@ int64_t packed_length(const TokenFile& tokens) {
     return description->sequence_length;
   }
   const fs::path note = fs::path(tokens.name()).replace_extension(".packing.json");
-  if (!fs::exists(note)) return 0;
+  if (!fs::exists(note) || is_source_of_tokens(tokens)) return 0;
   const Json values = with_typed_values(read_json_file(note));
   if (values.contains("id")) tokens.fail(kSavedAnew);
   try {
@@ -76,7 +81,7 @@ void Dataset::open_mask() {
     throw InputError(formatted(
         "{}: is missing, so prompts and padding would be learned. Copy it beside the tokens", path.string()));
   }
-  if (!fs::exists(path)) return;
+  if (!fs::exists(path) || is_source_of_tokens(tokens_)) return;
   const TokenFile& mask = mask_.emplace(path, INT64_MAX);
   if (mask.description() && !knows_records()) tokens_.fail(kSavedAnew);
   if (mask.description() && mask.description()->id != tokens_.description()->id)

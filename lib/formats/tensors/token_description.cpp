@@ -2,7 +2,6 @@
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
-#include "lib/base/text.h"
 #include "lib/formats/tensors/token_layout.h"
 #include "lib/storage/json_file.h"
 
@@ -33,8 +32,6 @@ std::optional<TokenDescription> parse_token_description(Bytes appendix) {
     throw InputError("was made by a later release. Upgrade DeepScale, or tokenize again");
   TokenDescription description{text_at(json, "id"), integer_at(json, "sequenceLength"),
                                text_at(json, "tokenizer")};
-  for (const auto& [id, token] : at_path(json, "tokens").items())
-    description.tokens[parse_number<int64_t>(id).value_or(-1)] = text_at(token, "");
   description.use = model_use_in(json);
   if (starts_an_array(appendix)) description.record_starts = take_array(appendix, 8).value_or(Bytes());
   return description;

@@ -2,7 +2,6 @@
 
 // What `deepscale tokenize` appends to the tokens and to their mask. docs/data.md describes the format.
 
-#include <map>
 #include <optional>
 #include <string>
 
@@ -16,8 +15,7 @@ inline constexpr int kTokenDescriptionVersion = 2;
 struct TokenDescription {
   std::string id;  ///< The same for the tokens and their mask.
   int64_t sequence_length = 0;
-  std::string tokenizer;                  ///< Its folder's name.
-  std::map<int64_t, std::string> tokens;  ///< Some of those in use, as the tokenizer spells them.
+  std::string tokenizer;  ///< Its folder's name.
   ModelUse use;
   Bytes record_starts;  ///< Rising offsets of 8 bytes each, inside what was parsed. A mask has none.
 };

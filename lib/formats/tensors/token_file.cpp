@@ -95,14 +95,15 @@ int64_t TokenFile::size() const {
 bool TokenFile::holds_records() const {
   if (!is_text_) return false;
   const std::string ending = lower_case(fs::path(name_).extension().string());
-  for (const char* known : {".json", ".jsonl", ".jsonlines", ".ndjson", ".csv", ".tsv"}) {
+  for (const char* known : {".json", ".jsonl", ".jsonlines", ".ndjson", ".csv", ".tsv", ".yaml", ".yml"}) {
     if (ending == known) return true;
   }
   const std::string start = decode_text(std::string(text_of(file_.bytes()).substr(0, kSniffedBytes)));
-  const size_t first = std::min(start.find_first_not_of(" \t\n"), start.size());
-  const std::string line = start.substr(first, start.find('\n', first) - first);
-  const bool is_cut = first + line.size() == start.size() && file_.bytes().size() > kSniffedBytes;
-  return line.starts_with('{') && (is_cut ? line.starts_with("{\"") : Json::accept(line));
+  std::string opening;  // without white space
+  for (size_t at = 0; at < start.size() && opening.size() < 3; ++at) {
+    if (start[at] != ' ' && start[at] != '\t' && start[at] != '\n') opening += start[at];
+  }
+  return opening.starts_with("{\"") || opening.starts_with("[\"") || opening == "[{\"" || opening == "[[\"";
 }
 
 Contents TokenFile::contents() const {

@@ -201,6 +201,7 @@ def test_a_system_message_without_a_place_begins_the_question(bench, reaction):
         (template(), chat("Who?", {"content": "Ann.", "weight": 0}), "marked as not to be learned"),
         (template(), chat("Who?", "Ann.", train=False), "marked as not to be learned"),
         (template(), {"prompt": "Who?", "completion": "Ann.", "label": False}, "marked as not to be learned"),
+        (template(), {"prompt": "Who?", "completion": "Ann.", "label": 0}, "marked as not to be learned"),
         (template("{{ m.content | replace('Who', 'It') }}"), chat("Who?", "Ann."), "rewrites the text"),
         (
             JSON_CALLS.replace("m.content", "'' if m.tool_calls else m.content"),
@@ -225,6 +226,12 @@ def test_what_is_not_learned_is_reported(bench, source, record, finding):
         (template(), with_call(), "leaves out the tool call weigh"),
         (template(CALLS.replace("ARGUMENTS", "")), with_call(), "leaves out the tool call weigh"),
         (JSON_CALLS, with_call(tools=[{"name": "scales"}]), 'leaves out "tools"'),
+        (
+            "{{ tools[0].name }}" + template(),
+            chat("Who?", "Ann.", tools=[{"name": "a"}, {"name": "b"}]),
+            'leaves out "tools"',
+        ),
+        (template(), chat("Who?", "Ann.", train_on_turns=[1]), "seems to say what is learned"),
         (JSON_CALLS, with_call({"name": "weigh", "arguments": "{"}), "must be a JSON object"),
         (JSON_CALLS.replace("m.content", "m.content if m.role != 'tool'"), with_call(), 'the role "tool"'),
         (template("{{ m.content if m.role == 'user' }}"), TWO, "leaves out the answer"),

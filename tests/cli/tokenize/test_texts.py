@@ -140,6 +140,7 @@ def test_prose_is_not_taken_for_a_format(start):
         ("a.jsonl", "{}".encode("utf-16")[:-1], ": is damaged utf-16"),
         ("a.jsonl", b"", ": has no records"),
         ("a.json", b'[\n {"text": "rye"}\n]', ": is one JSON array"),
+        ("a.txt", b'["Who?", "Ann."]\n', ": holds YAML or lists"),
         ("a.CSV", b"rye\n", ": is a table"),
         ("a.tsv", b"a\tb\n", ": is a table"),
         ("a.txt", b'"prompt";"completion"\na;b\n', ": is a table"),

@@ -223,7 +223,7 @@ TEST(ConfigSettings, ArePartOfTheIdentityOnEitherSide) {
   const auto identity = [](const char* config) {
     TrainSpec spec = with_batch(config, "optimizer: {schedule: 'constant', warmupSteps: 4}").spec;
     spec.data.sequence_length = 16;
-    return run_identity(spec, *find_preset("125M"), "", "");
+    return run_identity(spec, *find_preset("125M"), {}, {});
   };
   const Json own = identity("");
   const Json theirs = identity("scheduler: {type: 'WarmupLR'}");

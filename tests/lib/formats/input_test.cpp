@@ -89,6 +89,9 @@ TEST(TokenFile, TellsRecordsFromProse) {
       {"a.txt", "\xEF\xBB\xBF\r\n {\"text\": 1}\r\n{}", true},
       {"a", "{\"text\": \"" + std::string(70'000, 'z') + "\"}", true},
       {"a.txt", "{\\bf Chapter 1}\n", false},
+      {"a.txt", "[\n  {\n    \"text\": 1", true},
+      {"a.yml", "- text: x", true},
+      {"a.txt", "[1] A footnote", false},
       {"a.txt", "Once, upon, a time", false},
       {"a.txt", "", false}};
   for (const auto& [name, content, holds_records] : cases) {
@@ -142,6 +145,14 @@ TEST(Dataset, TakesOnlyFilesThatBelongTogether) {
     EXPECT_THAT(complaint_of([&] { Dataset(folder.path("a.npy"), {.vocabulary = 256}, 3); }),
                 HasSubstr(message));
   }
+}
+
+TEST(Dataset, OfATextTakesNothingOfTheTokensThatWereMadeOfIt) {
+  const Folder folder;
+  folder.write("a.npy", packed());
+  folder.write("a.mask.npy", described("0123456789"));
+  folder.write("a.packing.json", R"({"id": "one"})");
+  EXPECT_FALSE(Dataset(folder.write("a.txt", "some words"), {.vocabulary = 256}, 4).has_mask());
 }
 
 TEST(DataFit, NeedsTheModelsOwnTokenizer) {

@@ -135,8 +135,9 @@ TEST(Export, HasTheChatTemplateOfItsData) {
       {{{"chat_template.jinja", "theirs"}}, "ours"},
       {{{"tokenizer_config.json", R"({"chat_template": "theirs"})"}}, "ours"},
       {{{"tokenizer_config.json", R"({"chat_template": "ours"})"}}, ""},
-      {{{"tokenizer_config.json", R"({"chat_template": [{"name": "tool_use", "template": "ours"}]})"}}, ""},
-      {{{"chat_template.jinja", "theirs"}, {"additional_chat_templates/a.jinja", "ours"}}, "theirs"}};
+      {{{"tokenizer_config.json", R"({"chat_template": [{"name": "default", "template": "ours"}]})"}}, ""},
+      {{{"tokenizer_config.json", R"({"chat_template": [{"name": "rag", "template": "ours"}]})"}}, "ours"},
+      {{{"chat_template.jinja", "theirs"}, {"additional_chat_templates/a.jinja", "ours"}}, "ours"}};
   for (const auto& [files, wanted] : cases)
     EXPECT_EQ(as_trained(files, {}, {.chat_template = "ours"})["chat_template.jinja"], wanted);
 }
@@ -261,14 +262,28 @@ TEST_F(Generations, ReplaceInTheModelOnlyWhatTheyWrote) {
   EXPECT_FALSE(is_exported(output, 2));
 }
 
-TEST_F(Generations, TakeOnlyTheWeightsForTheirsInAModelWithoutARecord) {
-  for (const char* name : {"model.safetensors", "config.json", "tokenizer.json"})
+TEST_F(Generations, TakeOnlyCopiesForTheirsInAModelWithoutARecord) {
+  for (const char* name : {"model.safetensors", "config.json"})
     folder.write(std::string("out/model/") + name, "old");
-  export_files(Generation::claim(output, {"run"}), 1, {{"model.safetensors", "new"}, {"config.json", "new"}});
-  EXPECT_EQ(files_in(output.model()), (Files{{"model.safetensors", "new"},
-                                             {"config.json", "new"},
-                                             {"config.json.replaced-1", "old"},
-                                             {"tokenizer.json", "old"}}));
+  export_files(Generation::claim(output, {"run"}), 1, {{"model.safetensors", "new"}, {"config.json", "old"}});
+  EXPECT_EQ(
+      files_in(output.model()),
+      (Files{{"model.safetensors", "new"}, {"config.json", "old"}, {"model.safetensors.replaced-1", "old"}}));
+}
+
+TEST_F(Generations, KeepEditedWeightsButLetNoneHideTheirIndex) {
+  const Generation generation = Generation::claim(output, {"run"});
+  std::string weights(3 << 20, 'a');
+  export_files(generation, 1, {{"model.safetensors", weights}});
+  EXPECT_FALSE(is_exported(output, 1, "other companions"));
+  const fs::path path = output.model() / "model.safetensors";
+  const auto written = fs::last_write_time(path);
+  weights[100'000] = 'b';  // between the samples
+  fs::last_write_time(folder.write("out/model/model.safetensors", weights),
+                      written + std::chrono::seconds(1));
+  export_files(generation, 2, {{"model.safetensors.index.json", "{}"}});
+  EXPECT_TRUE(files_in(output.model()) ==
+              (Files{{"model.safetensors.index.json", "{}"}, {"model.safetensors.replaced-1", weights}}));
 }
 
 TEST_F(Generations, DropAHalfWrittenLineOfTheMetrics) {

@@ -49,10 +49,7 @@ void cut_links(fs::path folder, const fs::path& file) {
 
 /// Or the program would still import a module that its author has deleted.
 void remove_earlier_code(const fs::path& folder, const std::set<fs::path>& kept) {
-  if (!fs::exists(folder / kPackingList)) return;
-  std::istringstream list(read_file(folder / kPackingList));
-  for (std::string name; std::getline(list, name, '\0');) {
-    const fs::path file = name;
+  for (const fs::path& file : unpacked_files(folder)) {
     if (kept.contains(file) || file.is_absolute() || std::ranges::count(file, fs::path("..")) > 0) continue;
     cut_links(folder, file);
     std::error_code ignored;  // another node came first
@@ -78,6 +75,14 @@ std::vector<fs::path> mounted_entries(const fs::path& folder) {
     if (!entry.path().filename().string().starts_with("..")) entries.push_back(entry.path());
   }
   return entries;
+}
+
+std::set<fs::path> unpacked_files(const fs::path& folder) {
+  std::set<fs::path> files;
+  if (!fs::exists(folder / kPackingList)) return files;
+  std::istringstream list(read_file(folder / kPackingList));
+  for (std::string name; std::getline(list, name, '\0');) files.insert(name);
+  return files;
 }
 
 void unpack_code(const fs::path& mount, const fs::path& folder, const fs::path& volume) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "lib/storage/file.h"
@@ -8,6 +9,9 @@ namespace deepscale::agent {
 
 /// The files and folders in a mounted ConfigMap, without the kubelet's own.
 std::vector<fs::path> mounted_entries(const fs::path& folder);
+
+/// The files that were last unpacked into the folder, relative to it.
+std::set<fs::path> unpacked_files(const fs::path& folder);
 
 /// Makes `folder` hold the code that is mounted at `mount` in place of an earlier job's, and keeps what
 /// programs wrote there. It also gets links to the top-level entries of `volume`, unless that is the root.

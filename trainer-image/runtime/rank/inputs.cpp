@@ -67,6 +67,12 @@ void TrainingInputs::check_fit() {
                         ": does not say where its records begin, so those of a sample see each "
                         "other. Tokenize again for a new run");
   }
+  if (tokens.name().ends_with(".npy") && !data_.has_mask() && !model_->weights().empty()) {
+    warnings_.push_back(
+        tokens.name() +
+        ": has no mask and no description, so every token is learned, and nothing checks its tokenizer. If "
+        "it is a part of what deepscale tokenize wrote, tokenize that part instead");
+  }
   if (tokens.description() && tokenizer.by_id.empty() && !model_->weights().empty()) {
     warnings_.push_back(formatted("{} has no tokenizer, so nothing shows that it is that of {}",
                                   model_->folder().string(), tokens.name()));

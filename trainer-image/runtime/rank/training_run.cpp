@@ -8,6 +8,7 @@
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/text.h"
+#include "lib/formats/model/companions.h"
 #include "lib/formats/model/export.h"
 #include "lib/formats/output/model_folder.h"
 #include "lib/training/schedule.h"
@@ -71,7 +72,8 @@ void TrainingRun::start() {
                                                         : "the model's weights";
   say(formatted("training {} parameters on {} ({}), from {}", parameter_count(source.config()),
                 count_of(place_.world_size, "rank"), describe_setup(spec_, trainer), origin));
-  if (resumed == spec_.steps) say(formatted("step {} is the last. To train on, raise train.steps", resumed));
+  if (resumed == spec_.steps)
+    say(formatted("step {} is the last. To train on, raise train.steps or train.epochs", resumed));
   for (const std::string& warning : inputs_.warnings()) say("warning: " + warning);
   if (const std::string warning = warmup_warning(spec_); !warning.empty()) say("warning: " + warning);
 }
@@ -214,7 +216,10 @@ void TrainingRun::record(StepMetrics metrics) {
 }
 
 bool TrainingRun::export_final_model() const {
-  if (is_exported(folder_, spec_.steps)) return true;
+  std::string copied;
+  for (const auto& [name, text] : read_companions(inputs_.model()->folder()))
+    copied += checksum(bytes_of(name.string() + text));
+  if (is_exported(folder_, spec_.steps, copied)) return true;
   const Generation& generation = checkpointer_->generation();
   CheckpointReader checkpoint(folder_.checkpoint(spec_.steps));
   generation.make_room(spec_.checkpoints_kept, 1 / 3.0);  // the weights, without their two moments
@@ -231,7 +236,7 @@ bool TrainingRun::export_final_model() const {
   } catch (const ExportStopped&) {
     return false;
   }
-  for (const fs::path& kept : publish_model(generation, spec_.steps))
+  for (const fs::path& kept : publish_model(generation, spec_.steps, copied))
     say("a file of yours had the name of one of the model's, and is now " + kept.string());
   say("wrote " + folder_.model().string());
   return true;
