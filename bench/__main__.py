@@ -1,5 +1,6 @@
-"""Usage: ./dev bench [NAME]. Without a name it runs them all."""
+"""Runs the named benchmarks, or all of them."""
 
+import argparse
 import importlib
 import pkgutil
 import signal
@@ -12,7 +13,17 @@ available = {
     for module in pkgutil.iter_modules([str(Path(__file__).parent)])
     if module.name[0] != "_"
 }
-wanted = sys.argv[1:] or list(available)
+parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(available))
+parser.add_argument(
+    "--runs", type=Path, metavar="FILE", help="for planner: a table of measured runs to predict"
+)
+arguments = parser.parse_args()
+if arguments.runs:
+    if arguments.names != ["planner"]:
+        parser.error("--runs is for the benchmark planner alone")
+    sys.exit(importlib.import_module("bench.planner").score_published_runs(arguments.runs))
+wanted = arguments.names or list(available)
 if unknown := set(wanted) - set(available):
     sys.exit(
         f"./dev bench: there is no benchmark {', '.join(sorted(unknown))}. Choose from {', '.join(available)}"
