@@ -1,4 +1,8 @@
-"""One job through 50 random faults. CHAOS_SEED=N repeats a choice of them."""
+"""One job through 50 random faults. CHAOS_SEED=N repeats a choice of them.
+
+The job must succeed with the losses of an undisturbed run, lose no step to a drain, and leave no pod or
+process behind.
+"""
 
 import collections
 import contextlib

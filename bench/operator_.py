@@ -2,6 +2,18 @@
 
 DEEPSCALE_BENCH_PARTS chooses among large, peers (which needs large), idle and tenth, with commas between.
 DEEPSCALE_BENCH_SCALE multiplies the numbers of nodes, pods and jobs. DEEPSCALE_BENCH_ROUNDS defaults to 3.
+
+It takes six minutes. The cluster has Nodes of 12 kB and 20,000 unrelated pods of 10 kB, and is measured again
+at a tenth of its size. The benchmark plays the scheduler, the kubelets and the agents, which speak the real
+protocol on loopback. It has no queue of waiting jobs, each of which would look at every Node in each pass.
+
+The three creators of pods take turns, each alone with the API server. The bare client has its requests ready,
+parses no answer, and uses 16 connections as the operator does. The Job controller has no rate limit, and its
+place before or behind the operator changes from run to run. A recovery is timed from the operator's write of
+its verdict. The new pod starts at once, and one stand-in parses an assignment for all.
+
+The API server and etcd share the operator's cores, and do most of the work of creating pods and of the first
+list. With etcd 3.4.16 the API server cannot answer that list from its memory.
 """
 
 import os

@@ -1,4 +1,10 @@
-"""Does a placement's cost stand for time? Trains in three orders, on hosts whose uplinks are slow."""
+"""Does a placement's cost stand for time? Trains in three orders, on hosts whose uplinks are slow.
+
+Eight hosts with one rank each are network namespaces, under switches whose uplinks `tc tbf` limits. The
+orders are ours, best-fit packing of consecutive ranks, and a random one. The pipeline weight comes from the
+model and the batch. The uplinks are the bottleneck by design, so a real fabric will gain less. Where best fit
+finds our order, its ratio shows the noise.
+"""
 
 import itertools
 import json

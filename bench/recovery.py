@@ -1,4 +1,14 @@
-"""Seconds from a fault to the next step, beside torchrun in an Indexed Job; and which nodes are replaced."""
+"""Seconds from a fault to the next step, beside torchrun in an Indexed Job; and which nodes are replaced.
+
+The job is examples/tiny-llama.yaml with the default nodeTimeout, and its image is on every node. A time ends
+with the new attempt's first line in metrics.jsonl, and is split into noticing, replacing and restarting. The
+peer is `torchrun --max-restarts` with plain DDP on a model of that size, with short heartbeats and no
+toleration for a lost node. Python's start-up is most of its restart.
+
+It then slows one node, which must be replaced, and trains for ten minutes with every core busy, during which
+none may be. The machine must be otherwise idle: other work can double our times, quadruple the peer's, and
+hide the slow node.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,26 @@
-"""The trainer's speed, memory, saves and restarts, beside transformers with DDP, FSDP2 and DeepSpeed."""
+"""The trainer's speed, memory, saves and restarts, beside transformers with DDP, FSDP2 and DeepSpeed.
+
+It trains two Llamas in fp32, on one rank with two threads and on two ranks with one each, and takes about 17
+minutes. A step is 2 x 512 tokens for 30M and 2 x 256 for 135M, so the update weighs more than in a real job,
+and shorter steps would favour ours. The peers use SDPA, fused AdamW and TCMalloc, both eagerly and under
+torch.compile. Ours runs at ZeRO 0, and on two ranks at 1 and 3 too. The best is compared with the best, and
+all must give the same first losses. A virtual machine's speed can wander by 20% from step to step.
+
+  speed   One step of each finds the leaders, which then take at least three steps in turns. The matrix rate
+          is that of torch.mm on both cores.
+  memory  VmHWM of the largest rank after two steps, with no checkpoint. Our leanest and the leanest peer
+          start three times, in turns.
+  resume  From a restart to the end of a step, with the checkpoint in the page cache.
+  pause   The median of three saves between very short steps. Like ours, the peer keeps its staging buffers.
+  link    `tc tbf` holds the link to the rate that carries the gradients in half a step, at ZeRO 0. Nothing
+          can hide the sum of a tied embedding's gradient, which is complete only after the backward pass.
+
+BENCH_MODELS=30M BENCH_RANKS=1 BENCH_ROWS=speed BENCH_CONTESTANTS=ours,ddp chooses a part, and a wrong value
+lists the right ones. BENCH_SEQUENCE, BENCH_STEPS and BENCH_RESUMES change the length and the counts.
+
+The room for gains is small. MKL's products, which the peers make too, take about three quarters of a step,
+and at 135M the weights, gradients and moments alone take 2,052 MiB.
+"""
 
 import json
 import os

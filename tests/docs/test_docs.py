@@ -7,6 +7,7 @@ from docs.reference import CHECKOUT
 from docs import reference
 
 DOCS = CHECKOUT / "docs"
+PAGES = [CHECKOUT / "README.md", *DOCS.rglob("*.md")]
 
 
 def sources(*folders):
@@ -26,7 +27,7 @@ def test_the_job_reference_is_current():
 def test_every_link_leads_somewhere():
     links = [
         (page, page.parent / path if path else page, anchor)
-        for page in [CHECKOUT / "README.md", *DOCS.rglob("*.md")]
+        for page in [*PAGES, CHECKOUT / "CHANGELOG.md"]
         for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text())
     ]
     assert links
@@ -46,3 +47,30 @@ def test_the_messages_that_troubleshooting_quotes_exist():
     code = re.sub(r'"\s+"', "", sources("cli", "helm", "lib", "operator", "trainer-image"))
     quoted = re.findall(r'^\| "(.+?)"', (DOCS / "troubleshooting.md").read_text(), re.MULTILINE)
     assert quoted and [message for message in quoted if message not in code] == []
+
+
+def test_the_readme_links_every_page_and_the_manual_stays_short():
+    readme = (CHECKOUT / "README.md").read_text()
+    assert [page for page in PAGES[1:] if f"({page.relative_to(CHECKOUT)})" not in readme] == []
+    assert len(readme) > 6000, "examples and tests train on it"
+    assert sum(len(page.read_text().split()) for page in PAGES if page != reference.PAGE) <= 20_000
+
+
+def test_the_sources_that_the_manual_names_exist():
+    path = r"`((?:bench|cli|examples|helm|lib|operator|tests|tools|trainer-image)/[\w./-]*)`"
+    named = {name for page in PAGES for name in re.findall(path, page.read_text())}
+    assert named and [name for name in named if not (CHECKOUT / name).exists()] == []
+
+
+def test_the_pages_that_the_sources_name_exist():
+    named = set(
+        re.findall(r"docs/([\w-]+\.md)", sources("cli", "examples", "helm", "lib", "operator", "tools"))
+    )
+    assert named and [name for name in named if not (DOCS / name).exists()] == []
+
+
+def test_the_trainers_page_lists_every_preset():
+    code = (CHECKOUT / "lib/model/presets.cpp").read_text()
+    presets = re.findall(r'(?:Preset|PublishedModel)\{"(.+?)"', code)
+    page = (DOCS / "trainer.md").read_text()
+    assert presets and [name for name in presets if f"`{name}`" not in page] == []

@@ -1,6 +1,10 @@
 """Runs one of this package's modules as the first process of seven new namespaces.
 
 Every kubelet, container runtime and image build descends from a process started this way.
+
+A kubelet that is the host's root would rewrite kernel settings and manage the host's cgroups, so never loosen
+this to make something start. The cluster's root is an unprivileged id of the host, and its network has no
+link to the host's. Of the host's folders it can write only to its own and to its image store.
 """
 
 import json

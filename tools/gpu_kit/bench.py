@@ -1,4 +1,10 @@
-"""run bench: tokens a second, MFU and memory beside three peers, and where a step's time goes."""
+"""run bench: tokens a second, MFU and memory beside three peers, and where a step's time goes.
+
+The speed is the median of the timed steps, MFU is counted as the planner counts it, and the memory is the
+most that the allocator has held for tensors. Each program draws its own first weights, so the losses are only
+alike. The first step includes compiling kernels and checking attention. Liger's experts compute in fp32,
+since autocast does not reach them. A healthy H100 reaches 700 to 800 TFLOP/s on the large product.
+"""
 
 import json
 import os

@@ -1,4 +1,7 @@
-"""run check: the kernels, the same bits twice and after a kill, every layout, and the host's waits."""
+"""run check: the kernels, the same bits twice and after a kill, every layout, and the host's waits.
+
+The ranks of a layout share one GPU, and talk through NCCL's sockets.
+"""
 
 import json
 import os
