@@ -11,9 +11,9 @@ namespace {
 constexpr Seconds kBetweenDryRuns{10};
 
 /// Throws ApiError if the server gives no verdict.
-std::string refusal_of(kube::Client& client, const std::string& ns, const Json& pod) {
+std::string refusal_of(Environment& env, const std::string& ns, const Json& pod) {
   try {
-    client.create_as_dry_run(kPods, ns, pod);
+    env.create_as_dry_run(kPods, ns, pod);
     return "";
   } catch (const kube::ApiError& error) {
     if (error.code() == 0 || error.code() == 429) throw;
@@ -21,11 +21,11 @@ std::string refusal_of(kube::Client& client, const std::string& ns, const Json& 
   }
 }
 
-std::string refusal_of_all(kube::Client& client, const std::string& ns, const Json& pod, int count) {
-  std::string refusal = refusal_of(client, ns, pod);
+std::string refusal_of_all(Environment& env, const std::string& ns, const Json& pod, int count) {
+  std::string refusal = refusal_of(env, ns, pod);
   if (!refusal.empty() || count == 1) return refusal;
   // Only a quota's verdict on such a pod holds for the job; a LimitRange's does not.
-  refusal = refusal_of(client, ns, as_large_as(count, pod));
+  refusal = refusal_of(env, ns, as_large_as(count, pod));
   return refusal.starts_with("exceeded quota") ? refusal : "";
 }
 
@@ -35,14 +35,17 @@ bool DryRun::ask(const Job& job, const DryRunRequest& request, Time now) {
   if (answer_.valid() || now - asked_ < kBetweenDryRuns) return false;
   asked_ = now;
   is_answer_wanted_ = true;
-  answer_ = std::async(std::launch::async, refusal_of_all, std::ref(client_), job.ns,
-                       pod_object(job, request.pod), request.count);
+  const auto call = std::make_shared<std::packaged_task<std::string()>>(
+      [&env = env_, ns = job.ns, pod = pod_object(job, request.pod), count = request.count] {
+        return refusal_of_all(env, ns, pod, count);
+      });
+  answer_ = call->get_future();
+  task_ = env_.start([call](const std::stop_token&) { (*call)(); }, false);
   return true;
 }
 
 const std::string& DryRun::refusal() {
-  if (!answer_.valid() || answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-    return refusal_;
+  if (!answer_.valid() || !task_->ends_within({})) return refusal_;
   try {
     std::string answer = answer_.get();
     if (is_answer_wanted_) refusal_ = std::move(answer);

@@ -2,8 +2,7 @@
 
 #include <future>
 
-#include "lib/kube/client.h"
-#include "operator/policy/decision.h"
+#include "operator/controller/environment.h"
 
 namespace deepscale::op {
 
@@ -11,7 +10,7 @@ namespace deepscale::op {
 /// its own, since an admission webhook may take long; the destructor waits for that.
 class DryRun {
  public:
-  explicit DryRun(kube::Client& client) : client_(client) {}
+  explicit DryRun(Environment& env) : env_(env) {}
 
   /// Does nothing, and returns false, if it has asked in the last ten seconds or still awaits the answer.
   bool ask(const Job& job, const DryRunRequest& request, Time now);
@@ -24,11 +23,12 @@ class DryRun {
   void forget();
 
  private:
-  kube::Client& client_;
+  Environment& env_;
   Time asked_;
   std::future<std::string> answer_;
   bool is_answer_wanted_ = false;
   std::string refusal_;
+  std::unique_ptr<Task> task_;
 };
 
 }  // namespace deepscale::op

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "operator/controller/resources.h"
 #include "operator/policy/fencing.h"
@@ -42,17 +43,8 @@ std::string booking_of(const std::string& job_uid, const NewPod& pod) { return j
 
 }  // namespace
 
-JobDriver::JobDriver(rpc::JobIdentity identity, kube::Client& client, rpc::Fleet& fleet, ClusterState& state,
-                     std::function<bool()> may_act, std::function<void()> wake)
-    : identity_(std::move(identity)),
-      client_(client),
-      fleet_(fleet),
-      state_(state),
-      may_act_(std::move(may_act)),
-      wake_(std::move(wake)) {}
-
 JobDriver::~JobDriver() {
-  fleet_.forget(identity_.uid);
+  env_.forget(identity_.uid);
   if (writer_) release_bookings();
 }
 
@@ -84,8 +76,8 @@ bool JobDriver::is_due(Time now, bool is_admitted) {
       (phase == Phase::kNew || phase == Phase::kPending) && !(refusal_ && refusal_->is_fresh(now));
   if (now < paused_until_ || (may_begin && !is_admitted)) return false;
   const bool has_changed = state_.take_news(identity_.uid);
-  if (fleet_.take_news(identity_.uid) || has_changed) rests_until_ = {};
-  return std::chrono::steady_clock::now() >= rests_until_;
+  if (env_.take_news(identity_.uid) || has_changed) rests_until_ = {};
+  return env_.steady_now() >= rests_until_;
 }
 
 bool JobDriver::ensure_plan(Time now, const Reservations& ahead) {
@@ -98,7 +90,7 @@ bool JobDriver::ensure_plan(Time now, const Reservations& ahead) {
   for (const Event& event : decision.events) emit(event);
   if (decision.objects.create_reader) create_reader(now);
   if (!job().is_planned && !job().status.is_finished()) return false;
-  if (seen.reader) client_.remove(kPods, job().ns, reader_name(job()), {.grace_seconds = 1});
+  if (seen.reader) env_.remove(kPods, job().ns, reader_name(job()), {.grace_seconds = 1});
   refusal_.reset();
   return true;
 }
@@ -106,14 +98,14 @@ bool JobDriver::ensure_plan(Time now, const Reservations& ahead) {
 std::optional<ModelReader> JobDriver::look_up_reader(Time now) {
   if (now - reader_looked_up_ < kReaderPoll) return reader_;
   const std::vector<Json> pods =
-      client_.list(kPods, {.ns = job().ns, .field_selector = "metadata.name=" + reader_name(job())}).items;
+      env_.list(kPods, {.ns = job().ns, .field_selector = "metadata.name=" + reader_name(job())}).items;
   reader_looked_up_ = now;
   return reader_ = pods.empty() ? std::nullopt : std::optional(parse_reader(pods.front()));
 }
 
 void JobDriver::create_reader(Time now) {
   try {
-    create_once(client_, kPods, job().ns, reader_object(job()));
+    create_once(env_, kPods, job().ns, reader_object(job()));
     reader_looked_up_ = {};
   } catch (const kube::ApiError& error) {
     if (error.code() == 0) throw;
@@ -128,7 +120,7 @@ Observation JobDriver::observe(Time now, const Reservations& ahead) {
           .job = job(),
           .nodes = state_.nodes(),
           .pods = state_.pods_of(job()),
-          .contacts = fleet_.contacts(identity_.uid),
+          .contacts = env_.contacts(identity_.uid),
           .output_volume = volume_,
           .output_conflict = phase == Phase::kNew ? state_.output_conflict(job()) : "",
           .refusal = refusal_,
@@ -140,7 +132,7 @@ Observation JobDriver::observe(Time now, const Reservations& ahead) {
 void JobDriver::look_up_volume(Time now) {
   const std::string& name = job().pod_template.output_claim;
   if (name.empty() || now - volume_looked_up_ < Seconds(volume_ == VolumeAccess::kMissing ? 0.5 : 30)) return;
-  const std::optional<Json> claim = client_.get(kClaims, job().ns, name);
+  const std::optional<Json> claim = env_.get(kClaims, job().ns, name);
   const auto is_shared = [](const Json& mode) { return text_at(mode, "") == "ReadWriteMany"; };
   volume_ = !claim                                                                ? VolumeAccess::kMissing
             : std::ranges::any_of(at_path(*claim, "spec.accessModes"), is_shared) ? VolumeAccess::kShared
@@ -157,14 +149,14 @@ void JobDriver::carry_out(Decision decision, Time now) {
   direct_agents(decision);
   for (const auto& [node, backoff] : decision.nodes.backoffs) backoffs_[node] = backoff;
   for (const Event& event : decision.events) emit(event);
-  if (is_settled(decision, job().spec)) rests_until_ = std::chrono::steady_clock::now() + kRest;
+  if (is_settled(decision, job().spec)) rests_until_ = env_.steady_now() + kRest;
   if (decision.pods.empty()) {
     finish(decision);
     return;
   }
   has_begun_creating_ = !decision.pods.create.empty();
   pending_ = std::move(decision);
-  writer_ = std::make_unique<PodWriter>(client_, job(), identity_.key, pending_.pods, may_act_, wake_);
+  writer_ = std::make_unique<PodWriter>(env_, job(), identity_.key, pending_.pods);
   for (const NewPod& pod : pending_.pods.create) {
     if (!pod.node.empty())
       state_.set_occupant(booking_of(identity_.uid, pod), {pod.node, job().pod_template.requests, true});
@@ -173,8 +165,7 @@ void JobDriver::carry_out(Decision decision, Time now) {
 }
 
 void JobDriver::finish_pod_writes(Time now) {
-  const std::unique_ptr<PodWriter> writer = std::move(writer_);
-  PodWrites done = writer->take_result();
+  PodWrites done = std::exchange(writer_, nullptr)->take_result();
   release_bookings();
   for (const PodDeletion& deletion : done.removed)
     state_.assume_deleted(job(), deletion.uid, deletion.may_save ? Time::max() : now);
@@ -187,8 +178,8 @@ void JobDriver::finish_pod_writes(Time now) {
     paused_until_ = std::max(paused_until_, now + kPauseAfterConflict);
     std::rethrow_exception(done.failure);
   }
-  wake_();
-  if (may_act_()) finish(pending_);
+  env_.wake();
+  if (env_.may_act()) finish(pending_);
 }
 
 void JobDriver::release_bookings() {
@@ -201,19 +192,17 @@ void JobDriver::finish(const Decision& decision) {
   }
   restore_keys(decision.objects.restore_keys);
   for (const std::string& group : decision.objects.delete_groups) delete_group(group);
-  if (decision.objects.delete_job) client_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
+  if (decision.objects.delete_job) env_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
 }
 
 void JobDriver::direct_agents(const Decision& decision) {
   // The agent of a recovering job's only pod may yet ask whether it was given up.
   if (decision.agents.endpoints.empty() && decision.agents.predecessors.empty() &&
       decision.status.phase != Phase::kRecovering) {
-    fleet_.forget(identity_.uid);
+    env_.forget(identity_.uid);
   } else {
-    fleet_.direct(identity_, decision.agents.endpoints, decision.agents.directive,
-                  {decision.agents.predecessors, halt_after(job().spec)});
+    env_.direct(identity_, decision.agents, halt_after(job().spec));
   }
-  if (decision.agents.asks_all) fleet_.ask_all(identity_.uid);
 }
 
 void JobDriver::write_status(const JobStatus& status) {
@@ -222,7 +211,7 @@ void JobDriver::write_status(const JobStatus& status) {
   if (wanted == to_json(job().status)) return;                                  // it rounds times
   Json object = only_fields(job().object, {"apiVersion", "kind", "metadata"});  // the server keeps its spec
   object["status"] = wanted;
-  object = client_.replace_status(kJobs, job().ns, object);
+  object = env_.replace_status(kJobs, job().ns, object);
   if (status.plan == job().status.plan) {
     state_.set_written_status(identity_.uid, std::move(object), parse_status(wanted));
   } else {
@@ -233,7 +222,7 @@ void JobDriver::write_status(const JobStatus& status) {
 void JobDriver::emit(const Event& event) {
   spdlog::info("{}/{}: {}: {}", job().ns, job().name, event.reason.name, event.message);
   try {
-    client_.create(kEvents, job().ns, event_object(job(), event, std::chrono::system_clock::now()));
+    env_.create(kEvents, job().ns, event_object(job(), event, env_.now()));
   } catch (const kube::ApiError& error) {
     spdlog::warn("{}/{}: an Event is lost: {}", job().ns, job().name, error.what());
   }
@@ -243,7 +232,7 @@ void JobDriver::delete_group(const std::string& group) {
   if (deleted_groups_.contains(group)) return;
   for (const kube::Resource& version : kWorkloads) {
     try {
-      client_.remove(version, job().ns, group);
+      env_.remove(version, job().ns, group, {});
     } catch (const kube::ApiError& error) {
       if (error.code() != 404) throw;
     }
@@ -252,12 +241,12 @@ void JobDriver::delete_group(const std::string& group) {
 }
 
 void JobDriver::restore_keys(const std::set<std::string>& names) {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = env_.steady_now();
   if (names.empty() || now < next_key_check_) return;
   next_key_check_ = now + kBetweenChecks;
   for (const std::string& name : names) {
     try {
-      if (create_once(client_, kSecrets, job().ns, key_secret_object(job(), name, identity_.key)))
+      if (create_once(env_, kSecrets, job().ns, key_secret_object(job(), name, identity_.key)))
         emit({reasons::kKeyRestored, "the Secret " + name + " was gone, and has been made again"});
     } catch (const kube::ApiError& error) {
       if (!error.forbidden()) throw;  // a quota that is used up refuses even one that exists
@@ -266,7 +255,7 @@ void JobDriver::restore_keys(const std::set<std::string>& names) {
 }
 
 void JobDriver::publish_hostfile(const std::string& text) {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = env_.steady_now();
   const bool is_new = text != published_hostfile_;
   if (!is_new && now < next_hostfile_check_) return;
   next_hostfile_check_ =
@@ -274,12 +263,12 @@ void JobDriver::publish_hostfile(const std::string& text) {
   const Json object = hostfile_object(job(), text);
   const std::string name = text_at(object, "metadata.name");
   try {
-    const std::optional<Json> existing = client_.get(kConfigMaps, job().ns, name);
+    const std::optional<Json> existing = env_.get(kConfigMaps, job().ns, name);
     if (!existing) {
-      client_.create(kConfigMaps, job().ns, object);
+      env_.create(kConfigMaps, job().ns, object);
     } else if (at_path(*existing, "metadata.labels").contains(kJobLabel)) {
       if (is_new || text_at(*existing, "data.hostfile") != text)
-        client_.merge_patch(kConfigMaps, job().ns, name, object);
+        env_.merge_patch(kConfigMaps, job().ns, name, object);
     } else if (is_new) {
       emit({reasons::kHostfileNotPublished,
             "the ConfigMap " + name + " is somebody else's, and is left alone"});

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "lib/kube/client.h"
-#include "lib/rpc/fleet.h"
 #include "operator/controller/dry_run.h"
 #include "operator/controller/pod_writer.h"
 #include "operator/state/cluster_state.h"
@@ -11,9 +9,8 @@ namespace deepscale::op {
 /// Gathers one job's observation and carries out the decision. It decides nothing.
 class JobDriver {
  public:
-  /// `may_act` is asked between writes, and `wake` asks for another `run`. Other threads call both.
-  JobDriver(rpc::JobIdentity identity, kube::Client& client, rpc::Fleet& fleet, ClusterState& state,
-            std::function<bool()> may_act, std::function<void()> wake);
+  JobDriver(rpc::JobIdentity identity, Environment& env, ClusterState& state)
+      : identity_(std::move(identity)), env_(env), state_(state) {}
   JobDriver(const JobDriver&) = delete;
   ~JobDriver();
 
@@ -53,15 +50,12 @@ class JobDriver {
   void publish_hostfile(const std::string& text);
 
   rpc::JobIdentity identity_;
-  kube::Client& client_;
-  rpc::Fleet& fleet_;
+  Environment& env_;
   ClusterState& state_;
-  std::function<bool()> may_act_;
-  std::function<void()> wake_;
 
   std::unique_ptr<PodWriter> writer_;
   Decision pending_;  // the one whose pods `writer_` writes
-  DryRun dry_run_{client_};
+  DryRun dry_run_{env_};
   bool has_begun_creating_ = false;
   std::chrono::steady_clock::time_point rests_until_;
   Time paused_until_;

@@ -12,13 +12,13 @@
 #include "lib/kube/lease.h"
 #include "lib/process/waiter.h"
 #include "lib/rpc/signing.h"
-#include "operator/controller/job_driver.h"
+#include "operator/controller/job_controller.h"
+#include "operator/controller/live_environment.h"
 #include "operator/controller/master_key.h"
 #include "operator/controller/network_policies.h"
 #include "operator/controller/watches.h"
 #include "operator/metrics/metrics.h"
 #include "operator/metrics/server.h"
-#include "operator/scheduler/queue.h"
 
 namespace deepscale::op {
 namespace {
@@ -61,14 +61,12 @@ PodDefaults with_key_id(PodDefaults defaults, const std::string& master_key) {
 class Leader {
  public:
   Leader(const OperatorOptions& options, kube::Client& client, const kube::Lease& lease, const Waiter& waiter)
-      : client_(client),
-        lease_(lease),
-        waiter_(waiter),
+      : lease_(lease),
         term_(lease.term()),
         master_key_(load_master_key(client, options.ns)),
-        fleet_({.address = options.address,
-                .port = options.link_port,
-                .on_news = [&](auto&) { waiter.wake(); }}),
+        env_(
+            client, options.address, options.link_port, [this] { return is_in_office(); },
+            [&] { waiter.wake(); }),
         state_(options.topology_levels),
         watches_(client, options.scope, with_key_id(options.pod_defaults, master_key_),
                  [&] { waiter.wake(); }) {
@@ -84,50 +82,23 @@ class Leader {
       malloc_trim(0);  // the pages of the lists
       spdlog::info("leading, with {} nodes", state_.nodes().size());
     }
-    state_.expire(std::chrono::system_clock::now());
-    std::erase_if(drivers_, [&](const auto& driver) { return state_.find_job(driver.first) == nullptr; });
-    Reservations ahead;
-    StartGate gate;
-    for (const auto& [uid, driver] : drivers_) {
-      if (driver.is_creating()) gate.note_creating(state_.find_job(uid)->ns);
-    }
-    for (const std::string& uid : queue_order(state_)) {
-      if (!is_in_office()) return;
-      if (!drivers_.contains(uid)) {
-        if (!watches_.has_listed(state_.find_job(uid)->ns)) continue;  // its pods would seem lost
-        drivers_.try_emplace(
-            uid, rpc::JobIdentity{uid, rpc::job_key(master_key_, uid)}, client_, fleet_, state_,
-            [this] { return is_in_office(); }, [this] { waiter_.wake(); });
-      }
-      JobDriver& driver = drivers_.at(uid);
-      const std::string ns = state_.find_job(uid)->ns;
-      const bool is_retry = driver.was_refused();
-      if (policies_)
-        driver.hold_for(policies_->keep(*state_.find_job(uid), std::chrono::system_clock::now()));
-      driver.run(std::chrono::system_clock::now(), ahead, gate.admits(ns, is_retry));
-      if (driver.has_begun_creating()) gate.note_begun(ns, is_retry);
-      if (driver.is_creating()) gate.note_creating(ns);
+    const auto prepare = [&](const Job& job) {
       health.beat();
-    }
-    if (gate.has_any_begun()) waiter_.wake();
-    std::vector<const Job*> jobs;
-    for (const auto& [uid, driver] : drivers_) {
-      if (const Job* job = state_.find_job(uid)) jobs.push_back(job);
-    }
-    metrics.note_pass(jobs, state_.nodes().size(), Clock::now() - began, std::chrono::system_clock::now());
+      return policies_ ? policies_->keep(job, env_.now()) : std::nullopt;
+    };
+    if (controller_.run_pass([&](const std::string& ns) { return watches_.has_listed(ns); }, prepare))
+      metrics.note_pass(controller_.jobs(), state_.nodes().size(), Clock::now() - began, env_.now());
   }
 
  private:
-  kube::Client& client_;
   const kube::Lease& lease_;
-  const Waiter& waiter_;
   int64_t term_;
   std::string master_key_;
-  rpc::Fleet fleet_;
+  LiveEnvironment env_;
   ClusterState state_;
   Watches watches_;
   std::optional<NetworkPolicies> policies_;
-  std::map<std::string, JobDriver> drivers_;
+  JobController controller_{env_, state_, master_key_};
   bool has_begun_ = false;
 };
 

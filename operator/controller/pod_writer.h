@@ -1,13 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <exception>
 #include <functional>
 #include <mutex>
-#include <thread>
 
-#include "lib/kube/client.h"
-#include "operator/policy/decision.h"
+#include "operator/controller/environment.h"
 
 namespace deepscale::op {
 
@@ -22,7 +19,7 @@ struct PodWrites {
 };
 
 /// Returns nothing if an object of that name exists.
-std::optional<Json> create_once(kube::Client& client, const kube::Resource& resource, const std::string& ns,
+std::optional<Json> create_once(Environment& env, const kube::Resource& resource, const std::string& ns,
                                 const Json& object);
 
 Refusal refusal_for(const kube::ApiError& error, Time now);
@@ -31,13 +28,12 @@ Refusal refusal_for(const kube::ApiError& error, Time now);
 /// over before the next begins; within one, several writes are under way at once, in no set order.
 class PodWriter {
  public:
-  /// `may_act` is asked before each write, and `on_end` is called after the last, from those threads.
-  PodWriter(kube::Client& client, Job job, std::string job_key, PodChanges changes,
-            std::function<bool()> may_act, std::function<void()> on_end);
+  /// It asks `may_act` before each write. The destructor waits only for the writes that are under way.
+  PodWriter(Environment& env, Job job, std::string job_key, PodChanges changes);
 
-  bool ends_within(std::chrono::milliseconds time);
-  /// Waits for the end. The destructor waits only for the writes that are under way.
-  PodWrites take_result();
+  bool ends_within(std::chrono::milliseconds time) { return task_->ends_within(time); }
+  /// Only once it has ended.
+  PodWrites take_result() { return std::move(result_); }
 
  private:
   void write_all(const std::stop_token& stop);
@@ -47,16 +43,13 @@ class PodWriter {
   /// Calls `write` with each index, until one throws, which this then does too.
   void write_each(size_t count, const std::stop_token& stop, const std::function<void(size_t)>& write);
 
-  kube::Client& client_;
+  Environment& env_;
   const Job job_;
   const std::string job_key_;
   const PodChanges changes_;
-  const std::function<bool()> may_act_;
   std::mutex mutex_;
-  std::condition_variable ended_;
-  bool has_ended_ = false;
   PodWrites result_;
-  std::jthread thread_;  // last, so that it stops before the rest is destroyed
+  std::unique_ptr<Task> task_;  // last, so that it stops before the rest is destroyed
 };
 
 }  // namespace deepscale::op

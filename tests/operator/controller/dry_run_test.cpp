@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "operator/controller/live_environment.h"
 #include "tests/lib/kube/support/scripted_server.h"
 #include "tests/support/sample_job.h"
 
@@ -15,7 +16,8 @@ TEST(DryRun, KeepsItsRefusalUntilAnotherVerdictOrUntilRealPodsAreAdmitted) {
       {refused, kube::status_answer(429, "TooManyRequests"), refused, refused, admitted, admitted});
   kube::Client client(server.config());
   const Job job = read_job(sample_job(), {});
-  DryRun dry_run(client);
+  LiveEnvironment env(client, "127.0.0.1", 0, [] { return true; }, [] {});
+  DryRun dry_run(env);
   Time now;
   // Returns the refusal as it stood once all earlier dry runs were answered.
   const auto ask_again = [&] {

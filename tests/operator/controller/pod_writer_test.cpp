@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "operator/controller/live_environment.h"
 #include "tests/lib/kube/support/scripted_server.h"
 #include "tests/support/sample_job.h"
 
@@ -30,13 +31,12 @@ class Writing : public testing::Test {
     const kube::ScriptedServer server(script_);
     kube::Client client(server.config());
     std::atomic<int> asked = 0;
-    PodWrites done =
-        PodWriter(
-            client, read_job(sample_job(), {}), "key", changes, [&] { return asked++ < allowed; }, [] {})
-            .take_result();
+    LiveEnvironment env(client, "127.0.0.1", 0, [&] { return asked++ < allowed; }, [] {});
+    PodWriter writer(env, read_job(sample_job(), {}), "key", changes);
+    if (!writer.ends_within(std::chrono::minutes(1))) throw std::runtime_error("the writes do not end");
     for (const kube::SeenRequest& request : server.requests())
       verbs += request.line.find("/secrets") != std::string::npos ? 'S' : request.line.at(1);
-    return done;
+    return writer.take_result();
   }
 
   /// A letter for each request, in order.

@@ -16,21 +16,29 @@ Job job_from(Json object) { return read_job(std::move(object), {"cpu-image", "cu
 
 }  // namespace
 
-Cluster::Cluster(int nodes, const std::string& spec_patch, Dice& dice)
-    : job(job_from(sample_job(spec_patch))), dice_(dice) {
-  for (int index = 0; index < nodes; ++index) {
+void Cluster::add_nodes(int count) {
+  for (int added = 0; added < count; ++added) {
+    const size_t index = machines.size();
     const std::string name = formatted("n{}", index);
     machines[name].node = {.name = name,
                            .labels = Labels{{"rack", std::to_string(index / 2)}},
                            .ready = true,
-                           .allocatable = {{"pods", 10000}}};
+                           .allocatable = {{"pods", 1000}}};
   }
+}
+
+Training& Cluster::add_job(const std::string& ns, const std::string& name, const Json& spec_patch) {
+  Json object = sample_job(to_text(spec_patch));
+  object["metadata"] = {{"namespace", ns}, {"name", name}, {"uid", name + "-uid"}};
+  Training& training = trainings[name] = {job_from(std::move(object))};
+  publish_job(training.job);
+  return training;
 }
 
 ClusterState Cluster::list() {
   undelivered = {};
   ClusterState state({"rack"});
-  state.set_job(job);
+  for (const auto& [name, training] : trainings) state.set_job(training.job);
   for (const auto& [name, machine] : machines) state.set_node(machine.node);
   for (const auto& [uid, process] : processes) {
     if (!process.pod.is_gone) state.set_pod(process.pod, now);
@@ -38,9 +46,12 @@ ClusterState Cluster::list() {
   return state;
 }
 
-void Cluster::publish_job() {
-  job.object["metadata"]["resourceVersion"] = std::to_string(++version_);
-  undelivered[kJobs].emplace_back([copy = job](ClusterState& state) { state.set_job(copy); });
+void Cluster::publish_job(Job& job) {
+  const std::string version = std::to_string(++version_);
+  job.object["metadata"]["resourceVersion"] = version;
+  undelivered[kJobs].emplace_back([copy = job, version](ClusterState& state) mutable {
+    if (!state.confirm_job(copy.uid, version)) state.set_job(std::move(copy));
+  });
 }
 
 void Cluster::publish(const Process& process) {
@@ -48,52 +59,64 @@ void Cluster::publish(const Process& process) {
       [this, pod = process.pod](ClusterState& state) { state.set_pod(pod, now); });
 }
 
-void Cluster::edit(const Json& spec_patch) {
-  Json object = job.object;
-  object["spec"].merge_patch(spec_patch);
-  object["status"] = to_json(job.status);
-  job = job_from(std::move(object));
-  publish_job();
+void Cluster::edit(Job& job, const Json& spec_patch) {
+  job.object["spec"].merge_patch(spec_patch);
+  job = job_from(job.object);
+  publish_job(job);
 }
 
-bool Cluster::write_status(const Job& seen, const JobStatus& status) {
-  if (text_at(seen.object, "metadata.resourceVersion") != text_at(job.object, "metadata.resourceVersion"))
-    return false;
-  if (job.status.is_finished() && status.phase != job.status.phase)
+void Cluster::write_status(Job& job, const Json& status) {
+  const JobStatus before = std::exchange(job.status, parse_status(status));
+  if (before.is_finished() && job.status.phase != before.phase)
     violations.emplace_back("a finished job did not stay so");
-  if (status.attempt < job.status.attempt) violations.emplace_back("the attempt fell");
-  job.status = parse_status(to_json(status));
-  publish_job();
+  if (job.status.attempt < before.attempt) violations.emplace_back("the attempt fell");
+  job.object["status"] = status;
+  if (job.status.plan != before.plan) job = job_from(job.object);
+  publish_job(job);
+}
+
+bool Cluster::is_taken_by_another_job(const Pod& pod) const {
+  return std::ranges::any_of(processes, [&](const auto& entry) {
+    const Pod& other = entry.second.pod;
+    return other.node == pod.node && other.job_uid != pod.job_uid && !other.is_gone && !other.is_over;
+  });
+}
+
+bool Cluster::create_pod(const std::string& ns, Json& object) {
+  const std::string name = text_at(object, "metadata.name");
+  for (const auto& [uid, other] : processes) {
+    if (!other.pod.is_gone && other.pod.name == name) return false;
+  }
+  const std::string uid = formatted("pod-{}", pods_created_++);
+  object["metadata"].update({{"namespace", ns}, {"uid", uid}, {"creationTimestamp", format_time(now)}});
+  Process& process = processes[uid] = {parse_pod(object)};
+  if (training_of(process).job.status.is_finished()) violations.emplace_back("a finished job got a pod");
+  process.lacks_room = !process.pod.node.empty() && is_taken_by_another_job(process.pod);
+  if (process.lacks_room && is_booking_exact) violations.emplace_back("two jobs were given one node");
+  publish(process);
   return true;
 }
 
-std::optional<Pod> Cluster::create_pod(Json object) {
-  if (job.status.is_finished()) violations.emplace_back("a finished job got a pod");
-  for (const auto& [uid, other] : processes) {
-    if (!other.pod.is_gone && other.pod.name == text_at(object, "metadata.name")) return std::nullopt;
-  }
-  const std::string uid = formatted("pod-{}", pods_created_++);
-  object["metadata"].update({{"namespace", "ns"}, {"uid", uid}, {"creationTimestamp", format_time(now)}});
-  const Process& process = processes[uid] = {parse_pod(object)};
-  publish(process);
-  return process.pod;
-}
-
-void Cluster::label_pod(const RankLabel& label) {
-  const auto found = processes.find(label.uid);
-  if (found == processes.end() || found->second.pod.is_gone) return;
-  found->second.pod.rank = label.rank;
-  found->second.pod.rankings = label.number;
+bool Cluster::patch_pod(const Json& patch) {
+  const auto found = processes.find(text_at(patch, "metadata.uid"));
+  if (found == processes.end() || found->second.pod.is_gone) return false;
+  const Pod marks = parse_pod(patch);
+  found->second.pod.rank = marks.rank;
+  found->second.pod.rankings = marks.rankings;
   publish(found->second);
+  return true;
 }
 
-void Cluster::delete_pod(const std::string& uid, Seconds grace) {
+bool Cluster::delete_pod(const std::string& uid, std::optional<int64_t> grace_seconds) {
   const auto found = processes.find(uid);
-  if (found == processes.end() || found->second.pod.is_gone) return;
+  if (found == processes.end() || found->second.pod.is_gone) return false;
   Pod& pod = found->second.pod;
+  const Seconds grace =
+      grace_seconds ? Seconds(*grace_seconds) : training_of(found->second).job.pod_template.grace;
   pod.deadline = std::min(pod.deadline.value_or(Time::max()), now + grace);
   pod.is_gone = pod.node.empty() || pod.is_over;
   publish(found->second);
+  return true;
 }
 
 std::optional<AgentStatus> Cluster::call(const std::string& uid, const Directive& directive) {
@@ -114,11 +137,15 @@ void Cluster::start_ranks(Process& process, const Directive& directive) {
   const auto own = std::ranges::find(directive.hosts, process.pod.uid, &Endpoint::pod_uid);
   if (own == directive.hosts.end()) return;
   const int rank = static_cast<int>(own - directive.hosts.begin());
-  if (holders.try_emplace({directive.attempt, rank}, process.pod.uid).first->second != process.pod.uid) {
+  Training& training = training_of(process);
+  const Job& job = training.job;
+  if (training.holders.try_emplace({directive.attempt, rank}, process.pod.uid).first->second !=
+      process.pod.uid) {
     violations.push_back(formatted("rank {} is held twice in attempt {}", rank, directive.attempt));
   }
   for (const auto& [uid, other] : processes) {
-    if (&other == &process || other.agent.attempt != directive.attempt) continue;
+    if (&other == &process || other.pod.job_uid != job.uid || other.agent.attempt != directive.attempt)
+      continue;
     if (other.hosts != directive.hosts) violations.emplace_back("one attempt has two hostfiles");
     if (other.pod.node == process.pod.node) violations.emplace_back("a node is booked twice");
   }
@@ -135,7 +162,7 @@ void Cluster::set_trouble(Machine& machine, Trouble trouble) {
   machine.since = now;
   for (auto& [uid, process] : processes) {
     if (process.pod.node != machine.node.name || process.pod.is_gone) continue;
-    if (trouble == Trouble::kCordoned) delete_pod(uid, job.pod_template.grace);
+    if (trouble == Trouble::kCordoned) delete_pod(uid);
     if (before == Trouble::kOff && process.has_agent) end_agent(process);
   }
 }
@@ -165,9 +192,8 @@ void Cluster::schedule(Process& process) {
     const auto is_there = [&](const auto& other) {
       return other.second.pod.node == name && !other.second.pod.is_gone && !other.second.pod.is_over;
     };
-    const auto is_named = [&](const Ban& ban) { return ban.node == name && !ban.is_cleared; };
     if (!machine.node.ready || machine.node.cordoned || std::ranges::any_of(processes, is_there) ||
-        std::ranges::any_of(job.status.bans, is_named)) {
+        training_of(process).job.status.is_banned(name)) {
       continue;
     }
     process.pod.node = name;
@@ -191,7 +217,7 @@ void Cluster::run_kubelet(Process& process) {
   } else if (pod.deadline) {
     drop_pod(process);
   } else if (pod.state == Pod::State::kWaiting && dice_.chance(60)) {
-    pod.is_over = machine.trouble == Trouble::kRejectsPods;
+    pod.is_over = process.lacks_room || machine.trouble == Trouble::kRejectsPods;
     pod.state = pod.is_over ? Pod::State::kRejected : Pod::State::kRunning;
     pod.address = pod.uid;
     process.has_agent = !pod.is_over;
@@ -219,6 +245,7 @@ void Cluster::train(const Process& first) {
     if (rank == nullptr || !rank->is_training() || rank->is_frozen || !can_talk(first, *rank)) return;
     ranks.push_back(rank);
   }
+  auto& [job, last_step, has_epilogue, checkpoint, holders] = training_of(first);
   Progress progress = first.agent.progress;
   if (progress.step == 0) progress.step = progress.resumed_step = checkpoint;
   progress.step = std::min(progress.step + 1, last_step);

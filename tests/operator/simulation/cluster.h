@@ -1,9 +1,10 @@
 #pragma once
 
+#include <array>
 #include <deque>
+#include <functional>
 #include <random>
 
-#include "operator/policy/reconcile.h"
 #include "operator/state/cluster_state.h"
 
 namespace deepscale::op::simulated {
@@ -36,6 +37,7 @@ struct Machine {
 /// A pod as it really is, with its agent and its one rank.
 struct Process {
   Pod pod;
+  bool lacks_room = false;  ///< It was sent to a node that was taken.
   bool has_agent = false;
   AgentStatus agent;
   std::vector<Endpoint> hosts;
@@ -45,26 +47,41 @@ struct Process {
   bool is_training() const { return has_agent && agent.state == AgentStatus::State::kRunning; }
 };
 
-/// The API server, the scheduler, the kubelets, the agents and the ranks of one job, a second at a time.
+/// A job as it really is.
+struct Training {
+  Job job;
+  int64_t last_step = INT64_MAX;
+  bool has_epilogue = false;  ///< Rank 0 works on after the last step, until it is ended.
+  int64_t checkpoint = 0;
+  /// The pod that started each node rank of each attempt.
+  std::map<std::pair<int, int>, std::string> holders;
+};
+
+/// What the API server stores, the scheduler, the kubelets, the agents and the ranks, a second at a time. A
+/// node has room for one pod.
 class Cluster {
  public:
   using Change = std::function<void(ClusterState&)>;
   enum Watch { kJobs, kPods, kNodes };
 
-  Cluster(int nodes, const std::string& spec_patch, Dice& dice);
+  explicit Cluster(Dice& dice) : dice_(dice) {}
+
+  void add_nodes(int count);
+  Training& add_job(const std::string& ns, const std::string& name, const Json& spec_patch);
+  Training& training_of(const Process& process) { return trainings.at(process.pod.job_name); }
 
   void tick();
 
   /// Everything as it is now. The watches start from there.
   ClusterState list();
 
-  void edit(const Json& spec_patch);
-  /// Returns false if `seen` is out of date.
-  bool write_status(const Job& seen, const JobStatus& status);
-  /// Returns nothing if the name is taken.
-  std::optional<Pod> create_pod(Json object);
-  void label_pod(const RankLabel& label);
-  void delete_pod(const std::string& uid, Seconds grace);
+  void edit(Job& job, const Json& spec_patch);
+  void write_status(Job& job, const Json& status);
+  /// Completes the object. Returns false if the name is taken.
+  bool create_pod(const std::string& ns, Json& object);
+  /// These return false if there is no such pod.
+  bool patch_pod(const Json& patch);
+  bool delete_pod(const std::string& uid, std::optional<int64_t> grace_seconds = {});
   /// Returns nothing if no answer comes.
   std::optional<AgentStatus> call(const std::string& uid, const Directive& directive);
 
@@ -74,19 +91,17 @@ class Cluster {
   void drop_pod(Process& process);
 
   Time now{Seconds(1000)};
-  Job job;
+  std::map<std::string, Training> trainings;  ///< By the name of the job.
   std::map<std::string, Machine> machines;
   std::map<std::string, Process> processes;  ///< By UID.
   std::array<std::deque<Change>, 3> undelivered;
-  int64_t last_step = INT64_MAX;
-  bool has_epilogue = false;  ///< Rank 0 works on after the last step, until it is ended.
-  int64_t checkpoint = 0;
-  /// The pod that started each node rank of each attempt.
-  std::map<std::pair<int, int>, std::string> holders;
+  /// Whether the operator knows of every pod that takes a node, and so must never give one to two jobs.
+  bool is_booking_exact = false;
   std::vector<std::string> violations;
 
  private:
-  void publish_job();
+  void publish_job(Job& job);
+  bool is_taken_by_another_job(const Pod& pod) const;
   void publish(const Process& process);
   void run_kubelet(Process& process);
   void schedule(Process& process);

@@ -1,34 +1,67 @@
 #include "tests/operator/simulation/operator.h"
 
+#include <spdlog/spdlog.h>
+
+#include <numeric>
+
 #include "lib/base/format.h"
 
 namespace deepscale::op::simulated {
+namespace {
+
+/// It runs, all at once, at one of the times that it is looked at.
+class DeferredTask : public Task {
+ public:
+  DeferredTask(Environment::Work work, std::function<bool()> is_late)
+      : work_(std::move(work)), is_late_(std::move(is_late)) {}
+
+  bool ends_within(std::chrono::milliseconds) override {
+    if (work_ && !is_late_()) std::exchange(work_, nullptr)({});
+    return !work_;
+  }
+
+ private:
+  Environment::Work work_;
+  std::function<bool()> is_late_;
+};
+
+}  // namespace
+
+Operator::Operator(Cluster& cluster, Dice& dice) : cluster_(cluster), dice_(dice) {
+  spdlog::set_level(spdlog::level::off);
+}
+
+void Operator::note(const std::string& what) {
+  log += formatted("{:g} {}\n", now().time_since_epoch().count(), what);
+}
 
 void Operator::tick() {
-  if (cluster_.now < returns_at_) return;
-  if (!memory_) memory_ = {cluster_.list()};
+  if (!may_act()) return;
+  if (!controller_)
+    controller_.emplace(static_cast<Environment&>(*this), state_.emplace(cluster_.list()), "master key");
   catch_up();
-  call_agents();
-  for (int round = 0; round < 5 && decide(); ++round) {
-  }
-  if (cluster_.now < returns_at_) memory_.reset();
+  for (auto& [job_uid, agents] : agents_) call(agents);
+  is_woken_ = true;
+  for (int pass = 0; pass < 5 && std::exchange(is_woken_, false); ++pass)
+    controller_->run_pass([](const std::string&) { return true; }, [](const Job&) { return std::nullopt; });
+  if (!may_act()) controller_.reset();  // its drivers forget their agents
 }
 
 void Operator::catch_up() {
   for (auto& changes : cluster_.undelivered) {
     if (dice_.chance(adversity.stale)) continue;
     for (; !changes.empty() && !dice_.chance(adversity.stale / 4); changes.pop_front())
-      changes.front()(memory_->state);
+      changes.front()(*state_);
   }
-  memory_->state.expire(cluster_.now);
 }
 
-void Operator::call_agents() {
+void Operator::call(Agents& agents) {
+  agents.has_news = true;
   const Time now = cluster_.now;
-  for (auto& [uid, known] : memory_->agents) {
+  for (auto& [uid, known] : agents.by_pod) {
     Contact& contact = known.contact;
     if (!dice_.chance(adversity.stale)) {
-      const std::optional<AgentStatus> answer = cluster_.call(uid, memory_->directive);
+      const std::optional<AgentStatus> answer = cluster_.call(uid, agents.directive);
       const auto& before = contact.status;
       if (answer && (!before || before->state != answer->state || before->attempt != answer->attempt))
         known.state_changed = now;
@@ -46,68 +79,104 @@ void Operator::call_agents() {
   }
 }
 
-bool Operator::write(const std::string& what, const std::function<bool()>& apply) {
-  const bool fails = dice_.chance(adversity.failed_write);
-  const bool is_applied = (!fails || dice_.chance(50)) && apply();
-  const bool crashes = dice_.chance(adversity.crash);
-  if (crashes) returns_at_ = cluster_.now + Seconds(1 + dice_.below(3));
-  log += formatted("{:g} {}{}{}{}\n", cluster_.now.time_since_epoch().count(), what,
-                   is_applied ? "" : " [not applied]", fails ? " [fails]" : "", crashes ? " [crash]" : "");
-  return is_applied && !fails && !crashes;
+void Operator::direct(const rpc::JobIdentity& job, const AgentOrders& orders, std::optional<Seconds>) {
+  Agents& agents = agents_[job.uid];
+  agents.directive = orders.directive;
+  auto before = std::exchange(agents.by_pod, {});
+  for (const Endpoint& agent : orders.endpoints)
+    agents.by_pod[agent.pod_uid] = std::move(before[agent.pod_uid]);
 }
 
-bool Operator::decide() {
-  ClusterState& state = memory_->state;
-  const Job& job = *state.find_job(cluster_.job.uid);
-  std::map<std::string, Contact> contacts;
-  for (const auto& [uid, known] : memory_->agents) contacts[uid] = known.contact;
-  Decision decision = reconcile({cluster_.now,
-                                 job,
-                                 state.nodes(),
-                                 state.pods_of(job),
-                                 contacts,
-                                 VolumeAccess::kShared,
-                                 "",
-                                 {},
-                                 memory_->backoffs});
+std::map<std::string, Contact> Operator::contacts(const std::string& job_uid) const {
+  std::map<std::string, Contact> all;
+  if (!agents_.contains(job_uid)) return all;
+  for (const auto& [uid, known] : agents_.at(job_uid).by_pod) all[uid] = known.contact;
+  return all;
+}
 
-  const bool changes_status =
-      decision.status != job.status && to_json(decision.status) != to_json(job.status);
-  if (changes_status) {
-    const std::string what = formatted("{} {}: {}", phase_name(decision.status.phase),
-                                       decision.status.attempt, decision.status.message);
-    if (!write(what, [&] { return cluster_.write_status(job, decision.status); })) return false;
-    state.set_written_job(cluster_.job);
+bool Operator::take_news(const std::string& job_uid) {
+  return agents_.contains(job_uid) && std::exchange(agents_.at(job_uid).has_news, false);
+}
+
+std::chrono::steady_clock::time_point Operator::steady_now() const {
+  return std::chrono::steady_clock::time_point(
+      std::chrono::round<std::chrono::seconds>(now().time_since_epoch()));
+}
+
+std::unique_ptr<Task> Operator::start(Work work, bool wakes) {
+  is_woken_ = is_woken_ || wakes;
+  return std::make_unique<DeferredTask>(std::move(work), [this] { return dice_.chance(adversity.stale); });
+}
+
+void Operator::in_parallel(size_t count, const std::function<void(size_t)>& each) {
+  std::vector<size_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  dice_.shuffle(order);  // so that a crash may leave any of them done
+  for (const size_t index : order) each(index);
+}
+
+bool Operator::write(const std::string& what, const std::function<bool()>& apply, bool may_crash) {
+  if (!may_act()) throw kube::ApiError(0, "", "the operator is dead");
+  const bool fails = dice_.chance(adversity.failed_write);
+  const bool is_applied = (!fails || dice_.chance(50)) && apply();
+  const bool crashes = is_applied && may_crash && dice_.chance(adversity.crash);
+  if (crashes) returns_at_ = now() + Seconds(1 + dice_.below(3));
+  is_woken_ = is_woken_ || is_applied;  // by the watch
+  note(what + (is_applied ? "" : " [not applied]") + (fails ? " [fails]" : "") + (crashes ? " [crash]" : ""));
+  if (fails || crashes) throw kube::ApiError(0, "", "no answer");
+  return is_applied;
+}
+
+std::optional<Json> Operator::get(const kube::Resource& resource, const std::string&,
+                                  const std::string& name) {
+  if (resource.plural == "persistentvolumeclaims")
+    return Json{{"spec", {{"accessModes", Json::array({"ReadWriteMany"})}}}};
+  return stored_.contains(name) ? std::optional(stored_.at(name)) : std::nullopt;
+}
+
+Json Operator::create(const kube::Resource& resource, const std::string& ns, const Json& object) {
+  if (resource.plural == "events") return {};
+  const std::string name = text_at(object, "metadata.name");
+  Json created = object;
+  const auto apply = [&] {
+    return resource.plural == "pods" ? cluster_.create_pod(ns, created)
+                                     : stored_.try_emplace(name, object).second;
+  };
+  if (!write(formatted("create {} {}", name, entry_at(object, "metadata.annotations", kNodeAnnotation)),
+             apply))
+    throw kube::ApiError(409, "AlreadyExists", name);
+  return created;
+}
+
+Json Operator::replace_status(const kube::Resource&, const std::string&, const Json& object) {
+  Job& job = cluster_.trainings.at(text_at(object, "metadata.name")).job;
+  const auto is_same = [&](const char* path) { return at_path(object, path) == at_path(job.object, path); };
+  const auto apply = [&] {
+    if (!is_same("metadata.resourceVersion")) return false;
+    cluster_.write_status(job, object["status"]);
+    return true;
+  };
+  const bool is_routine = is_same("status.phase") && is_same("status.message") && !is_same("status.progress");
+  const std::string what = formatted("{} is {} {}: {}", job.name, text_at(object, "status.phase"),
+                                     integer_at(object, "status.attempt"), text_at(object, "status.message"));
+  if (!write(what, apply, !is_routine || job.name == followed_job))
+    throw kube::ApiError(409, "Conflict", job.name);
+  return job.object;
+}
+
+void Operator::merge_patch(const kube::Resource& resource, const std::string&, const std::string& name,
+                           const Json& patch) {
+  if (resource.plural != "pods") {
+    write("patch " + name, [&] { return std::exchange(stored_.at(name), patch) != patch; });
+  } else if (!write(formatted("label {} with rank {}", name, entry_at(patch, "metadata.labels", kRankLabel)),
+                    [&] { return cluster_.patch_pod(patch); })) {
+    throw kube::ApiError(404, "NotFound", name);
   }
-  auto before = std::exchange(memory_->agents, {});
-  for (const Endpoint& agent : decision.agents.endpoints)
-    memory_->agents[agent.pod_uid] = before[agent.pod_uid];
-  memory_->directive = decision.agents.directive;
-  for (const auto& [node, backoff] : decision.nodes.backoffs) memory_->backoffs[node] = backoff;
-  // The writes of one kind are under way at once, so a crash may leave any of them done.
-  dice_.shuffle(decision.pods.remove);
-  dice_.shuffle(decision.pods.create);
-  dice_.shuffle(decision.pods.label);
-  for (const PodDeletion& deletion : decision.pods.remove) {
-    const Seconds grace = deletion.may_save ? job.pod_template.grace : Seconds(1);
-    if (!write("delete " + deletion.uid, [&] { return cluster_.delete_pod(deletion.uid, grace), true; }))
-      return false;
-    state.assume_deleted(job, deletion.uid, deletion.may_save ? Time::max() : cluster_.now);
-  }
-  for (const NewPod& wanted : decision.pods.create) {
-    std::optional<Pod> pod;
-    const auto create = [&] { return (pod = cluster_.create_pod(pod_object(job, wanted))).has_value(); };
-    if (!write(formatted("create {} on {}", pod_name(job, wanted), wanted.node), create)) return false;
-    state.assume_created(*pod, cluster_.now);
-  }
-  for (const RankLabel& label : decision.pods.label) {
-    if (!write(formatted("rank {} to {}", label.rank, label.uid),
-               [&] { return cluster_.label_pod(label), true; }))
-      return false;
-    state.assume_ranked(job, label);
-  }
-  return changes_status || !decision.pods.remove.empty() || !decision.pods.create.empty() ||
-         !decision.pods.label.empty();
+}
+
+void Operator::remove(const kube::Resource&, const std::string&, const std::string& name,
+                      const kube::DeleteOptions& options) {
+  write("delete " + name, [&] { return cluster_.delete_pod(options.uid, options.grace_seconds); });
 }
 
 }  // namespace deepscale::op::simulated
