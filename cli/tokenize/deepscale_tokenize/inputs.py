@@ -60,7 +60,7 @@ def has_records(path: Path, start: str = "") -> bool:
         raise InputError(f"{path}: is one JSON array. Convert it to JSON Lines, as jq -c '.[]' does")
     if suffix in (".yaml", ".yml") or re.match(r'\s*(\[\s*)+"', start):
         raise InputError(
-            f"{path}: holds YAML or lists, which would be learned as raw text. Convert it to JSON Lines of objects"
+            f"{path}: holds YAML or lists, which would be learned as raw text. Convert it to JSON Lines"
         )
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', start):
         return True
