@@ -7,7 +7,7 @@
 #include "lib/base/format.h"
 #include "lib/base/text.h"
 #include "lib/formats/output/generation.h"
-#include "lib/kube/encoding.h"
+#include "lib/kube/base64.h"
 
 namespace deepscale::jobs {
 namespace {

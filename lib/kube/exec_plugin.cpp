@@ -4,7 +4,8 @@
 #include <system_error>
 
 #include "lib/kube/api_error.h"
-#include "lib/kube/subprocess.h"
+#include "lib/kube/base64.h"
+#include "lib/process/run_program.h"
 
 namespace deepscale::kube {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "lib/base/error.h"
 #include "lib/formats/yaml/reader.h"
-#include "lib/kube/encoding.h"
+#include "lib/kube/base64.h"
 #include "lib/kube/files.h"
 
 namespace deepscale::kube {

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "lib/kube/api_error.h"
-#include "lib/kube/encoding.h"
+#include "lib/kube/base64.h"
 
 namespace deepscale::kube {
 namespace {

@@ -20,7 +20,7 @@ constexpr size_t kMostReadAtOnce = 1 << 17;
 
 /// Runs between fork and exec, where other threads may have held any lock, so it allocates nothing.
 [[noreturn]] void become(pid_t parent, const std::map<int, Descriptor>& descriptors, char* const* arguments,
-                         char* const* environment, std::string_view complaint) {
+                         char* const* environment, std::string_view complaint, int start_error) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(127);
@@ -30,15 +30,22 @@ constexpr size_t kMostReadAtOnce = 1 << 17;
   std::signal(SIGPIPE, SIG_DFL);
   for (const auto& [number, descriptor] : descriptors) dup2(descriptor.get(), number);
   execvpe(arguments[0], arguments, environment);
-  const std::string_view cause = errno == ENOENT ? "not found\n" : "not executable\n";
+  const int error = errno;
+  if (start_error >= 0) std::ignore = write(start_error, &error, sizeof error);
+  const std::string_view cause = error == ENOENT ? "not found\n" : "not executable\n";
   for (const std::string_view part : {complaint, cause})
     std::ignore = write(STDERR_FILENO, part.data(), part.size());
   _exit(127);
 }
 
+ExitStatus exit_status_of(const siginfo_t& info) {
+  const bool was_killed = info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
+  return was_killed ? ExitStatus{128 + info.si_status, info.si_status} : ExitStatus{info.si_status};
+}
+
 }  // namespace
 
-LinePipe::LinePipe() {
+Pipe::Pipe() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
   reader_ = Descriptor(ends[0]);
@@ -46,22 +53,27 @@ LinePipe::LinePipe() {
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
 }
 
-std::vector<std::string> LinePipe::read_lines() {
-  std::vector<std::string> lines;
+std::string Pipe::read_bytes() {
+  std::string bytes;
   std::array<char, 8192> buffer{};
-  for (size_t total = 0; reader_ && total < kMostReadAtOnce;) {
+  while (reader_ && bytes.size() < kMostReadAtOnce) {
     const ssize_t count = read(reader_.get(), buffer.data(), buffer.size());
     if (count < 0) break;
     if (count == 0) reader_ = Descriptor();
-    total += count;
-    for (const char letter : std::string_view(buffer.data(), count)) {
-      const bool follows_return = std::exchange(after_return_, letter == '\r');
-      if (letter != '\n' && letter != '\r') partial_ += letter;
-      const bool ends_line = letter == '\r' ? !partial_.empty() : letter == '\n' && !follows_return;
-      if (ends_line || partial_.size() == kLongestLine) lines.push_back(std::exchange(partial_, {}));
-    }
+    bytes.append(buffer.data(), count);
   }
-  if (!reader_ && !partial_.empty()) lines.push_back(std::exchange(partial_, {}));
+  return bytes;
+}
+
+std::vector<std::string> LinePipe::read_lines() {
+  std::vector<std::string> lines;
+  for (const char letter : read_bytes()) {
+    const bool follows_return = std::exchange(after_return_, letter == '\r');
+    if (letter != '\n' && letter != '\r') partial_ += letter;
+    const bool ends_line = letter == '\r' ? !partial_.empty() : letter == '\n' && !follows_return;
+    if (ends_line || partial_.size() == kLongestLine) lines.push_back(std::exchange(partial_, {}));
+  }
+  if (descriptor() < 0 && !partial_.empty()) lines.push_back(std::exchange(partial_, {}));
   return lines;
 }
 
@@ -83,14 +95,15 @@ Child::Child(const Command& command) {
   pid_ = fork();
   if (pid_ < 0) throw std::system_error(errno, std::generic_category(), complaint);
   if (pid_ == 0)
-    become(parent, descriptors, argument_pointers.data(), environment_pointers.data(), complaint);
+    become(parent, descriptors, argument_pointers.data(), environment_pointers.data(), complaint,
+           command.start_error);
   setpgid(pid_, pid_);  // here too, so that the group exists before either side goes on
 }
 
 Child::~Child() {
   if (pid_ == 0 || exit_) return;
   signal(SIGKILL);
-  if (!reaped_) waitpid(pid_, nullptr, 0);
+  if (!reaped_) TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
 void Child::signal(int number) const {
@@ -111,13 +124,20 @@ const std::optional<ExitStatus>& Child::poll() {
     // Before it is reaped, while its number cannot belong to anyone else.
     signal(spares_group_ ? SIGTERM : SIGKILL);
     waitpid(pid_, nullptr, 0);
-    reaped_ = info.si_code == CLD_EXITED ? ExitStatus{info.si_status}
-                                         : ExitStatus{128 + info.si_status, info.si_status};
+    reaped_ = exit_status_of(info);
   }
   pid_t member = -1;
   while (spares_group_ && (member = waitpid(-pid_, nullptr, WNOHANG)) > 0) {
   }
   if (member != 0) exit_ = reaped_;
+  return exit_;
+}
+
+const std::optional<ExitStatus>& Child::poll_sparing_group() {
+  siginfo_t info{};
+  // If SIGCHLD is ignored, the wait fails once the child has ended, and its status counts as 0.
+  if (!exit_ && (waitid(P_PID, pid_, &info, WEXITED | WNOHANG) != 0 || info.si_pid != 0))
+    exit_ = reaped_ = exit_status_of(info);
   return exit_;
 }
 

@@ -11,23 +11,32 @@
 
 namespace deepscale {
 
-/// The reading end of a pipe, cut into lines. It never blocks.
-class LinePipe {
+/// A pipe from a child. Reading it never blocks.
+class Pipe {
  public:
-  LinePipe();
+  Pipe();
 
   /// For poll; negative once every writer has closed the pipe.
   int descriptor() const { return reader_.get(); }
-  /// The end to hand to a child. The caller's copy must be closed for the pipe to end.
+  /// The end to hand to a child. The caller's copy must be taken and closed for the pipe to end.
+  int writer() const { return writer_.get(); }
   Descriptor take_writer() { return std::move(writer_); }
 
+  /// What has arrived.
+  std::string read_bytes();
+
+ private:
+  Descriptor reader_;
+  Descriptor writer_;
+};
+
+class LinePipe : public Pipe {
+ public:
   /// The whole lines that have arrived, and at the end of the pipe any rest. Very long lines are split.
   /// A carriage return ends a line too, since a progress bar may be all that a program prints.
   std::vector<std::string> read_lines();
 
  private:
-  Descriptor reader_;
-  Descriptor writer_;
   std::string partial_;
   bool after_return_ = false;
 };
@@ -38,6 +47,7 @@ struct Command {
   std::vector<std::string> arguments;  ///< The first is looked for on the PATH.
   Variables environment;               ///< On top of this process's.
   std::map<int, int> descriptors;      ///< The child's number, and ours.
+  int start_error = -1;  ///< A descriptor of ours that gets errno if the program cannot be started.
 };
 
 struct ExitStatus {
@@ -69,6 +79,8 @@ class Child {
 
   /// Reaps the child if it has ended, and then kills what is left of its group.
   const std::optional<ExitStatus>& poll();
+  /// The same, but what is left lives on, such as a browser that the child opened.
+  const std::optional<ExitStatus>& poll_sparing_group();
   const std::optional<ExitStatus>& exit() const { return exit_; }
 
  private:

@@ -5,4 +5,4 @@ target_precompile_headers(kube_test_support REUSE_FROM test_headers)
 
 deepscale_test(kube_test SOURCES client_test.cpp config_test.cpp watch_cache_test.cpp USES kube_test_support)
 deepscale_test(kube_api_server_test
-  SOURCES api_server_test.cpp support/control_plane.cpp USES kube_test_support AS_ONE)
+  SOURCES api_server_test.cpp support/control_plane.cpp USES deepscale_process kube_test_support AS_ONE)

@@ -316,6 +316,15 @@ TEST_F(PlugIn, ThatIsMissingShowsItsHint) {
               HasSubstr("cannot be started: No such file or directory: Ask your admin."));
 }
 
+TEST_F(PlugIn, MayLeaveAHelperRunning) {
+  const ScriptedServer server({kOk});
+  const std::string helper =
+      "timeout --foreground 20 sh -c 'until [ -e go ]; do sleep 0.01; done; touch done' &\n";
+  Client(config_for(server, helper + printing(R"({"token": "a"})"))).get(kPods, "ns", "a");
+  folder.write("go", "");
+  EXPECT_TRUE(eventually([&] { return std::filesystem::exists(folder.path("done")); }));
+}
+
 TEST_F(PlugIn, ThatHangsIsKilled) {
   const ScriptedServer server({});
   Client client(config_for(server, "sleep 600"), {.exec_timeout = 100ms});

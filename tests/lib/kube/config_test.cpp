@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "lib/kube/encoding.h"
+#include "lib/kube/base64.h"
 #include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {

@@ -1,14 +1,12 @@
 #include "tests/lib/kube/support/control_plane.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
-#include <csignal>
 
 #include "lib/kube/client.h"
-#include "lib/kube/subprocess.h"
+#include "lib/process/run_program.h"
 #include "tests/lib/kube/support/scripted_server.h"
 
 namespace deepscale::kube {
@@ -25,33 +23,13 @@ std::array<int, 3> free_ports() {
   return {listeners[0].port, listeners[1].port, listeners[2].port};
 }
 
-}  // namespace
-
-Daemon::Daemon(std::vector<std::string> command, const std::string& log_path) {
-  std::vector<char*> argv(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
+Child start_daemon(const std::vector<std::string>& command, const std::string& log_path) {
   const Descriptor log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  const pid_t parent = getpid();
-  pid_ = fork();
-  if (pid_ < 0) throw std::system_error(errno, std::generic_category(), "cannot start " + command[0]);
-  if (pid_ > 0) return;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  dup2(log.get(), STDOUT_FILENO);
-  dup2(log.get(), STDERR_FILENO);
-  if (getppid() == parent) execvp(argv[0], argv.data());
-  _exit(127);
+  return Child(
+      {.arguments = command, .descriptors = {{STDOUT_FILENO, log.get()}, {STDERR_FILENO, log.get()}}});
 }
 
-Daemon::~Daemon() {
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
-}
-
-bool Daemon::running() const {
-  siginfo_t info{};
-  waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT);  // not reaped, so that the pid stays ours
-  return info.si_pid == 0;
-}
+}  // namespace
 
 ControlPlane::ControlPlane() {
   issue_certificates();
@@ -90,27 +68,24 @@ bool ControlPlane::start() {
   port_ = api_port;
   etcd_url_ = "http://127.0.0.1:" + std::to_string(etcd_port);
   const std::string peer_url = "http://127.0.0.1:" + std::to_string(peer_port);
-  etcd_.emplace(
-      std::vector<std::string>{"etcd", "--data-dir=" + folder_.path("etcd-" + std::to_string(etcd_port)),
-                               "--listen-client-urls=" + etcd_url_, "--advertise-client-urls=" + etcd_url_,
-                               "--listen-peer-urls=" + peer_url, "--initial-advertise-peer-urls=" + peer_url,
-                               "--initial-cluster=default=" + peer_url},
-      folder_.path("etcd.log"));
-  api_server_.emplace(
-      std::vector<std::string>{
-          "kube-apiserver", "--etcd-servers=" + etcd_url_, "--bind-address=127.0.0.1",
-          "--advertise-address=127.0.0.1", "--secure-port=" + std::to_string(port_),
-          "--endpoint-reconciler-type=none", "--watch-cache=false", "--authorization-mode=RBAC",
-          "--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=10.96.0.0/24",
-          "--cert-dir=" + folder_.path("unused"), "--tls-cert-file=" + folder_.path("server.crt"),
-          "--tls-private-key-file=" + folder_.path("server.key"),
-          "--client-ca-file=" + folder_.path("ca.crt"), "--token-auth-file=" + folder_.path("tokens.csv"),
-          "--service-account-issuer=deepscale-test",
-          "--service-account-key-file=" + folder_.path("server.crt"),
-          "--service-account-signing-key-file=" + folder_.path("server.key")},
-      folder_.path("api-server.log"));
+  etcd_.emplace(start_daemon({"etcd", "--data-dir=" + folder_.path("etcd-" + std::to_string(etcd_port)),
+                              "--listen-client-urls=" + etcd_url_, "--advertise-client-urls=" + etcd_url_,
+                              "--listen-peer-urls=" + peer_url, "--initial-advertise-peer-urls=" + peer_url,
+                              "--initial-cluster=default=" + peer_url},
+                             folder_.path("etcd.log")));
+  api_server_.emplace(start_daemon(
+      {"kube-apiserver", "--etcd-servers=" + etcd_url_, "--bind-address=127.0.0.1",
+       "--advertise-address=127.0.0.1", "--secure-port=" + std::to_string(port_),
+       "--endpoint-reconciler-type=none", "--watch-cache=false", "--authorization-mode=RBAC",
+       "--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=10.96.0.0/24",
+       "--cert-dir=" + folder_.path("unused"), "--tls-cert-file=" + folder_.path("server.crt"),
+       "--tls-private-key-file=" + folder_.path("server.key"), "--client-ca-file=" + folder_.path("ca.crt"),
+       "--token-auth-file=" + folder_.path("tokens.csv"), "--service-account-issuer=deepscale-test",
+       "--service-account-key-file=" + folder_.path("server.crt"),
+       "--service-account-signing-key-file=" + folder_.path("server.key")},
+      folder_.path("api-server.log")));
   Client client(admin_config());
-  const auto alive = [&] { return etcd_->running() && api_server_->running(); };
+  const auto alive = [&] { return !etcd_->poll() && !api_server_->poll(); };
   const auto has_defaults = [&] {
     try {
       return client.get({"v1", "namespaces"}, "", "default") &&

@@ -1,29 +1,13 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "lib/kube/config.h"
+#include "lib/process/child.h"
 #include "tests/lib/kube/support/support.h"
 
 namespace deepscale::kube {
-
-/// A child process that is killed with this object, or with this process.
-class Daemon {
- public:
-  Daemon(std::vector<std::string> command, const std::string& log_path);
-  ~Daemon();
-  Daemon(const Daemon&) = delete;
-  Daemon& operator=(const Daemon&) = delete;
-
-  bool running() const;
-
- private:
-  pid_t pid_;
-};
 
 /// A real etcd and kube-apiserver on loopback. Create it on a thread that outlives it.
 ///
@@ -47,8 +31,8 @@ class ControlPlane {
   Folder folder_;
   std::string etcd_url_;
   int port_ = 0;
-  std::optional<Daemon> etcd_;
-  std::optional<Daemon> api_server_;
+  std::optional<Child> etcd_;
+  std::optional<Child> api_server_;
 };
 
 }  // namespace deepscale::kube

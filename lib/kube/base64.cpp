@@ -1,4 +1,4 @@
-#include "lib/kube/encoding.h"
+#include "lib/kube/base64.h"
 
 #include <openssl/evp.h>
 
