@@ -4,6 +4,8 @@
 deepscale_library(core
   FOLDERS base deepspeed job model placement planner recovery training
   USES nlohmann_json::nlohmann_json)
+find_path(UTFCPP_INCLUDE_DIR utf8.h REQUIRED)
+target_include_directories(deepscale_core SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})
 
 # The hardware table becomes a string constant when CMake configures, so that the linter finds it too.
 file(READ planner/hardware.json hardware_table)

@@ -1,6 +1,5 @@
 """Reads a file as one text or as JSON Lines, the same however it was saved."""
 
-import codecs
 import io
 import itertools
 import json
@@ -75,14 +74,12 @@ def _is_blank(line: str) -> bool:
 
 
 def _decoded(path: Path, file: io.BufferedReader) -> io.TextIOWrapper:
-    start = file.peek(4096)  # not read, since a pipe cannot be opened twice
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return io.TextIOWrapper(file, "utf-32")
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return io.TextIOWrapper(file, "utf-16")
-    if b"\0" in start[:4096]:
+    start = file.peek(4096)[:4096]  # not read, since a pipe cannot be opened twice
+    encoding = json.detect_encoding(start)
+    is_wide = encoding in ("utf-16", "utf-32")  # its names for those with a byte order mark
+    if b"\0" in start and not is_wide:
         raise InputError(f"{path}: is neither text nor JSON Lines. Unpack it, or save it as UTF-8")
-    return io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
+    return io.TextIOWrapper(file, encoding, "strict" if is_wide else "surrogateescape")
 
 
 def _blocks(path: Path, file: io.BufferedReader) -> Iterator[str]:

@@ -143,6 +143,7 @@ def test_prose_is_not_taken_for_a_format(start):
         ("a.CSV", b"rye\n", ": is a table"),
         ("a.tsv", b"a\tb\n", ": is a table"),
         ("a.txt", b'"prompt";"completion"\na;b\n', ": is a table"),
+        ("a.txt", "rye".encode("utf-16-le"), ": is neither text nor JSON Lines"),
         ("a.gz", b"\x1f\x8b\x08\0", ": is neither text nor JSON Lines"),
         pytest.param("a.jsonl", b"[" * 1_000_000, ":1: is not JSON .nested too deeply", id="deep"),
     ],
