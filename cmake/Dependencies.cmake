@@ -4,6 +4,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(yaml-cpp 0.8 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(miniz 3 REQUIRED)
 
 # Only the header: httplib's own CMake package would add TLS and compression to the static agent.
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)

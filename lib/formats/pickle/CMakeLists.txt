@@ -1,1 +1,1 @@
-deepscale_library(pickle USES deepscale_formats)
+deepscale_library(pickle USES deepscale_formats PRIVATE miniz::miniz)

@@ -79,7 +79,7 @@ TorchFile read_zip_format(std::string_view bytes) {
     throw InputError("is a zip archive without a data.pkl, so torch.save did not write it");
   ByteReader reader(zip_contents(bytes, main->second));
   TorchFile file{"torch-zip", Pickle(reader)};
-  const std::string folder = std::string(main->first.substr(0, main->first.find('/') + 1)) + "data/";
+  const std::string folder = main->first.substr(0, main->first.find('/') + 1) + "data/";
   for (const auto& [key, size] : storages_in(file.pickle)) {
     const auto entry = entries.find(folder + key);
     if (entry == entries.end() || entry->second.size < size) {

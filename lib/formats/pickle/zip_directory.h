@@ -1,9 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <string>
 #include <string_view>
-
-#include "lib/storage/byte_reader.h"
 
 namespace deepscale {
 
@@ -15,9 +15,9 @@ struct ZipEntry {
 
 /// The entries of a zip or zip64 archive by name, from its directory alone. Throws InputError, without the
 /// file's name.
-std::map<std::string_view, ZipEntry> read_zip_directory(std::string_view archive);
+std::map<std::string, ZipEntry> read_zip_directory(std::string_view archive);
 
-/// The bytes of an entry. Throws InputError if it is compressed.
+/// The bytes of an entry, in place. Throws InputError if it is compressed.
 std::string_view zip_contents(std::string_view archive, const ZipEntry& entry);
 
 }  // namespace deepscale

@@ -47,7 +47,7 @@ def manifest(fields):
 
 
 def zip64_end(entries):
-    wide = b"PK\6\6" + bytes(28) + struct.pack("<QQQ", entries, 0, 0)
+    wide = b"PK\6\6" + struct.pack("<Q12xQQQQ", 44, entries, entries, 0, 0)
     return b"PK\3\4" + wide + b"PK\6\7" + struct.pack("<IQI", 0, 4, 1) + b"PK\5\6" + bytes(18)
 
 
