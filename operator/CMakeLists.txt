@@ -2,7 +2,7 @@ deepscale_library(operator
   FOLDERS controller metrics policy resources
   USES deepscale_core
   PRIVATE deepscale_kube deepscale_rpc deepscale_process httplib_header OpenSSL::SSL prometheus_core spdlog::spdlog)
-set_source_files_properties(metrics/server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # it renames httplib
+set_source_files_properties(metrics/server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # httplib is slow to compile
 
 deepscale_program(deepscale-operator COMPONENT operator USES deepscale_operator CLI11::CLI11)
 if(NOT DEEPSCALE_SANITIZE)

@@ -1,9 +1,11 @@
 #include "lib/kube/connection.h"
 
 #include <fcntl.h>
+#include <httplib.h>
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <mutex>
 #include <utility>
@@ -12,13 +14,6 @@
 #include "lib/kube/tls.h"
 #include "lib/kube/websocket.h"
 #include "lib/storage/file.h"
-
-#define CPPHTTPLIB_OPENSSL_SUPPORT
-#define CPPHTTPLIB_EXPECT_100_THRESHOLD 0  // saves a round trip on every large write
-// A program may also link httplib built without TLS. Its classes have another layout there, so this copy
-// needs other symbol names.
-#define httplib httplib_tls
-#include <httplib.h>
 
 namespace deepscale::kube {
 namespace {
@@ -77,33 +72,17 @@ class StreamWire : public Wire {
     return true;
   }
   bool write(std::string_view bytes) override {
-    return httplib::detail::write_data(stream_, bytes.data(), bytes.size());
+    for (ssize_t count = 0; !bytes.empty(); bytes.remove_prefix(count)) {
+      count = stream_.write(bytes.data(), bytes.size());
+      if (count < 0) return false;
+    }
+    return true;
   }
   int socket() const override { return stream_.socket(); }
   bool has_buffered() const override { return stream_.is_readable(); }
 
  private:
   httplib::Stream& stream_;
-};
-
-// Shows the stream of the request in flight, which without TLS may have read past the answer's head.
-class PlainClient : public httplib::ClientImpl {
- public:
-  using ClientImpl::ClientImpl;
-  httplib::Stream& stream() const { return *stream_; }
-
- private:
-  bool process_socket(const Socket& socket, Clock::time_point start,
-                      std::function<bool(httplib::Stream&)> callback) override {
-    return httplib::detail::process_client_socket(socket.sock, read_timeout_sec_, read_timeout_usec_,
-                                                  write_timeout_sec_, write_timeout_usec_, max_timeout_msec_,
-                                                  start, [&](httplib::Stream& stream) {
-                                                    stream_ = &stream;
-                                                    return callback(stream);
-                                                  });
-  }
-
-  httplib::Stream* stream_ = nullptr;
 };
 
 struct SendingRefused : std::exception {};
@@ -118,7 +97,7 @@ std::optional<std::chrono::seconds> parse_retry_after(const std::string& text) {
 class Connection::Implementation {
  public:
   Implementation(const Cluster& cluster, const Credential& credential, ClientOptions options)
-      : server_(cluster.server), options_(std::move(options)) {
+      : server_(cluster.server), has_proxy_(cluster.proxy.has_value()), options_(std::move(options)) {
     if (server_.tls) {
       auto client = std::make_unique<httplib::SSLClient>(server_.host, server_.port);
       // OpenSSL verifies during the handshake instead, before the client's certificate is sent.
@@ -126,7 +105,7 @@ class Connection::Implementation {
       tls_.emplace(static_cast<SSL_CTX*>(client->tls_context()), cluster, credential);
       client_ = std::move(client);
     } else {
-      client_ = std::make_unique<PlainClient>(server_.host, server_.port);
+      client_ = std::make_unique<httplib::ClientImpl>(server_.host, server_.port);
     }
     if (cluster.proxy) client_->set_proxy(cluster.proxy->host, cluster.proxy->port);
     client_->set_keep_alive(true);
@@ -154,9 +133,7 @@ class Connection::Implementation {
     outgoing.response_handler = [&](const httplib::Response& head) {
       response.code = head.status;
       response.retry_after = parse_retry_after(head.get_header_value("Retry-After"));
-      if (!request.upgrade || head.status != 101) return true;
-      converse(*request.upgrade);
-      return false;
+      return true;
     };
     outgoing.content_receiver = [&](const char* data, size_t size, size_t, size_t) {
       if (request.stream && response.ok()) {
@@ -169,8 +146,7 @@ class Connection::Implementation {
     };
 
     httplib::Response incoming;
-    const httplib::Error error = exchange(outgoing, incoming, request.stop);
-    if (request.upgrade && response.code == 101) return response;
+    const httplib::Error error = exchange(request, outgoing, incoming);
     if (error == httplib::Error::Success) {
       response.code = incoming.status;
       return response;
@@ -206,34 +182,52 @@ class Connection::Implementation {
     return outgoing;
   }
 
-  // httplib's own WebSocket client takes neither a client certificate nor a proxy.
-  void converse(const Upgrade& upgrade) {
-    const time_t patience = std::chrono::ceil<std::chrono::seconds>(options_.request_timeout).count();
-    std::optional<httplib::detail::SSLSocketStream> secure;
-    if (tls_) secure.emplace(client_->socket(), tls_->session(), patience, 0, patience, 0);
-    StreamWire wire(secure ? *secure : static_cast<PlainClient&>(*client_).stream());
-    upgrade.converse(wire);
+  // httplib's own WebSocket client takes neither a client certificate nor a proxy. open_stream leaves the
+  // connection open, and shows the header writer its stream, which may have read past the answer's head.
+  httplib::Error upgrade(const Request& request, const httplib::Request& outgoing,
+                         httplib::Response& incoming) {
+    // Unlike send, it does not give a proxy the whole URL.
+    const std::string target = has_proxy_ && !server_.tls ? server_.text() + request.target : outgoing.path;
+    auto answer = client_->open_stream(outgoing.method, target, {}, outgoing.headers);
+    if (!answer.is_valid()) return answer.error;
+    incoming = *answer.response;
+    outgoing.response_handler(incoming);
+    if (incoming.status == 101) {
+      StreamWire wire(*head_stream_);
+      request.upgrade->converse(wire);
+      return httplib::Error::Success;
+    }
+    std::array<char, 4096> block{};
+    while (const ssize_t size = answer.read(block.data(), block.size())) {
+      if (size < 0) return httplib::Error::Read;
+      if (!outgoing.content_receiver(block.data(), size, 0, 0)) return httplib::Error::Canceled;
+    }
+    return httplib::Error::Success;
   }
 
   // httplib sends a request again, even a write, if TLS closes just after the first copy went out. This is
   // also the last chance to notice a stop that came before there was a socket to cut.
   void allow_one_sending(const std::stop_token& stop) {
     client_->set_header_writer(
-        [stop, sent = false](httplib::Stream& stream, httplib::Headers& headers) mutable {
+        [this, stop, sent = false](httplib::Stream& stream, httplib::Headers& headers) mutable {
           const bool opens_tunnel =
               headers.find("Accept")->second != "application/json" && !headers.contains("Upgrade");
           if (stop.stop_requested() || (!opens_tunnel && std::exchange(sent, true))) throw SendingRefused();
-          return httplib::detail::write_headers(stream, headers);
+          head_stream_ = &stream;
+          std::string head;
+          for (const auto& [name, value] : headers)
+            head.append(name).append(": ").append(value).append("\r\n");
+          return StreamWire(stream).write(head.append("\r\n")) ? std::ssize(head) : -1;
         });
   }
 
-  httplib::Error exchange(httplib::Request& outgoing, httplib::Response& incoming,
-                          const std::stop_token& stop) {
+  httplib::Error exchange(const Request& request, httplib::Request& outgoing, httplib::Response& incoming) {
     const SigpipeShield shield;
-    const std::stop_callback on_stop(stop, [this] { cutter_.cut(); });
+    const std::stop_callback on_stop(request.stop, [this] { cutter_.cut(); });
     ERR_clear_error();
     httplib::Error error = httplib::Error::Success;
     try {
+      if (request.upgrade) return upgrade(request, outgoing, incoming);
       client_->send(outgoing, incoming, error);
     } catch (const SendingRefused&) {
       return httplib::Error::Read;
@@ -254,10 +248,12 @@ class Connection::Implementation {
   }
 
   Url server_;
+  bool has_proxy_;
   ClientOptions options_;
   SocketCutter cutter_;
   std::optional<TlsPolicy> tls_;
   std::unique_ptr<httplib::ClientImpl> client_;
+  httplib::Stream* head_stream_ = nullptr;  ///< where the last head was written; valid only in `upgrade`
 };
 
 Connection::Connection(const Cluster& cluster, const Credential& credential, const ClientOptions& options)

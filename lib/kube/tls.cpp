@@ -114,9 +114,9 @@ int TlsPolicy::verify(X509_STORE_CTX* chain, void* policy) {
 // httplib announces the host that it dials, but a gateway routes by tls-server-name.
 void TlsPolicy::begin_handshake(const SSL* session, int stage, int /*result*/) {
   if (stage != SSL_CB_HANDSHAKE_START) return;
-  auto& self = *static_cast<TlsPolicy*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(session)));
-  self.session_ = const_cast<SSL*>(session);
-  if (!is_ip_address(self.server_name_)) SSL_set_tlsext_host_name(self.session_, self.server_name_.c_str());
+  const std::string& name =
+      static_cast<TlsPolicy*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(session)))->server_name_;
+  if (!is_ip_address(name)) SSL_set_tlsext_host_name(const_cast<SSL*>(session), name.c_str());
 }
 
 }  // namespace deepscale::kube

@@ -20,16 +20,12 @@ class TlsPolicy {
   /// Why the last handshake refused the server's certificate, with the remedy; empty if it did not.
   const std::string& refusal() const { return refusal_; }
 
-  /// The session of the last handshake, which lives as long as its connection.
-  SSL* session() const { return session_; }
-
  private:
   static int verify(X509_STORE_CTX* chain, void* policy);
   static void begin_handshake(const SSL* session, int stage, int result);
 
   std::string server_name_;
   std::string refusal_;
-  SSL* session_ = nullptr;
 };
 
 }  // namespace deepscale::kube

@@ -1,14 +1,10 @@
 #include "operator/metrics/server.h"
 
+#include <httplib.h>
+
 #include <thread>
 
 #include "operator/metrics/access.h"
-
-#define CPPHTTPLIB_OPENSSL_SUPPORT
-#define CPPHTTPLIB_LISTEN_BACKLOG 128
-// The operator also links httplib built with other options, so this copy needs other symbol names.
-#define httplib httplib_metrics
-#include <httplib.h>
 
 namespace deepscale::op {
 namespace {

@@ -178,6 +178,27 @@ TEST(Client, GoesThroughAProxy) {
   EXPECT_THAT(proxy.requests().at(1).head, Not(HasSubstr("secret")));
 }
 
+TEST(Client, RunsACommandWhoseOutputComesWithTheHead) {
+  const Reply switched = {
+      "HTTP/1.1 101 Switching Protocols\r\n\r\n"
+      "\x82\x03\x01hi"
+      "\x82\x15\x03{\"status\":\"Success\"}"};
+  const ScriptedServer proxy({status_answer(403, "Forbidden"), switched});
+  Client client({.cluster = {.server = {.tls = false, .host = "::1", .port = 1},
+                             .proxy = proxy.config().cluster.server}});
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  const Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+  const auto run = [&] { client.exec({"ns", "a", "c"}, {"echo"}, theirs.get(), {}); };
+  EXPECT_THAT(error_of(run).what(), HasSubstr("it is Forbidden"));
+  run();
+  std::string output(2, ' ');
+  recv(ours.get(), output.data(), output.size(), MSG_DONTWAIT);
+  EXPECT_EQ(output, "hi");
+  EXPECT_THAT(lines_seen(proxy).at(1), HasSubstr("GET http://[::1]:1/api/v1/namespaces/ns/pods/a/exec?"));
+}
+
 TEST(Client, DiscardsThePagesOfAnExpiredList) {
   const ScriptedServer server(
       {page("stale", "t1"), status_answer(410, "Expired"), page("a", "t2"), page("b", "")});
