@@ -25,11 +25,9 @@ Dataset open_data(const TrainSpec& spec, const ModelConfig& model, const OutputF
   Dataset plain(spec.data.path, model, spec.data.sequence_length);
   const std::string trained_on = plain.tokens().is_text() ? fingerprint_in_checkpoint(folder) : "";
   if (trained_on.empty() || plain.fingerprint() == trained_on) return plain;
-  for (const TextForm form : {TextForm::kWithReturns, TextForm::kAsSaved}) {
-    if (trained_on.starts_with(fingerprint(TokenFile(spec.data.path, INT64_MAX, form).contents())))
-      return {spec.data.path, model, spec.data.sequence_length, form};
-  }
-  return plain;
+  const TokenFile with_returns(spec.data.path, model.vocabulary, TextForm::kWithReturns);
+  if (!trained_on.starts_with(fingerprint(with_returns.contents()))) return plain;
+  return {spec.data.path, model, spec.data.sequence_length, TextForm::kWithReturns};
 }
 
 }  // namespace
@@ -68,6 +66,12 @@ void TrainingInputs::check_fit() {
     warnings_.push_back(tokens.name() +
                         ": does not say where its records begin, so those of a sample see each "
                         "other. Tokenize again for a new run");
+  }
+  if (tokens.name().ends_with(".npy") && !data_.has_mask() && !model_->weights().empty()) {
+    warnings_.push_back(
+        tokens.name() +
+        ": has no mask and no description, so every token is learned, and nothing checks its tokenizer. If "
+        "it is a part of what deepscale tokenize wrote, tokenize that part instead");
   }
   if (tokens.description() && tokenizer.by_id.empty() && !model_->weights().empty()) {
     warnings_.push_back(formatted("{} has no tokenizer, so nothing shows that it is that of {}",
