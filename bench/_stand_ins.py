@@ -98,12 +98,23 @@ class _Agent:
 
     def _status(self) -> dict[str, Any]:
         step = self.ranks.step() if self.attempt == self.ranks.attempt else 0
-        progress = {"step": step, "steps": 10**6, "resumedStep": 0, "checkpointStep": 0}
+        progress = {
+            "step": step,
+            "steps": 10**6,
+            "resumedStep": 0,
+            "checkpointStep": 0,
+            "saveSeconds": 0,
+            "slowNode": -1,
+        }
         return {
             "state": self.state,
             "attempt": self.attempt,
             "terminating": False,
             "hearsNext": self.hears_next,
+            "saving": False,
+            "quietFor": 0,
+            "stuck": "",
+            "unkillable": False,
             "progress": progress | {"loss": 10 / (1 + step), "tokensPerSecond": 1e6, "stepSeconds": step},
         }
 

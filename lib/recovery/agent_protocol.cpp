@@ -64,7 +64,7 @@ void from_json(const Json& json, Directive& value) {
            json.at("hosts"),
            exact_int(json.at("masterPort")),
            exact_int(json.at("exitCode")),
-           exact_int(json.value("fullNodes", Json(0)))};
+           exact_int(json.at("fullNodes"))};
 }
 
 void to_json(Json& json, const Progress& value) {
@@ -86,9 +86,9 @@ void from_json(const Json& json, Progress& value) {
            exact_int64(json.at("checkpointStep")),
            json.at("loss"),
            json.at("tokensPerSecond"),
-           json.value("stepSeconds", 0.0),
-           json.value("saveSeconds", 0.0),
-           exact_int(json.value("slowNode", Json(-1)))};
+           json.at("stepSeconds"),
+           json.at("saveSeconds"),
+           exact_int(json.at("slowNode"))};
 }
 
 void to_json(Json& json, const AgentStatus& value) {
@@ -111,16 +111,11 @@ void to_json(Json& json, const AgentStatus& value) {
 }
 
 void from_json(const Json& json, AgentStatus& value) {
-  value = {json.at("state"),
-           exact_int(json.at("attempt")),
-           json.at("terminating"),
-           std::nullopt,
-           json.at("progress"),
-           json.at("hearsNext"),
-           json.value("saving", false),
-           Seconds(json.value("quietFor", 0.0)),
-           json.value("stuck", ""),
-           json.value("unkillable", false)};
+  value = {json.at("state"),       exact_int(json.at("attempt")),
+           json.at("terminating"), std::nullopt,
+           json.at("progress"),    json.at("hearsNext"),
+           json.at("saving"),      Seconds(json.at("quietFor").get<double>()),
+           json.at("stuck"),       json.at("unkillable")};
   value.uses_sockets = json.value("usesSockets", false);
   value.finished_after = exact_int(json.value("finishedAfter", Json(0)));
   for (const auto& [pod, time] : at_path(json, "unheard").items())

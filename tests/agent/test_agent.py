@@ -32,7 +32,14 @@ def start(tmp_path):
             ]
 
             def direct(kind, attempt=1):
-                fields = {"kind": kind, "attempt": attempt, "hosts": hosts, "masterPort": 777, "exitCode": 5}
+                fields = {
+                    "kind": kind,
+                    "attempt": attempt,
+                    "hosts": hosts,
+                    "masterPort": 777,
+                    "exitCode": 5,
+                    "fullNodes": 0,
+                }
                 call(port, {"directive": fields})
 
             def status_once(state):

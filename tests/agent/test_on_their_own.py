@@ -97,7 +97,14 @@ class Bench(contextlib.ExitStack):
         """The operator's one call. By default it is away from then on, and its port refuses connections."""
         hosts = [endpoint(agent.port, agent.pod) for agent in agents]
         inquiry = {
-            "directive": {"kind": "run", "attempt": attempt, "hosts": hosts, "masterPort": 1, "exitCode": 0},
+            "directive": {
+                "kind": "run",
+                "attempt": attempt,
+                "hosts": hosts,
+                "masterPort": 1,
+                "exitCode": 0,
+                "fullNodes": 0,
+            },
             "reportTo": endpoint(operator_port or reserve_port(self), "operator"),
             "haltAfter": HALT_AFTER,
         }

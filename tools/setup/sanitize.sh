@@ -25,7 +25,7 @@ test_sanitized() (
   # Reports go to files, so that one from a process whose exit code nobody asks for is not missed.
   rm -f "$folder"/report.*
   trap 'if cat "$folder"/report.* 2>/dev/null; then exit 1; fi' EXIT
-  export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$folder/report" SIMULATION_HISTORIES=4
+  export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$folder/report" SIMULATION_HISTORIES=12
   for test in $(tests_of_preset "$2"); do
     # That one case only counts, and takes a minute here.
     "$folder/tests/bin/$test" --gtest_brief=1 --gtest_filter=-Recovery.CostsTheSameWritesAtAnySize
