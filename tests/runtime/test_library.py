@@ -53,7 +53,7 @@ def test_each_class_computes_what_plain_code_does():
 @pytest.mark.parametrize("vectors", ["", "avx2", "default"], ids=["widest", "avx2", "baseline"])
 def test_fused_operations_compute_what_plain_ones_do(vectors):
     chosen = [f"ATEN_CPU_CAPABILITY={vectors}"] if vectors else []
-    assert "[  PASSED  ] 12 tests" in run("env", *chosen, LIBRARY_TEST, f"--gtest_filter={ON_ONE_RANK}")
+    assert "[  PASSED  ] 17 tests" in run("env", *chosen, LIBRARY_TEST, f"--gtest_filter={ON_ONE_RANK}")
 
 
 def test_a_module_of_ones_own_learns(examples):
