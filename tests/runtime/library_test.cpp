@@ -194,12 +194,13 @@ TEST(DistributedTrainer, SharesFrozenWeightsAndLeavesTheCallersGeneratorAlone) {
 }
 
 /// Counts the rows that it is trained on, as BatchNorm does its batches.
-struct Counter : Mixer {
+struct Counter : torch::nn::Module {
+  torch::Tensor gain = register_parameter("gain", torch::ones({3}));
   torch::Tensor rows = register_buffer("rows", torch::zeros({}, torch::kLong));
 
   torch::Tensor forward(const torch::Tensor& input) const {
     rows.add_(input.size(0));
-    return Mixer::forward(input);
+    return input * gain;
   }
 };
 
