@@ -39,8 +39,9 @@ bool DryRun::ask(const Job& job, const DryRunRequest& request, Time now) {
       [&env = env_, ns = job.ns, pod = pod_object(job, request.pod), count = request.count] {
         return refusal_of_all(env, ns, pod, count);
       });
-  answer_ = call->get_future();
+  std::future<std::string> answer = call->get_future();
   task_ = env_.start([call](const std::stop_token&) { (*call)(); }, false);
+  answer_ = std::move(answer);  // not before, since that may throw
   return true;
 }
 

@@ -34,6 +34,9 @@ void reap_orphans(const std::optional<Ranks>& ranks, const Recorder& recorder) {
 }  // namespace
 
 int supervise(const Options& options) {
+  // OpenSSL fills its tables at the first signature, which the thread sanitizer can follow only before
+  // threads start.
+  const std::string rendezvous_key = rpc::rendezvous_key(options.job.key);
   const Waiter waiter({SIGCHLD, SIGTERM, SIGINT});
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   AgentState agent_state(options.self.pod_uid, [&] { waiter.wake(); });
@@ -56,7 +59,7 @@ int supervise(const Options& options) {
   const Heartbeat heartbeat(options, agent_state);
   const StallDetector stall_detector(options, agent_state);
   const Tether tether(options, agent_state);
-  Recorder recorder(options.job.uid, rpc::rendezvous_key(options.job.key), agent_state);
+  Recorder recorder(options.job.uid, rendezvous_key, agent_state);
 
   std::optional<Ranks> ranks;
   while (true) {

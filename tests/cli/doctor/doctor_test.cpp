@@ -255,7 +255,7 @@ PairTroubles pairs_of(std::string_view nodes, std::string_view broken) {
   return troubles;
 }
 
-TEST(Testimony, NamesTheNodeToBlame) {
+TEST(ProbeResult, NamesTheNodeToBlame) {
   const Troubles none = {{"a", ""}, {"b", ""}};
   const Troubles one = {{"a", ""}, {"b", "why"}};
   expect_all(
