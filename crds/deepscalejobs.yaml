@@ -266,8 +266,39 @@ spec:
                     model:
                       x-kubernetes-preserve-unknown-fields: true
                       description: >-
-                        A Hugging Face folder (training starts from its weights, if it has any), a preset such
-                        as llama-3-8b or 70B, or the fields of a config.json.
+                        hf://ORG/NAME, perhaps with @REVISION; a Hugging Face folder, a checkpoint or another
+                        run's output folder; or, with random weights, a preset such as llama-3-8b or 70B or the
+                        fields of a config.json.
+                    lora:
+                      type: object
+                      description: Trains low-rank adapters, and keeps the model's own weights frozen.
+                      required: [rank]
+                      properties:
+                        rank:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          maximum: 4096
+                          description: The channels between an adapter's two matrices.
+                        alpha:
+                          type: number
+                          minimum: 0
+                          exclusiveMinimum: true
+                          description: An adapter's output is scaled by alpha / rank. Default is twice the rank.
+                        dropout:
+                          type: number
+                          minimum: 0
+                          maximum: 1
+                          exclusiveMaximum: true
+                          description: The rate of dropout on an adapter's input. Default is 0.
+                        targets:
+                          type: array
+                          minItems: 1
+                          maxItems: 4096
+                          items: {type: string, minLength: 1, maxLength: 256}
+                          description: >-
+                            The linear layers to adapt, by the ends of their names, such as [q_proj, v_proj].
+                            Default is every one but the head and the routers.
                     data:
                       type: object
                       description: The tokens to train on.
@@ -325,7 +356,7 @@ spec:
                       type: integer
                       format: int32
                       minimum: 1
-                      description: Samples that a rank computes at once. Default is 1.
+                      description: Samples that a rank computes at once. Default is the planner's choice on a GPU, else 1.
                     optimizer:
                       type: object
                       description: AdamW, as in PyTorch.
@@ -352,8 +383,16 @@ spec:
                           description: The largest norm of the whole gradient; 0 turns clipping off. Default is 1.
                         schedule:
                           type: string
-                          enum: [cosine, constant, linear]
-                          description: How the rate falls to 0 after the warm-up. Default is cosine.
+                          enum: [cosine, constant, linear, wsd]
+                          description: >-
+                            How the rate falls to minLr after the warm-up. wsd keeps it constant until the last
+                            decaySteps. Default is cosine.
+                        decaySteps:
+                          type: integer
+                          format: int32
+                          minimum: 1
+                          description: The last steps, over which wsd falls linearly. Default is a tenth of the run.
+                        minLr: {type: number, minimum: 0, description: Where every schedule's decay ends. Default is 0.}
                         warmupSteps:
                           type: integer
                           format: int32
@@ -416,6 +455,13 @@ spec:
                           format: int32
                           minimum: 1
                           description: How many of the newest checkpoints stay. Default is 3.
+                        keepBest:
+                          type: boolean
+                          description: Also keeps the checkpoint with the lowest validation loss, and exports that one.
+                    exportDtype:
+                      type: string
+                      enum: [fp32, bf16, fp16]
+                      description: The type of the exported model. Default is the one that it came in, or else fp32.
                     seed:
                       type: integer
                       format: int64

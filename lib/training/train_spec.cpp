@@ -12,24 +12,8 @@ namespace deepscale {
 namespace {
 
 // Far above any real run, so that a slip is refused wherever the job is read, whatever the hardware.
-constexpr int64_t kLongestSequence = 1 << 24;
 constexpr int64_t kLargestBatch = 1 << 24;
 constexpr int64_t kMostTokensInAStep = int64_t{1} << 32;
-
-DataSpec parse_data(const Fields& train, int64_t checkpoint_every_steps) {
-  const Fields data =
-      train.object("data", {"path", "sequenceLength", "shuffle", "validationPath", "validateEverySteps"});
-  DataSpec spec;
-  spec.path = data.text("path");
-  if (data.has("sequenceLength"))
-    spec.sequence_length = data.integer("sequenceLength", 1, {}, kLongestSequence);
-  spec.shuffle = data.flag("shuffle", spec.shuffle);
-  if (data.has("validationPath") || data.has("validateEverySteps")) {
-    spec.validation_path = data.text("validationPath");
-    spec.validate_every_steps = data.integer("validateEverySteps", 1, checkpoint_every_steps);
-  }
-  return spec;
-}
 
 OptimizerSpec parse_optimizer(const Fields& train) {
   const Fields fields =

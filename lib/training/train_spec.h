@@ -4,17 +4,10 @@
 #include <string>
 
 #include "lib/base/json.h"
+#include "lib/training/data_spec.h"
 #include "lib/training/options.h"
 
 namespace deepscale {
-
-struct DataSpec {
-  std::string path;
-  std::optional<int64_t> sequence_length;  ///< Absent: what the data was packed for, or the model's context.
-  bool shuffle = true;
-  std::string validation_path;
-  int64_t validate_every_steps = 0;
-};
 
 /// `spec.train`: what the built-in trainer is to do.
 struct TrainSpec : TrainingOptions {

@@ -44,6 +44,14 @@ with_tool() {
   PATH=$prefix/bin:$PATH "${@:2}"
 }
 
+add_packages() {
+  local mark
+  mark=$CONDA_PREFIX/.packages-$(sha256sum "$1" | cut -c1-12)
+  [[ ! -f $mark ]] || return 0
+  "$CONDA_PREFIX/bin/python" -m pip install --quiet --root-user-action=ignore --requirement "$1" >&2
+  touch "$mark"
+}
+
 enter_environment() {
   local root=$1 cache=$2
   if [[ $(uname -sm) != "Linux x86_64" ]]; then
@@ -54,6 +62,7 @@ enter_environment() {
   CONDA_PREFIX=$cache/env-$(sha256sum "$root/environment.yml" | cut -c1-12)
   ensure_environment "$cache" "$CONDA_PREFIX" "the compiler, LibTorch and Kubernetes" \
     env create --file "$root/environment.yml"
+  add_packages "$root/tools/setup/requirements.txt"
   export CONDA_PREFIX CXX=$CONDA_PREFIX/bin/g++ PATH=$root/build/bin:$CONDA_PREFIX/bin:$PATH
   export DEEPSCALE_CACHE=$cache
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1

@@ -34,7 +34,7 @@ TrainSpec settings_of(const Json& train, const RankEnvironment& place) {
   return training.spec;
 }
 
-int train(const Events& events, std::optional<TrainingRun>& run) {
+int train(const Events& events, std::shared_ptr<World>& world, std::optional<TrainingRun>& run) {
   const std::string train_json = variable(kTrainVariable);
   const std::string output = variable(kOutputVariable);
   if (train_json.empty() || output.empty()) {
@@ -44,20 +44,21 @@ int train(const Events& events, std::optional<TrainingRun>& run) {
   const RankEnvironment place = RankEnvironment::from_variables();
   run.emplace(settings_of(parse_json(train_json, kTrainVariable), place), place, OutputFolder(output),
               events);
-  run->start();
+  world = World::join(place);
+  run->start(world);
   // Until here there is nothing to save, and SIGTERM simply ends the process.
   std::signal(SIGTERM, [](int) { got_sigterm = 1; });
   return run->train([] { return got_sigterm != 0; }) ? 0 : kExitStopped;
 }
 
-int train_or_explain(const Events& events, std::optional<TrainingRun>& run) {
+int train_or_explain(const Events& events, std::shared_ptr<World>& world, std::optional<TrainingRun>& run) {
   const auto fail = [&](int code, const std::string& message) {
     std::cerr << "error: " + message + "\n";
     events.error(message);
     return code;
   };
   try {
-    return train(events, run);
+    return train(events, world, run);
   } catch (const InputError& error) {
     return fail(kExitFatal, error.what());
   } catch (const PeerLost& error) {
@@ -88,8 +89,9 @@ void rank_main() {
   // The run is never destroyed. Its connections close only as the process ends, so that the agent hears of
   // this rank's error before the others fail, and no destructor waits for a peer that is gone.
   const Events events;
+  std::shared_ptr<World> world;
   std::optional<TrainingRun> run;
-  const int code = train_or_explain(events, run);
+  const int code = train_or_explain(events, world, run);
   if (run && (code == 0 || code == kExitFatal)) run->release_folder();  // no attempt follows
   std::cout.flush();
   std::_Exit(code);

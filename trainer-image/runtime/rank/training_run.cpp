@@ -51,9 +51,8 @@ TrainingRun::TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFol
   model_.emplace(inputs_.model(), spec_);
 }
 
-void TrainingRun::start() {
-  world_ = World::join(place_);
-  model_->allocate(world_);
+void TrainingRun::start(const std::shared_ptr<World>& world) {
+  model_->allocate(world);
   DistributedTrainer& trainer = model_->trainer();
   const ModelSource& source = *inputs_.model();
   checkpointer_.emplace(folder_,
@@ -184,7 +183,7 @@ bool TrainingRun::is_validated(int64_t step) const {
 }
 
 std::optional<double> TrainingRun::validation_loss() {
-  const Dataset& data = inputs_.validation().value();
+  const auto& data = inputs_.validation().value();
   LLMTrainer::Evaluation total;
   for (int64_t first = 0; first < data.samples(); first += spec_.global_batch_size) {
     if (model_->trainer().is_stop_requested()) return std::nullopt;

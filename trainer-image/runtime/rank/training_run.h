@@ -19,8 +19,8 @@ class TrainingRun {
   /// Checks the model, the layout and the data. The events must outlive it.
   TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFolder folder, const Events& events);
 
-  /// Meets the other ranks, claims the output folder, and loads its checkpoint or else the initial weights.
-  void start();
+  /// Claims the output folder, and loads its checkpoint or else the initial weights.
+  void start(const std::shared_ptr<World>& world);
 
   /// Returns true after the last step and the export. Returns false, with the step saved, once `should_stop`
   /// is true on any rank: a validation and the export give way to that.
@@ -49,7 +49,6 @@ class TrainingRun {
   OnProgress on_progress_;
   std::function<bool()> should_stop_;
   TrainingInputs inputs_;
-  std::shared_ptr<World> world_;
   std::optional<LLMTrainer> model_;
   std::optional<Checkpointer> checkpointer_;
   std::optional<MetricsLog> metrics_;  ///< On rank 0.
