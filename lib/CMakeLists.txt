@@ -2,7 +2,7 @@
 
 # Values in, values out: nothing here touches a file, a socket or a process.
 deepscale_library(core
-  FOLDERS base deepspeed job model placement planner recovery training
+  FOLDERS base deepspeed job model model/families placement planner recovery training
   USES nlohmann_json::nlohmann_json)
 find_path(UTFCPP_INCLUDE_DIR utf8.h REQUIRED)
 target_include_directories(deepscale_core SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})

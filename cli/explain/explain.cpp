@@ -59,21 +59,7 @@ std::optional<SettingsFile> config_named_by(const SettingsFile& accelerate) {
                 accelerate.name, shorten(to_text(named), 200)));
 }
 
-/// The layers of some families that the trainer lacks have a Llama's matrices, and so its memory.
-Json with_known_family(const Json& config, std::vector<std::string>& notes) {
-  const std::string family = text_at(config, "model_type");
-  if (!std::set<std::string>{"mistral", "phi3", "qwen2", "qwen3"}.contains(family)) return config;
-  Json llama = {{"model_type", "llama"}};
-  for (const char* key :
-       {"vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads",
-        "num_key_value_heads", "head_dim", "max_position_embeddings", "tie_word_embeddings"}) {
-    if (config.contains(key)) llama[key] = config[key];
-  }
-  notes.push_back(formatted("This {} model is counted as a Llama of the same sizes.", family));
-  return llama;
-}
-
-ModelConfig model_named(const std::string& name, std::vector<std::string>& notes) {
+ModelConfig model_named(const std::string& name) {
   const fs::path path = fs::is_directory(name) ? fs::path(name) / "config.json" : fs::path(name);
   if (!fs::is_regular_file(path)) {
     if (const auto preset = find_preset(name)) return *preset;
@@ -83,7 +69,7 @@ ModelConfig model_named(const std::string& name, std::vector<std::string>& notes
   }
   const Json config = read_config_json(path);
   try {
-    return parse_model_config(with_known_family(config, notes));
+    return parse_model_config(config);
   } catch (const InputError& error) {
     throw InputError(formatted("{}: {}", path.string(), error.what()));
   }
@@ -182,8 +168,7 @@ std::string explain(const ExplainFlags& flags) {
       diagnosis.findings.stop(file.name, "Accelerate and DeepSpeed read no UTF-16. Save it as UTF-8");
   }
 
-  std::vector<std::string> model_notes;
-  const ModelBlocks model(model_named(flags.model, model_notes));
+  const ModelBlocks model(model_named(flags.model));
   const int64_t length = flags.sequence_length > 0 ? flags.sequence_length
                                                    : std::min(kUsualSequenceLength, model.config().context);
   const MemoryTable table = memory_table(model, diagnosis.setup, machines, length);
@@ -194,7 +179,6 @@ std::string explain(const ExplainFlags& flags) {
   for (std::string& text : findings) text.insert(0, "This stops the run. ");
   std::ranges::copy(diagnosis.findings.others, std::back_inserter(findings));
   std::ranges::copy(findings_on_memory(model, table), std::back_inserter(findings));
-  std::ranges::copy(model_notes, std::back_inserter(findings));
 
   if (flags.output == "json") {
     Json answer = table_json(table);

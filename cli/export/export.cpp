@@ -11,25 +11,27 @@
 #include "lib/formats/model/companions.h"
 #include "lib/formats/model/data_fit.h"
 #include "lib/formats/model/export.h"
-#include "lib/formats/output/generation.h"
+#include "lib/formats/model/floats.h"
+#include "lib/formats/model/trained_weights.h"
+#include "lib/formats/output/best.h"
 #include "lib/process/waiter.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale::cli {
 namespace {
 
 fs::path find_checkpoint(const fs::path& path) {
-  if (fs::exists(path / kManifestName)) return path;
-  const OutputFolder output(path);
-  const std::vector<int64_t> steps = output.checkpoint_steps();
-  if (steps.empty()) {
+  fs::path checkpoint = result_checkpoint(path);
+  if (checkpoint.empty()) {
     throw InputError(formatted("{} is no checkpoint. Name a job's outputDir, or a checkpoints/step-N in it",
                                path.string()));
   }
-  return output.checkpoint(steps.front());
+  return checkpoint;
 }
 
 /// The draft's name is always the same, so that an export finds what a killed one has left.
-void write_whole(CheckpointReader& checkpoint, const fs::path& source, const fs::path& folder) {
+void write_whole(CheckpointReader& checkpoint, ExportSettings settings, bool adapter,
+                 const fs::path& folder) {
   const fs::path draft = folder.string() + ".deepscale-partial";
   const Waiter signals({SIGINT, SIGTERM, SIGHUP});
   fs::create_directories(draft);
@@ -38,10 +40,11 @@ void write_whole(CheckpointReader& checkpoint, const fs::path& source, const fs:
     throw InputError(formatted("another export is writing {}. Wait for it", folder.string()));
   try {
     for (const fs::directory_entry& left : fs::directory_iterator(draft)) fs::remove_all(left);
-    export_model(checkpoint, source, draft, [&](std::string_view, int64_t, int64_t) {
+    settings.on_progress = [&](std::string_view, int64_t, int64_t) {
       if (!signals.wait({}, {}).empty())
         throw InputError("the export was interrupted, and nothing is written");
-    });
+    };
+    (adapter ? export_adapter : export_model)(checkpoint, settings, draft);
     fs::rename(draft, folder);
   } catch (...) {
     std::error_code ignored;
@@ -52,8 +55,9 @@ void write_whole(CheckpointReader& checkpoint, const fs::path& source, const fs:
 
 }  // namespace
 
-std::string export_checkpoint(const std::string& checkpoint, const std::string& folder,
-                              const std::string& tokenizer) {
+std::string export_checkpoint(const ExportFlags& flags) {
+  const auto& [checkpoint, folder, tokenizer, base_folder, dtype, adapter] = flags;
+  refuse_url("--base", base_folder);
   refuse_url("the checkpoint", checkpoint);
   refuse_url("the folder", folder);
   refuse_url("--tokenizer", tokenizer);
@@ -63,19 +67,26 @@ std::string export_checkpoint(const std::string& checkpoint, const std::string& 
   }
   try {
     CheckpointReader reader(find_checkpoint(checkpoint));
-    const std::string source = tokenizer.empty() ? reader.manifest().source : tokenizer;
+    const Manifest& manifest = reader.manifest();
+    if (!base_folder.empty() && !manifest.identity.contains("lora"))
+      throw InputError("--base: the checkpoint holds a whole model, and no adapters. Remove the flag");
+    const std::string origin = base_folder.empty() ? manifest.source : base_folder;
+    const std::string source = tokenizer.empty() ? origin : tokenizer;
     if (!tokenizer.empty() && read_companions(source).empty())
       throw InputError("--tokenizer " + tokenizer + ": has no tokenizer's files");
-    if (const auto difference = difference_from(reader.manifest().use, read_token_table(source))) {
+    if (const auto difference = difference_from(manifest.use, read_token_table(source))) {
       throw InputError(
           formatted("the checkpoint was trained with another tokenizer than that in {}: {}. Name the right "
                     "one with --tokenizer",
                     source, *difference));
     }
-    write_whole(reader, source, target);
+    const std::optional<ModelSource> base =
+        adapter && base_folder.empty() ? std::nullopt : open_base(manifest, origin);
+    const std::optional<Precision> type = precision_named(dtype);
+    write_whole(reader, {source, base ? &*base : nullptr, type ? dtype_of(*type) : ""}, adapter, target);
     const bool is_lost = !source.empty() && !fs::exists(source);
     return formatted(
-        "wrote step {} to {}{}", reader.manifest().step, folder,
+        "wrote step {} to {}{}", manifest.step, folder,
         is_lost ? formatted(", without a tokenizer: {} is not here. --tokenizer names another folder", source)
                 : "");
   } catch (const DamagedCheckpoint& error) {

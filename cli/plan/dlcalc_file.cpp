@@ -96,7 +96,8 @@ class DlcalcReader {
     if (share > 1 || share * layers < 0.5)
       fields.fail("moe_frequency",
                   "must be the share of the layers that have experts: at most 1, and one layer at least");
-    mixture.dense_layers = layers - std::llround(share * layers);
+    for (int64_t layer = 0; layer < layers - std::llround(share * layers); ++layer)
+      mixture.dense_layers.insert(layer);
     file_.work.expert_capacity = fields.positive("capacity_factor");
     if (file_.work.expert_capacity > 1000) fields.fail("capacity_factor", "must be at most 1000");
     file_.work.expert_tensor = static_cast<int>(fields.integer("expert_tp_degree", 1, {}, kLargestCount));

@@ -100,7 +100,7 @@ Json estimate_json(const Question& question, const Estimate& estimate) {
       {"pipelineBubble", estimate.pipeline_bubble()},
       {"pipelineWeight", weight ? Json(*weight) : Json()},
       {"checkpoint",
-       {{"bytes", whole_bytes(planner::checkpoint_bytes(question.model))},
+       {{"bytes", whole_bytes(planner::checkpoint_bytes(question.model, question.work))},
         {"saveSeconds", outlook.save_seconds},
         {"pauseSeconds", outlook.pause_seconds},
         {"everySteps", outlook.every_steps},
@@ -190,9 +190,9 @@ std::string outlook_text(const Question& question, const Estimate& estimate) {
       "A checkpoint is {}; it takes {} to write, and pauses training for {}. The job meets a failure about "
       "every {}.\n"
       "Recommended: a checkpoint every {} ({}), for a goodput of {:.1f}%\n",
-      gibibytes(planner::checkpoint_bytes(question.model)), duration_text(outlook.save_seconds),
-      duration_text(outlook.pause_seconds), duration_text(outlook.seconds_between_failures),
-      count_of(outlook.best_every_steps, "step"),
+      gibibytes(planner::checkpoint_bytes(question.model, question.work)),
+      duration_text(outlook.save_seconds), duration_text(outlook.pause_seconds),
+      duration_text(outlook.seconds_between_failures), count_of(outlook.best_every_steps, "step"),
       duration_text(outlook.best_every_steps * estimate.timing.total()), 100 * outlook.best_goodput);
   text +=
       formatted("With one every {}: goodput {:.1f}%, {} tokens a day", count_of(outlook.every_steps, "step"),

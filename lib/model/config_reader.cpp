@@ -1,5 +1,6 @@
 #include "lib/model/config_reader.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lib/base/format.h"
@@ -12,6 +13,7 @@ namespace {
 constexpr int64_t kLargestSize = 1 << 24;
 constexpr double kMostTensors = 1e6;
 constexpr double kMostParameters = 1e16;
+constexpr const char* kBeyondAnyModel = "its sizes are far beyond any model that can be trained. Check them";
 
 }  // namespace
 
@@ -81,6 +83,71 @@ void ConfigReader::pass_over(const Fields::Names& keys) {
   }
 }
 
+void ConfigReader::pass_over_own_code() {
+  pass_over({"auto_map"});
+  model_.source.erase("auto_map");
+}
+
+std::set<int64_t> ConfigReader::layers_where(const std::function<bool(int64_t)>& condition) const {
+  if (10.0 * model_.layers > kMostTensors) fields_.fail("model_type", kBeyondAnyModel);
+  std::set<int64_t> layers;
+  for (int64_t layer = 0; layer < model_.layers; ++layer) {
+    if (condition(layer)) layers.insert(layer);
+  }
+  return layers;
+}
+
+std::set<int64_t> ConfigReader::layer_list(const char* key) {
+  pass_over({key});
+  const Json& list = fields_.raw(key);
+  if (!list.is_null() && !(list.is_array() && std::ranges::all_of(list, &Json::is_number_integer)))
+    fields_.fail(key, "must be a list of layers' numbers");
+  std::set<int64_t> layers;
+  for (const Json& layer : list) layers.insert(layer.get<int64_t>());
+  model_.structure[key] = layers;
+  return layers;
+}
+
+void ConfigReader::read_layer_types(const std::function<bool(int64_t)>& is_full) {
+  const char* key = "layer_types";
+  pass_over({key});
+  const std::vector<std::string> types = fields_.texts(key);
+  const auto is_known = [](const auto& type) {
+    return type == "full_attention" || type == "sliding_attention";
+  };
+  if (fields_.has(key) && (std::ssize(types) != model_.layers || !std::ranges::all_of(types, is_known)))
+    fields_.fail(key, formatted("must say full_attention or sliding_attention for each of the {} layers",
+                                model_.layers));
+  model_.attention.full_layers = layers_where(
+      [&](int64_t layer) { return types.empty() ? is_full(layer) : types[layer] == "full_attention"; });
+  model_.structure["full_attention_layers"] = model_.attention.full_layers;
+}
+
+int64_t ConfigReader::rotary_channels(const char* key, double fallback) {
+  pass_over({key});
+  const double share =
+      rope_fields(fields_).non_negative("partial_rotary_factor", fields_.non_negative(key, fallback));
+  if (share > 1) fields_.fail(key, "must be at most 1");
+  refuse_unbuilt("partial_rotary_factor", share);
+  model_.structure[key] = share;
+  return static_cast<int64_t>(model_.attention.head_size * share);
+}
+
+RopeConfig ConfigReader::rope(const Fields& fields, int64_t channels, double theta, const char* name,
+                              int64_t short_context) {
+  pass_over({"rope_scaling", "rope_parameters"});
+  if (channels % 2 != 0 || channels > 65536) {
+    fields_.fail("num_attention_heads",
+                 formatted("gives a head {} rotary channels, and they must be even in number", channels));
+  }
+  RopeConfig found = parse_rope(fields, {channels, theta, model_.context, short_context}, strict_);
+  model_.structure[name] = found.fields;
+  // transformers would prefer one at the top level to the rope's own.
+  constexpr const char* kOriginal = "original_max_position_embeddings";
+  if (found.fields.contains(kOriginal)) refuse_unbuilt(kOriginal, found.fields[kOriginal]);
+  return found;
+}
+
 void ConfigReader::read_activation(const char* key, const char* fallback) {
   pass_over({key});
   const std::string name = fields_.choice(
@@ -109,6 +176,8 @@ void ConfigReader::read_padding_token(std::optional<int64_t> fallback) {
   pass_over({key});
   if (fields_.has(key) || (fallback && !model_.source.contains(key))) {
     const int64_t token = fields_.integer(key, -model_.vocabulary, fallback, model_.vocabulary - 1);
+    if (token >= model_.vocabulary)
+      fields_.fail(key, formatted("is {} by default, which is outside the vocabulary. Give it", token));
     respell(key, token);
     model_.padding_token = (token + model_.vocabulary) % model_.vocabulary;
   }
@@ -127,16 +196,14 @@ void ConfigReader::read_heads(const char* key, int64_t fallback, const char* ali
 }
 
 void ConfigReader::read_rope(int64_t channels, const char* theta_key, double theta) {
-  pass_over({theta_key, "rope_scaling", "rope_parameters"});
-  if (channels % 2 != 0 || channels > 65536) {
-    fields_.fail("num_attention_heads",
-                 formatted("gives a head {} rotary channels, and they must be even in number", channels));
-  }
-  model_.rope = parse_rope(fields_, channels, fields_.positive(theta_key, theta), model_.context, strict_);
-  model_.structure["rope_parameters"] = model_.rope.fields;
-  // transformers would prefer one at the top level to the rope's own.
-  constexpr const char* kOriginal = "original_max_position_embeddings";
-  if (model_.rope.fields.contains(kOriginal)) refuse_unbuilt(kOriginal, model_.rope.fields[kOriginal]);
+  pass_over({theta_key});
+  model_.rope = rope(rope_fields(fields_), channels, fields_.positive(theta_key, theta), "rope_parameters");
+}
+
+void ConfigReader::read_long_rope(int64_t channels, int64_t short_context) {
+  pass_over({"rope_theta"});
+  model_.rope = rope(rope_fields(fields_), channels, fields_.positive("rope_theta", 1e4), "rope_parameters",
+                     short_context);
 }
 
 void ConfigReader::respell(const char* key, const Json& value) {
@@ -158,9 +225,8 @@ ModelConfig ConfigReader::finish() {
                 attention.heads * (attention.head_size + attention.value_size)});
   const double deepest =
       std::max({model_.hidden, model_.embedding_size, attention.query_rank, attention.key_value_rank});
-  if (tensors > kMostTensors || tensors * widest * deepest > kMostParameters) {
-    fields_.fail("model_type", "its sizes are far beyond any model that can be trained. Check them");
-  }
+  if (tensors > kMostTensors || tensors * widest * deepest > kMostParameters)
+    fields_.fail("model_type", kBeyondAnyModel);
   return std::move(model_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "lib/base/fields.h"
@@ -29,6 +30,21 @@ class ConfigReader {
   /// For fields that change nothing in training.
   void pass_over(const Fields::Names& keys);
 
+  /// For a family whose published folders name code of their own, which computes the same as transformers'.
+  void pass_over_own_code();
+
+  // These three need the number of layers.
+  std::set<int64_t> layers_where(const std::function<bool(int64_t)>& condition) const;
+  std::set<int64_t> layer_list(const char* key);
+  /// Which layers have no window: as `layer_types` says, or else as `is_full` does.
+  void read_layer_types(const std::function<bool(int64_t)>& is_full);
+
+  /// The channels of a head that turn, where `key` may give their share.
+  int64_t rotary_channels(const char* key, double fallback);
+  /// From `fields`, which `structure` gets as `name`.
+  RopeConfig rope(const Fields& fields, int64_t channels, double theta, const char* name,
+                  int64_t short_context = 0);
+
   // These fill in their part of the model.
   void read_activation(const char* key, const char* fallback);
   /// For rotary positions, which have no end, so that the context is no part of the structure.
@@ -38,6 +54,8 @@ class ConfigReader {
   /// Needs `hidden`. Keys and values get as many heads, of the size that divides it among them.
   void read_heads(const char* key, int64_t fallback, const char* alias = "");
   void read_rope(int64_t channels, const char* theta_key, double theta);
+  /// Phi-3's, which may change beyond `short_context` positions.
+  void read_long_rope(int64_t channels, int64_t short_context);
 
   ModelConfig finish();
 

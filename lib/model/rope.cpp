@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "lib/base/fields.h"
+#include "lib/base/format.h"
 
 namespace deepscale {
 namespace {
@@ -56,28 +57,56 @@ KeptShare yarn(const Fields& fields, RopeConfig& rope, int64_t channels, double 
   return [=](int64_t pair, double) { return 1 - std::clamp((pair - first) / span, 0.0, 1.0); };
 }
 
+std::vector<double> slowed_by(const Fields& fields, const char* key, RopeConfig& rope) {
+  const Json& factors = fields.raw(key);
+  const auto is_factor = [](const Json& factor) { return factor.is_number() && factor.get<double>() > 0; };
+  if (!factors.is_array() || factors.size() != rope.frequencies.size() ||
+      !std::ranges::all_of(factors, is_factor))
+    fields.fail(key, formatted("must be a list of {} numbers above 0", rope.frequencies.size()));
+  rope.fields[key] = factors;
+  std::vector<double> slowed = rope.frequencies;
+  for (size_t pair = 0; pair < slowed.size(); ++pair) slowed[pair] /= factors[pair].get<double>();
+  return slowed;
+}
+
+void apply_long_rope(const Fields& fields, const RopeSetting& setting, RopeConfig& rope) {
+  rope.short_context = setting.short_context;
+  rope.long_frequencies = slowed_by(fields, "long_factor", rope);
+  rope.frequencies = slowed_by(fields, "short_factor", rope);
+  const double factor =
+      fields.positive("factor", static_cast<double>(setting.context) / setting.short_context);
+  rope.amplitude = read(fields, rope, "attention_factor",
+                        factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(setting.short_context)));
+}
+
 }  // namespace
 
 Fields rope_fields(const Fields& config) {
   return config.object(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
 }
 
-RopeConfig parse_rope(const Fields& config, int64_t channels, double theta, int64_t context, bool strict) {
-  const Fields fields = rope_fields(config);
+RopeConfig parse_rope(const Fields& fields, const RopeSetting& setting, bool strict) {
+  const int64_t channels = setting.channels;
+  const int64_t context = setting.context;
   if (strict) {
     fields.allow_only({"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor",
                        "low_freq_factor", "high_freq_factor", "original_max_position_embeddings",
-                       "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate"});
+                       "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate",
+                       "short_factor", "long_factor"});
   }
   RopeConfig rope;
-  theta = read(fields, rope, "rope_theta", theta);
+  const double theta = read(fields, rope, "rope_theta", setting.theta);
   const char* type_key = fields.has("rope_type") ? "rope_type" : "type";
-  const std::string type = fields.text(type_key, "default");
-  if (type != "default" && type != "linear" && type != "llama3" && type != "yarn") {
+  std::string type = fields.text(type_key, "default");
+  const bool is_long = setting.short_context > 0 && type != "default";
+  if (is_long) {
+    fields.choice(type_key, {"longrope", "su", "yarn"}, "");  // Phi-3 has had all three names for it
+    type = "longrope";
+  } else if (type != "default" && type != "linear" && type != "llama3" && type != "yarn") {
     fields.fail(type_key, type + " is not built yet. Use default, linear, llama3 or yarn");
   }
   rope.fields["rope_type"] = type;
-  const double factor = type == "default" ? 1 : read(fields, rope, "factor");
+  const double factor = type == "default" || is_long ? 1 : read(fields, rope, "factor");
   const KeptShare kept_share = type == "llama3" ? llama3(fields, rope, context)
                                : type == "yarn" ? yarn(fields, rope, channels, theta, factor, context)
                                                 : [](int64_t, double) { return 0.0; };
@@ -86,6 +115,7 @@ RopeConfig parse_rope(const Fields& config, int64_t channels, double theta, int6
     const double kept = kept_share(pair, frequency);
     rope.frequencies.push_back(frequency * (kept + (1 - kept) / factor));
   }
+  if (is_long) apply_long_rope(fields, setting, rope);
   return rope;
 }
 

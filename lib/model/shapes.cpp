@@ -1,6 +1,10 @@
 #include "lib/model/shapes.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "lib/base/format.h"
+#include "lib/base/random.h"
 #include "lib/model/config.h"
 
 namespace deepscale {
@@ -14,21 +18,23 @@ class ShapeList {
     const int64_t hidden = config_.hidden;
     matrix(names_.embedding, {config_.vocabulary, config_.embedding_size}, {0}).zero_row =
         config_.padding_token;
-    if (!names_.project_in.empty()) matrix(names_.project_in, {hidden, config_.embedding_size});
+    if (!names_.project_in.empty()) linear(names_.project_in, config_.embedding_size, hidden, false);
     if (!names_.positions.empty())
       matrix(names_.positions, {config_.context + config_.position_offset, hidden});
     for (layer_ = 0; layer_ < config_.layers; ++layer_) {
       prefix_ = layer_name(config_, layer_);
       norm(names_.attention_norm, hidden);
       attention(names_.attention + ".");
+      norm(names_.attention_output_norm, hidden);
       norm(names_.mlp_norm, hidden);
       config_.has_experts(layer_)
           ? mixture()
           : mlp(names_.gate, names_.up, names_.down, config_.intermediate, config_.mlp_bias);
+      norm(names_.mlp_output_norm, hidden);
     }
     prefix_.clear();
-    if (!names_.final_norm.empty()) norm(names_.final_norm, hidden);
-    if (!names_.project_out.empty()) matrix(names_.project_out, {config_.embedding_size, hidden});
+    norm(names_.final_norm, hidden);
+    if (!names_.project_out.empty()) linear(names_.project_out, hidden, config_.embedding_size, false);
     if (!config_.tied_embeddings) matrix(names_.head, {config_.vocabulary, config_.embedding_size}, {0});
     return std::move(shapes_);
   }
@@ -45,7 +51,8 @@ class ShapeList {
   }
 
   void norm(const std::string& name, int64_t size) {
-    add(name + ".weight", {size}).mean = 1;
+    if (name.empty()) return;
+    add(name + ".weight", {size}).mean = 1 - config_.gain_offset;
     if (!config_.rms_norm) add(name + ".bias", {size});
   }
 
@@ -55,6 +62,7 @@ class ShapeList {
     if (config_.transposed && cut.dimension >= 0) stored.dimension = 1 - cut.dimension;
     ParameterShape& weight =
         matrix(name, config_.transposed ? Shape{inputs, outputs} : Shape{outputs, inputs}, stored);
+    weight.linear = config_.transposed ? ParameterShape::Layer::kTransposed : ParameterShape::Layer::kLinear;
     if (cut.dimension == 1) weight.deviation = config_.output_deviation;
     if (bias) add(name + ".bias", {outputs}, cut.dimension == 0 ? cut : Cut());
   }
@@ -66,16 +74,21 @@ class ShapeList {
     if (attention.key_value_rank > 0) {
       latent_projections(prefix);
     } else if (!names_.fused_qkv.empty()) {
-      linear(prefix + names_.fused_qkv, config_.hidden, 3 * queries, attention.bias,
-             attention.fused_by_head ? Cut{0, 3 * size} : Cut{0, size, 3});
+      const int64_t sharing = attention.heads / attention.key_value_heads;
+      linear(prefix + names_.fused_qkv, config_.hidden, queries + 2 * queries / sharing, attention.bias,
+             attention.fused_by_head ? Cut{0, 3 * size} : Cut{0, size, 3, {sharing, 1, 1}});
     } else {
       linear(prefix + names_.query, config_.hidden, queries, attention.bias, {0, size});
       for (const std::string& name : {names_.key, names_.value}) {
         linear(prefix + name, config_.hidden, attention.key_value_heads * size, attention.bias, {0, size});
       }
     }
+    if (!names_.query_norm.empty()) {
+      norm(prefix + names_.query_norm, size);
+      norm(prefix + names_.key_norm, size);
+    }
     linear(prefix + names_.attention_output, attention.heads * attention.value_size, config_.hidden,
-           attention.bias, {1, attention.value_size});
+           attention.output_bias, {1, attention.value_size});
   }
 
   void latent_projections(const std::string& prefix) {
@@ -99,7 +112,8 @@ class ShapeList {
   void mlp(const std::string& gate, const std::string& up, const std::string& down, int64_t width,
            bool bias) {
     if (!gate.empty()) linear(gate, config_.hidden, width, bias, {0});
-    linear(up, config_.hidden, width, bias, {0});
+    const int halves = config_.has_fused_gate ? 2 : 1;
+    linear(up, config_.hidden, halves * width, bias, {0, 1, halves});
     linear(down, width, config_.hidden, bias, {1});
   }
 
@@ -128,13 +142,28 @@ class ShapeList {
 
 }  // namespace
 
+RandomWeights::RandomWeights(const ParameterShape& parameter, int64_t seed)
+    : parameter_(parameter), stream_(random_stream(seed, parameter.name)) {}
+
+float RandomWeights::at(int64_t row, int64_t column) const {
+  const auto mean = static_cast<float>(parameter_.mean);
+  if (parameter_.deviation == 0 || row == parameter_.zero_row) return mean;
+  const int64_t position = row * parameter_.shape.back() + column;
+  const double noise =
+      parameter_.is_uniform
+          ? std::sqrt(3) * (static_cast<double>(random_bits(stream_, position)) * 0x1p-63 - 1)
+          : random_normal(stream_, position);
+  return mean + static_cast<float>(parameter_.deviation * noise);
+}
+
 Box tensor_shard(const ParameterShape& parameter, int ranks, int rank, int part) {
   Box box = Box::whole(parameter.shape);
   const Cut& cut = parameter.cut;
   if (cut.dimension < 0) return box;
-  const int64_t extent = parameter.shape[cut.dimension] / cut.parts;
-  const Range units = share_of(extent / cut.unit, ranks, rank);
-  box.offset[cut.dimension] = part * extent + units.begin * cut.unit;
+  const auto before = [&](int end) { return std::reduce(cut.shares.begin(), cut.shares.begin() + end); };
+  const int64_t one_share = parameter.shape[cut.dimension] / before(cut.parts);
+  const Range units = share_of(one_share * cut.shares.at(part) / cut.unit, ranks, rank);
+  box.offset[cut.dimension] = before(part) * one_share + units.begin * cut.unit;
   box.size[cut.dimension] = units.size() * cut.unit;
   return box;
 }

@@ -31,8 +31,8 @@ class TokenBytes {
         model_.residual == ModelConfig::Residual::kParallel || norm_copies_input() ? 0 : input;
     const double branches = 2 * (norm(stream_) + projection_input() + dropout_mask(model_.dropout.residual));
     const double mlp_width = has_experts ? model_.mixture.shared_intermediate : model_.intermediate;
-    const double saved =
-        input + second_input + branches + attention() + mlp(mlp_width) + (has_experts ? mixture() : 0);
+    const double saved = input + second_input + branches + output_norms() + attention() + mlp(mlp_width) +
+                         (has_experts ? mixture() : 0) + adapters(has_experts);
     const double gradients = mlp_gradients(mlp_width);
     // Fused, all experts take each step of the backward pass together.
     const double of_row =
@@ -54,7 +54,7 @@ class TokenBytes {
   }
 
  private:
-  bool is_gated() const { return !model_.names.gate.empty(); }
+  bool is_gated() const { return model_.is_gated(); }
   bool is_fused() const { return work_.engine.has_fused_operations; }
   bool is_norm_fused() const {
     return !model_.rms_norm || is_fused() || (work_.engine.fuses_norm && !work_.on_cpu);
@@ -67,6 +67,15 @@ class TokenBytes {
   /// Beside its input and output. Unfused, it keeps the scaled values and an fp32 copy of a 16-bit input.
   double norm(double width) const { return is_norm_fused() ? 0 : width * (norm_copies_input() ? 8 : 4); }
 
+  double output_norms() const {
+    return model_.names.mlp_output_norm.empty() ? 0 : 2 * (stream_ * element_ + norm(stream_));
+  }
+
+  /// Each keeps what its first matrix gives. A layer has up to seven, and an expert three.
+  double adapters(bool has_experts) const {
+    return work_.lora ? work_.lora->rank * element_ * (7 + (has_experts ? 3 * routed_rows() : 0)) : 0;
+  }
+
   /// A norm's output, as the matrices after it keep it: gathered, or the rank's own positions.
   double projection_input() const {
     if (work_.recomputes_elementwise) return 0;
@@ -78,16 +87,19 @@ class TokenBytes {
     const double heads = attention.heads / tensor_;
     const double width = attention.head_size + attention.value_size;
     const double latent = attention.key_value_rank + attention.query_rank;
-    const double bottlenecks = norm(latent) + 2 * latent * element_;
+    const double normed_heads = model_.names.query_norm.empty()
+                                    ? 0
+                                    : (heads + attention.key_value_heads / tensor_) * attention.head_size;
+    const double inner_norms = norm(latent + normed_heads) + (2 * latent + normed_heads) * element_;
     const double output = heads * attention.value_size * element_;
     const double scores = heads * work_.sequence_length;
     // ATen has no kernel for this. It repeats keys and values for every head, and keeps the weights.
     if (work_.on_cpu && !is_fused() && attention.head_size != attention.value_size)
-      return bottlenecks + heads * (attention.head_size + width) * 4 + output + scores * 4;
+      return inner_norms + heads * (attention.head_size + width) * 4 + output + scores * 4;
     const double keys_and_values = std::max(1.0, attention.key_value_heads / tensor_) * width;
     // A CPU's kernel lays its output out like the rotated queries, so the next matrix needs a copy.
     const double outputs = work_.on_cpu && !is_fused() && !model_.rope.frequencies.empty() ? 2 : 1;
-    return bottlenecks + (heads * attention.head_size + keys_and_values) * element_ + outputs * output;
+    return inner_norms + (heads * attention.head_size + keys_and_values) * element_ + outputs * output;
   }
 
   double attention_workspace() const {

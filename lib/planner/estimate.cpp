@@ -46,7 +46,7 @@ Estimate estimate(const ModelBlocks& model, const Workload& work, const Hardware
 
 double model_flops_utilization(const ModelBlocks& model, const Workload& work, const Hardware& hardware,
                                double tokens_per_second) {
-  return tokens_per_second * flops_per_token(model, work.sequence_length) /
+  return tokens_per_second * flops_per_token(model, work.sequence_length, work.lora.has_value()) /
          (peak_flops(on_hardware(work, hardware), hardware) * work.layout.ranks());
 }
 

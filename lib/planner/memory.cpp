@@ -21,7 +21,8 @@ struct Moment {
 
 /// One or more blocks of a kind in a row.
 struct Visit {
-  const Holding* held;
+  const Holding* held;  // what is trained
+  int64_t frozen;
   const Activations* activations;
   int64_t blocks = 1;
 };
@@ -30,13 +31,14 @@ class StageMemory {
  public:
   StageMemory(const ModelBlocks& model, const Workload& work)
       : work_(work),
-        holdings_(model.holdings(work.layout, work.expert_tensor)),
+        holdings_(model.trained(work, work.expert_tensor)),
+        frozen_(model.frozen(work, work.expert_tensor)),
         activations_(activations_of(model.config(), work)),
         boundary_(boundary_bytes(model.config(), work)) {}
 
   Memory of(const StageBlocks& stage, int index) const {
     const Holding held = holdings_.on(stage);
-    const Footprint footprint = states_of(held);
+    const Footprint footprint = states_of(held, frozen_.on(stage));
     const auto on_device = [&](int64_t bytes, bool is_offloaded) {
       return is_offloaded && !work_.on_cpu ? 0.0 : bytes;
     };
@@ -57,10 +59,10 @@ class StageMemory {
   }
 
  private:
-  Footprint states_of(const Holding& held) const {
+  Footprint states_of(const Holding& held, const Holding& frozen) const {
     const ZeroSpec& zero = work_.zero;
     Footprint footprint =
-        footprint_of(held, holdings_.expert_copies, work_, static_cast<int>(work_.gradient_bytes()));
+        footprint_of(held, frozen, holdings_.expert_copies, work_, static_cast<int>(work_.gradient_bytes()));
     const bool lacks_copy =
         work_.precision == Precision::kFp32 && zero.offload_optimizer == zero.offload_parameters;
     if (work_.engine.copies_fp32_weights && lacks_copy && zero.stage >= 1) {
@@ -109,14 +111,16 @@ class StageMemory {
   /// rises.
   std::vector<Visit> backward_order(const StageBlocks& stage) const {
     std::vector<Visit> visits;
-    if (stage.has_head) visits.push_back({&holdings_.head, &activations_.head});
-    const auto add_layers = [&](int64_t count, const Holding& held, const Activations& activations) {
+    if (stage.has_head) visits.push_back({&holdings_.head, frozen_.head.total(), &activations_.head});
+    const auto add_layers = [&](int64_t count, const Holding& held, const Holding& frozen,
+                                const Activations& activations) {
       for (int64_t layer = 0; layer < std::min<int64_t>(count, 4); ++layer)
-        visits.push_back({&held, &activations, layer == 2 && count > 4 ? count - 3 : 1});
+        visits.push_back({&held, frozen.total(), &activations, layer == 2 && count > 4 ? count - 3 : 1});
     };
-    add_layers(stage.mixture, holdings_.mixture, activations_.mixture);
-    add_layers(stage.dense, holdings_.dense, activations_.dense);
-    if (stage.has_embedding) visits.push_back({&holdings_.embedding, &activations_.embedding});
+    add_layers(stage.mixture, holdings_.mixture, frozen_.mixture, activations_.mixture);
+    add_layers(stage.dense, holdings_.dense, frozen_.dense, activations_.dense);
+    if (stage.has_embedding)
+      visits.push_back({&holdings_.embedding, frozen_.embedding.total(), &activations_.embedding});
     return visits;
   }
 
@@ -154,7 +158,7 @@ class StageMemory {
     Moment fullest{.gradients_to_come = to_come};
     const auto consider = [&](const Moment& moment) { fullest = std::max(fullest, moment); };
     for (size_t i = 0; i < visits.size(); ++i) {
-      const auto& [held, activations, blocks] = visits[i];
+      const auto& [held, frozen, activations, blocks] = visits[i];
       const bool is_head = held == &holdings_.head;
       double own = activations->saved + activations->working - (is_head ? 0 : activations->*kept);
       if (is_head && !is_fused) {
@@ -163,10 +167,10 @@ class StageMemory {
       }
       if (is_head && stage.has_embedding && holdings_.tied > 0)
         reducing[1] = 0;  // it is the bucket to be filled
-      const int64_t next = i + 1 < visits.size() ? visits[i + 1].held->total() : 0;
+      const int64_t next = i + 1 < visits.size() ? visits[i + 1].held->total() + visits[i + 1].frozen : 0;
       // Gloo's all-gather, which other engines use, makes a copy that may or may not be gone by the peak.
       const double copies = work_.on_cpu && !is_fused && work_.layout.data > 1 ? 1.6 : 1;
-      const double gathered = work_.zero.stage == 3 ? (held->total() + copies * next) * element : 0;
+      const double gathered = work_.zero.stage == 3 ? (held->total() + frozen + copies * next) * element : 0;
       const double most = std::max(work_.engine.bucket_elements, work_.engine.largest_tensor(*held));
       const double filling = std::min<double>(most, held->total()) * bucket_bytes;
       const double block_gradients = held->total() * work_.gradient_bytes();
@@ -181,7 +185,8 @@ class StageMemory {
   }
 
   const Workload& work_;
-  Holdings holdings_;
+  Holdings holdings_;  // of what is trained
+  Holdings frozen_;
   PerBlock<Activations> activations_;
   double boundary_;
 };
@@ -200,7 +205,7 @@ Memory estimate_memory(const ModelBlocks& model, const Workload& work) {
     most_states = std::max(most_states, each.most_states);
     most_offloaded = std::max(most_offloaded, each.offloaded);
   }
-  const double copy = work.engine.saves_behind ? checkpoint_bytes(model) / work.layout.ranks() : 0;
+  const double copy = work.engine.saves_behind ? checkpoint_bytes(model, work) / work.layout.ranks() : 0;
   fullest.most_states = most_states;
   fullest.offloaded = most_offloaded * work.slots_per_node;
   fullest.host = fullest.offloaded + copy * work.slots_per_node;

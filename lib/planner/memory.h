@@ -24,7 +24,9 @@ struct Memory {
 /// The workload's layout must suit the model.
 Memory estimate_memory(const ModelBlocks& model, const Workload& work);
 
-/// The fp32 weights and both moments.
-inline double checkpoint_bytes(const ModelBlocks& model) { return 12.0 * model.parameters(); }
+/// The fp32 weights and both moments of what is trained.
+inline double checkpoint_bytes(const ModelBlocks& model, const Workload& work) {
+  return 12.0 * model.trained_parameters(work.lora);
+}
 
 }  // namespace deepscale::planner

@@ -27,7 +27,7 @@ Outlook outlook_of(const ModelBlocks& model, const Estimate& estimate, const Har
                    const Reliability& reliability, std::optional<int64_t> every_steps) {
   const Workload& work = estimate.work;
   const double step = estimate.timing.total();
-  const double bytes = checkpoint_bytes(model);
+  const double bytes = checkpoint_bytes(model, work);
   const Hardware device = hardware.for_rank(work.slots_per_node);
   const double copying =
       bytes / work.layout.ranks() / (device.is_cpu ? device.memory_bandwidth : device.host_link_bandwidth);

@@ -87,6 +87,21 @@ std::optional<Estimate> leanest(const ModelBlocks& model, const Workload& work, 
   return all.empty() ? std::nullopt : std::optional(all.front());
 }
 
+int64_t default_micro_batch(const ModelBlocks& model, const Workload& work, const Hardware& hardware) {
+  // The user did not ask for this risk, so it leaves room for the estimate's error.
+  constexpr double kFullest = 0.8;
+  constexpr double kWorthwhile = 0.98;
+  int64_t chosen = 1;
+  double fastest = INFINITY;
+  each_setting(work, {.zero_stage = false, .recompute = false}, [&](const Workload& setting) {
+    const Estimate each = estimate(model, setting, hardware);
+    if (each.memory.total() > kFullest * each.usable || each.timing.total() > kWorthwhile * fastest) return;
+    chosen = setting.micro_batch_size;
+    fastest = each.timing.total();
+  });
+  return chosen;
+}
+
 std::string settings_text(const TrainingOptions& options) {
   const Layout& layout = options.layout;
   return formatted(

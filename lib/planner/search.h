@@ -25,6 +25,10 @@ std::vector<Estimate> search(const ModelBlocks& model, const Workload& work, con
 std::optional<Estimate> leanest(const ModelBlocks& model, const Workload& work, const Hardware& hardware,
                                 const Freedom& freedom = {});
 
+/// For a job on GPUs that names none: the smallest micro-batch that is about as fast as any that fits with
+/// room to spare, or else 1.
+int64_t default_micro_batch(const ModelBlocks& model, const Workload& work, const Hardware& hardware);
+
 /// The job's fields that select it: "parallelism: {tensor: 8, pipeline: 2}, microBatchSize: 1, zero.stage:
 /// 1".
 std::string settings_text(const TrainingOptions& options);

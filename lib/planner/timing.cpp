@@ -44,6 +44,7 @@ class StepClock {
         flops_(peak_flops(work, hardware)),
         fabric_(device_, work.slots_per_node),
         holdings_(model.holdings(work.layout, work.expert_tensor)),
+        trained_(work.lora ? model.trained(work, work.expert_tensor) : holdings_),
         tensor_{static_cast<double>(work.layout.tensor), 1},
         data_{static_cast<double>(work.layout.data), tensor_.size},
         pipeline_{static_cast<double>(work.layout.pipeline), data_.size * tensor_.size},
@@ -88,8 +89,10 @@ class StepClock {
   /// One forward and one backward pass, in which a token meets `active` of the rank's parameters.
   double compute(const Holding& held, double active, double activation_bytes) const {
     // Each pass reads the weights, and the new gradient is written, read and added to the sum.
-    const double weight_traffic = held.total() * (4 * work_.element_bytes() + 2 * work_.gradient_bytes());
-    return 6 * active * work_.tokens() / (flops_ * kMatmulEfficiency) +
+    const double gradient_traffic = work_.lora ? 0 : 2 * work_.element_bytes() + 2 * work_.gradient_bytes();
+    const double weight_traffic = held.total() * (2 * work_.element_bytes() + gradient_traffic);
+    return flops_per_parameter(work_.lora.has_value()) * active * work_.tokens() /
+               (flops_ * kMatmulEfficiency) +
            (kActivationPasses * activation_bytes + weight_traffic) / device_.memory_bandwidth;
   }
 
@@ -104,9 +107,7 @@ class StepClock {
     const double routed = held.experts > 0 ? config.mixture.per_token * work_.expert_capacity : 0;
     const double active = held.cut + held.whole + routed * model_.expert_parameters() / tensor_.size;
     // The causal mask spares half, and the backward pass computes the scores again: 3.5 forward passes.
-    const int64_t window = config.attention.window;
-    const int64_t span = window > 0 ? std::min(work_.sequence_length, 2 * window) : work_.sequence_length;
-    const double attention = 3.5 / 2 * attention_flops(config, span) * work_.tokens() / tensor_.size /
+    const double attention = 3.5 / 2 * attention_flops(config, mean_span()) * work_.tokens() / tensor_.size /
                              (flops_ * kAttentionEfficiency);
     const double passes = work_.recompute ? 3 : 2;
     const double repeated = work_.recompute ? 4.0 / 3 : 1;
@@ -130,6 +131,16 @@ class StepClock {
       timing.launch = std::max(0.0, issuing - timing.total());
     }
     return timing;
+  }
+
+  /// Over the layers, the length of a sequence whose attention would cost as much without a window.
+  int64_t mean_span() const {
+    const ModelConfig& config = model_.config();
+    const int64_t length = work_.sequence_length;
+    if (config.attention.window == 0) return length;
+    const int64_t full = std::ssize(config.attention.full_layers);
+    return (full * length + (config.layers - full) * std::min(length, 2 * config.attention.window)) /
+           config.layers;
   }
 
   /// The keys and values of a micro-batch go round the ranks that share its sequences.
@@ -160,11 +171,12 @@ class StepClock {
 
   /// What a stage that takes `pass` seconds for a micro-batch spends on its gradients, weights and optimizer.
   Timing state_traffic(const StageBlocks& stage, double pass) const {
-    const Holding held = holdings_.on(stage);
+    const Holding held = trained_.on(stage);
     const ZeroSpec& zero = work_.zero;
     const RingPasses passes(work_);
     const double reducing = passes.gradients * data_ring(held, work_.gradient_bytes());
-    const double gathering = passes.weights * data_ring(held, work_.element_bytes());
+    const double gathering =
+        passes.weights * data_ring(zero.stage == 3 ? holdings_.on(stage) : held, work_.element_bytes());
     // Gradients go while backward passes run, which are two thirds of the work; at stage 3 weights go too.
     const double backward = zero.stage == 1 && !work_.engine.overlaps_sharded_reduction ? 0 : pass * 2 / 3;
     const double cover =
@@ -173,11 +185,11 @@ class StepClock {
 
     Timing timing;
     timing.data = reducing + gathering - kOverlap * std::min(hideable, cover);
-    if (stage.has_embedding != stage.has_head && holdings_.tied > 0)
-      timing.pipeline = fabric_.send(pipeline_, holdings_.tied * work_.gradient_bytes());
+    if (stage.has_embedding != stage.has_head && trained_.tied > 0)
+      timing.pipeline = fabric_.send(pipeline_, trained_.tied * work_.gradient_bytes());
 
     const Footprint shards =
-        footprint_of(held, holdings_.expert_copies, {.layout = work_.layout, .zero = zero});
+        footprint_of(held, {}, holdings_.expert_copies, {.layout = work_.layout, .zero = zero});
     const double updated = shards.optimizer / 12.0;
     const bool on_host = zero.offload_optimizer && !device_.is_cpu;
     timing.optimizer = updated * kOptimizerBytes /
@@ -185,7 +197,9 @@ class StepClock {
     if (device_.is_cpu) return timing;
     const double down = on_host ? (zero.stage >= 2 ? work_.accumulation() : 1) * work_.gradient_bytes() : 0;
     const double up = (zero.offload_parameters ? passes.weights : on_host ? 1 : 0) * work_.element_bytes();
-    timing.offload = updated * (down + up) / device_.host_link_bandwidth;
+    const double fetched =
+        zero.offload_parameters && work_.lora ? holdings_.on(stage).total() / data_.size : updated;
+    timing.offload = (updated * down + fetched * up) / device_.host_link_bandwidth;
     return timing;
   }
 
@@ -195,6 +209,7 @@ class StepClock {
   double flops_;
   Fabric fabric_;
   Holdings holdings_;
+  Holdings trained_;
   RankGroup tensor_;
   RankGroup data_;
   RankGroup pipeline_;
@@ -235,7 +250,8 @@ double peak_flops(const Workload& work, const Hardware& hardware) {
 std::optional<double> pipeline_weight(const ModelBlocks& model, const Workload& work) {
   const Layout& layout = work.layout;
   if (layout.pipeline == 1 || layout.data == 1) return std::nullopt;
-  const Holdings holdings = model.holdings(layout, work.expert_tensor);
+  const Holdings holdings = work.zero.stage == 3 ? model.holdings(layout, work.expert_tensor)
+                                                 : model.trained(work, work.expert_tensor);
   const auto moved = [](double elements, double ranks) { return elements * (ranks - 1) / ranks; };
   double elements = 0;
   for (const StageBlocks& stage : stages_of(model, work)) {

@@ -35,8 +35,8 @@ double attention_flops(const ModelConfig& model, int64_t sequence_length) {
   return 2.0 * sequence_length * attention.heads * (attention.head_size + attention.value_size);
 }
 
-double flops_per_token(const ModelBlocks& model, int64_t sequence_length) {
-  return 6.0 * model.active_parameters() +
+double flops_per_token(const ModelBlocks& model, int64_t sequence_length, bool is_frozen) {
+  return flops_per_parameter(is_frozen) * model.active_parameters() +
          3 * model.config().layers * attention_flops(model.config(), sequence_length);
 }
 

@@ -51,7 +51,11 @@ double boundary_bytes(const ModelConfig& model, const Workload& work);
 /// The FLOPs of a layer's attention scores and their use, for a token's forward pass, without a causal mask.
 double attention_flops(const ModelConfig& model, int64_t sequence_length);
 
-/// What MFU counts for one token: 6 for each active parameter, and attention; nothing that is recomputed.
-double flops_per_token(const ModelBlocks& model, int64_t sequence_length);
+/// For a token, in the forward pass and for the gradients of the input and, unless it is frozen, of the
+/// weight.
+constexpr double flops_per_parameter(bool is_frozen) { return is_frozen ? 4 : 6; }
+
+/// What MFU counts for one token: the active parameters and attention, but nothing that is recomputed.
+double flops_per_token(const ModelBlocks& model, int64_t sequence_length, bool is_frozen = false);
 
 }  // namespace deepscale::planner

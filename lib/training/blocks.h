@@ -66,6 +66,10 @@ class ModelBlocks {
 
   /// An expert's matrices are cut over `expert_tensor` ranks; 0 means the tensor group.
   Holdings holdings(const Layout& layout, int expert_tensor = 0) const;
+  /// The same of only what is trained, and of only what is frozen.
+  Holdings trained(const TrainingOptions& options, int expert_tensor = 0) const;
+  Holdings frozen(const TrainingOptions& options, int expert_tensor = 0) const;
+  int64_t trained_parameters(const std::optional<LoraSpec>& lora) const;
 
   /// Stage number `index` of `stages`, if it has these layers.
   StageBlocks stage(int index, int stages, Range layers) const;
@@ -73,13 +77,18 @@ class ModelBlocks {
   std::vector<StageBlocks> stages(int count) const;
 
  private:
+  using Shapes = PerBlock<std::vector<ParameterShape>>;
+
+  Holdings holdings_of(const Shapes& shapes, const Layout& layout, int expert_tensor) const;
+  Shapes adapted(const LoraSpec& lora, bool are_frozen) const;
+
   ModelConfig config_;
   int64_t parameters_ = 0;
-  PerBlock<std::vector<ParameterShape>> shapes_;  // with one expert standing for all
+  Shapes shapes_;  // with one expert standing for all
 };
 
-/// The state that goes with `held`, where a gradient's element takes `gradient_bytes` on the device.
-Footprint footprint_of(const Holding& held, int64_t expert_copies, const TrainingOptions& options,
-                       int gradient_bytes = 4);
+/// The state that goes with those, where a gradient's element takes `gradient_bytes` on the device.
+Footprint footprint_of(const Holding& trained, const Holding& frozen, int64_t expert_copies,
+                       const TrainingOptions& options, int gradient_bytes = 4);
 
 }  // namespace deepscale

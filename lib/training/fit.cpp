@@ -44,7 +44,7 @@ std::string layout_objection(const ModelConfig& model, const Layout& layout) {
   if (layout.pipeline > model.layers) {
     return formatted("pipeline: {} is more than the model's {} layers", layout.pipeline, model.layers);
   }
-  if (layout.expert > 1 && !model.has_experts(model.layers - 1)) return "expert: the model has no experts";
+  if (layout.expert > 1 && model.mixture_layers() == 0) return "expert: the model has no experts";
   if (mixture.experts % layout.expert != 0) {
     return formatted("expert: {} does not divide the model's {} experts", layout.expert, mixture.experts);
   }
@@ -69,6 +69,7 @@ std::string suggest_layout(int ranks, const Layout& wanted, const std::function<
 }
 
 void check_layout(const ModelConfig& model, const TrainingOptions& options) {
+  if (options.lora) checked_targets(model, *options.lora);
   const std::string problem = layout_objection(model, options.layout);
   if (problem.empty()) return;
   const auto works = [&](const Layout& layout) {

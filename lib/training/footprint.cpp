@@ -9,10 +9,12 @@ namespace deepscale {
 
 Footprint state_footprint(const ModelConfig& model, const TrainingOptions& options) {
   const ModelBlocks blocks(model);
-  const Holdings holdings = blocks.holdings(options.layout);
+  const Holdings holdings = blocks.trained(options);
+  const Holdings frozen = blocks.frozen(options);
   Footprint fullest;
   for (const StageBlocks& stage : blocks.stages(options.layout.pipeline)) {
-    const Footprint footprint = footprint_of(holdings.on(stage), holdings.expert_copies, options);
+    const Footprint footprint =
+        footprint_of(holdings.on(stage), frozen.on(stage), holdings.expert_copies, options);
     if (footprint.total() > fullest.total()) fullest = footprint;
   }
   return fullest;
@@ -20,7 +22,7 @@ Footprint state_footprint(const ModelConfig& model, const TrainingOptions& optio
 
 SizeInfo size_info(const ModelConfig& model, const TrainingOptions& options) {
   return {parameter_count(model), options.layout.ranks(), state_footprint(model, options),
-          state_footprint(model, {.precision = options.precision}),
+          state_footprint(model, {.precision = options.precision, .lora = options.lora}),
           pipeline_efficiency(options.layout.pipeline, std::max<int64_t>(1, options.micro_batches()))};
 }
 

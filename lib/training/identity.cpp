@@ -35,6 +35,15 @@ void collect_differences(const Json& stored, const Json& wanted, const std::stri
   }
 }
 
+/// What decides which tensors a checkpoint holds, and what they mean.
+std::string adapters_text(const Json& identity) {
+  if (!identity.contains("lora")) return "no adapters";
+  const LoraSpec lora = lora_in(identity["lora"]);
+  return formatted("adapters of rank {} and alpha {} on {}{}", lora.rank, lora.alpha.value(),
+                   lora.targets.empty() ? "every linear layer" : join(lora.targets, ", "),
+                   lora.trains_embeddings ? ", beside a grown embedding" : "");
+}
+
 }  // namespace
 
 Json run_identity(const TrainSpec& spec, const ModelConfig& model, const Digest& weights,
@@ -63,13 +72,26 @@ Json run_identity(const TrainSpec& spec, const ModelConfig& model, const Digest&
                                                    {"startLr", curve->start_lr},
                                                    {"endLr", curve->end_lr}};
   }
+  if (optimizer.min_lr > 0) identity["optimizer"]["minLr"] = optimizer.min_lr;
+  if (optimizer.decay_steps > 0) identity["optimizer"]["decaySteps"] = optimizer.decay_steps;
   identity["noise"] = model.noise;
   identity["model"]["fingerprint"] = weights.fingerprint;
   identity["model"]["checksum"] = weights.checksum;
+  if (spec.lora) {
+    identity["lora"] = lora_json(*spec.lora);
+    // No checkpoint holds the frozen weights, so the seed stands for random ones.
+    if (weights.fingerprint.empty()) identity["model"]["fingerprint"] = formatted("seed {}", spec.seed);
+  }
   return identity;
 }
 
 void check_resumable(const Json& stored, const Json& wanted, bool force, const std::string& folder) {
+  if (const std::string was = adapters_text(stored), now = adapters_text(wanted); was != now) {
+    throw InputError(formatted(
+        "{} was trained with {}, and the job has {}. Restore train.lora, or choose another outputDir. "
+        "To go on from its weights, name it as train.model",
+        folder, was, now));
+  }
   std::vector<std::string> differences;
   collect_differences(at_path(stored, "model"), at_path(wanted, "model"), "train.model", differences);
   if (!differences.empty()) {

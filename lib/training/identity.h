@@ -18,7 +18,7 @@ struct Digest {
 Json run_identity(const TrainSpec& spec, const ModelConfig& model, const Digest& weights, const Digest& data);
 
 /// Throws an InputError that names each difference, unless a job with identity `wanted` may resume the
-/// checkpoint in `folder`, which has `stored`. `force` excuses all but another model.
+/// checkpoint in `folder`, which has `stored`. `force` excuses all but another model or other adapters.
 void check_resumable(const Json& stored, const Json& wanted, bool force, const std::string& folder);
 
 }  // namespace deepscale

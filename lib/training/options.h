@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/model/lora.h"
 #include "lib/training/grid.h"
 
 namespace deepscale {
@@ -22,11 +23,13 @@ struct OptimizerSpec {
   double eps = 1e-8;
   double weight_decay = 0.1;
   double clip_norm = 1.0;           ///< 0 turns clipping off.
-  std::string schedule = "cosine";  ///< Or "constant", "linear".
+  std::string schedule = "cosine";  ///< Or "constant", "linear", "wsd".
   int64_t warmup_steps = 0;
   bool decays_vectors = false;  ///< Whether biases and norms' gains take weight decay too.
   bool decouples_decay = true;  ///< If not, the decay is added to the gradient, as in plain Adam.
   std::optional<DeepSpeedCurve> curve;
+  int64_t decay_steps = 0;  ///< Of wsd. 0: a tenth of the run.
+  double min_lr = 0;
 };
 
 enum class Precision { kFp32, kBf16, kFp16 };
@@ -61,6 +64,7 @@ struct TrainingOptions {
   ZeroSpec zero;
   bool recompute = false;
   int64_t seed = 0;
+  std::optional<LoraSpec> lora;  ///< Only for the built-in models.
 
   /// Those that each data-parallel rank accumulates in a step.
   int64_t micro_batches() const { return global_batch_size / (micro_batch_size * layout.data); }

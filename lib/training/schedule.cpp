@@ -28,18 +28,25 @@ double rate_on_curve(const OptimizerSpec& optimizer, int64_t update, int64_t ste
   return between(curve.end_lr, (1 + std::cos(std::numbers::pi * done)) / 2);
 }
 
+double rate_on_schedule(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
+  const int64_t warmup = optimizer.warmup_steps;
+  if (step <= warmup) return optimizer.lr * step / warmup;
+  if (steps == 0 || optimizer.schedule == "constant") return optimizer.lr;
+  const int64_t decay_steps = optimizer.decay_steps > 0 ? optimizer.decay_steps : (steps + 9) / 10;
+  const int64_t before = optimizer.schedule == "wsd" ? std::max(warmup, steps - decay_steps) : warmup;
+  const double done =
+      std::clamp(static_cast<double>(step - 1 - before) / std::max<int64_t>(1, steps - before), 0.0, 1.0);
+  const double span = optimizer.lr - optimizer.min_lr;
+  return optimizer.min_lr + (optimizer.schedule == "cosine"
+                                 ? span * (1 + std::cos(std::numbers::pi * done)) / 2
+                                 : span * (1 - done));
+}
+
 }  // namespace
 
 double learning_rate(const OptimizerSpec& optimizer, int64_t step, int64_t steps, int64_t skipped) {
-  if (optimizer.curve) return rate_on_curve(optimizer, step - skipped, steps);
-  const int64_t warmup = optimizer.warmup_steps;
-  if (step <= warmup) return optimizer.lr * step / warmup;
-  if (steps == 0) return optimizer.lr;
-  const double done =
-      std::min(1.0, static_cast<double>(step - 1 - warmup) / std::max<int64_t>(1, steps - warmup));
-  if (optimizer.schedule == "linear") return optimizer.lr * (1 - done);
-  if (optimizer.schedule == "cosine") return optimizer.lr * (1 + std::cos(std::numbers::pi * done)) / 2;
-  return optimizer.lr;
+  return std::max(optimizer.min_lr, optimizer.curve ? rate_on_curve(optimizer, step - skipped, steps)
+                                                    : rate_on_schedule(optimizer, step, steps));
 }
 
 int64_t sample_index(const TrainSpec& spec, int64_t samples, int64_t step, int64_t slot) {

@@ -16,23 +16,40 @@ constexpr int64_t kLargestBatch = 1 << 24;
 constexpr int64_t kMostTokensInAStep = int64_t{1} << 32;
 
 OptimizerSpec parse_optimizer(const Fields& train) {
-  const Fields fields =
-      train.object("optimizer", {"lr", "betas", "eps", "weightDecay", "clipNorm", "schedule", "warmupSteps"});
+  const Fields fields = train.object("optimizer", {"lr", "betas", "eps", "weightDecay", "clipNorm",
+                                                   "schedule", "warmupSteps", "decaySteps", "minLr"});
   OptimizerSpec spec;
   spec.lr = fields.non_negative("lr", spec.lr);
   spec.eps = fields.positive("eps", spec.eps);
   spec.weight_decay = fields.non_negative("weightDecay", spec.weight_decay);
   spec.clip_norm = fields.non_negative("clipNorm", spec.clip_norm);
-  spec.schedule = fields.choice("schedule", {"cosine", "constant", "linear"}, spec.schedule);
+  spec.schedule = fields.choice("schedule", {"cosine", "constant", "linear", "wsd"}, spec.schedule);
   spec.warmup_steps = fields.integer("warmupSteps", 0, spec.warmup_steps);
+  spec.decay_steps = fields.integer("decaySteps", 1, spec.decay_steps);
+  if (spec.decay_steps > 0 && spec.schedule != "wsd")
+    fields.fail("decaySteps", "has no effect unless schedule is wsd. Remove it");
+  spec.min_lr = fields.non_negative("minLr", spec.min_lr);
+  if (spec.min_lr > spec.lr) fields.fail("minLr", formatted("must be at most lr, which is {}", spec.lr));
   spec.betas = parse_betas(fields, spec.betas);
   return spec;
 }
 
-std::optional<Precision> parse_precision(const Fields& train) {
-  const std::string name = train.choice("precision", {"fp32", "bf16", "fp16"}, "");
-  if (name.empty()) return std::nullopt;
-  return name == "fp32" ? Precision::kFp32 : name == "bf16" ? Precision::kBf16 : Precision::kFp16;
+std::optional<Precision> parse_precision(const Fields& train, const char* key) {
+  return precision_named(train.choice(key, {"fp32", "bf16", "fp16"}, ""));
+}
+
+std::optional<LoraSpec> parse_lora(const Fields& train) {
+  constexpr int64_t kHighestRank = 4096;
+  if (!train.has("lora")) return std::nullopt;
+  const Fields fields = train.object("lora", {"rank", "alpha", "dropout", "targets"});
+  LoraSpec lora{fields.integer("rank", 1, {}, kHighestRank)};
+  if (fields.has("alpha")) lora.alpha = fields.positive("alpha");
+  lora.dropout = fields.non_negative("dropout", 0);
+  if (lora.dropout >= 1) fields.fail("dropout", "must be below 1");
+  lora.targets = fields.texts("targets");
+  if (fields.has("targets") && lora.targets.empty())
+    fields.fail("targets", "is empty. Remove it to adapt every linear layer");
+  return lora;
 }
 
 LossScaleSpec parse_loss_scale(const Fields& train, std::optional<Precision> precision) {
@@ -87,6 +104,12 @@ std::array<double, 2> parse_betas(const Fields& optimizer, const std::array<doub
   return {betas[0].get<double>(), betas[1].get<double>()};
 }
 
+std::optional<Precision> precision_named(std::string_view name) {
+  if (name == "fp32") return Precision::kFp32;
+  if (name == "bf16") return Precision::kBf16;
+  return name == "fp16" ? std::optional(Precision::kFp16) : std::nullopt;
+}
+
 Layout parse_layout(const Json& parallelism, int ranks) {
   const Fields fields(parallelism, "spec.parallelism");
   fields.allow_only({"tensor", "pipeline", "expert", "auto"});
@@ -113,23 +136,31 @@ Layout parse_layout(const Json& parallelism, int ranks) {
 TrainSpec parse_train_spec(const Json& train, const Layout& layout) {
   const Fields fields(train, "spec.train");
   fields.allow_only({"model", "data", "steps", "epochs", "globalBatchSize", "microBatchSize", "optimizer",
-                     "precision", "lossScale", "zero", "recompute", "checkpoint", "seed", "resume"});
+                     "precision", "lossScale", "zero", "recompute", "checkpoint", "seed", "resume", "lora",
+                     "exportDtype"});
 
   TrainSpec spec;
   spec.layout = layout;
-  const Fields checkpoint = fields.object("checkpoint", {"everySteps", "keep"});
+  const Fields checkpoint = fields.object("checkpoint", {"everySteps", "keep", "keepBest"});
   spec.checkpoint_every_steps = checkpoint.integer("everySteps", 1, spec.checkpoint_every_steps);
   spec.checkpoints_kept = checkpoint.integer("keep", 1, spec.checkpoints_kept);
   spec.data = parse_data(fields, spec.checkpoint_every_steps);
+  spec.keeps_best = checkpoint.flag("keepBest", false);
+  if (spec.keeps_best && spec.data.validate_every_steps == 0)
+    checkpoint.fail("keepBest",
+                    "needs a validation loss. Give data.validationFraction or data.validationPath");
   if (fields.has("steps") == fields.has("epochs"))
     fields.fail("steps", "give exactly one of steps and epochs");
   spec.steps = fields.integer("steps", 1, 0);
   spec.epochs = fields.integer("epochs", 1, 0);
   spec.micro_batch_size = fields.integer("microBatchSize", 1, spec.micro_batch_size, kLargestBatch);
+  spec.is_micro_batch_open = !fields.has("microBatchSize");
   spec.global_batch_size = fields.integer("globalBatchSize", 1, {}, kLargestBatch);
   check_batch(fields, spec, layout.data);
   spec.optimizer = parse_optimizer(fields);
-  spec.precision = parse_precision(fields);
+  spec.precision = parse_precision(fields, "precision");
+  spec.export_type = parse_precision(fields, "exportDtype");
+  spec.lora = parse_lora(fields);
   spec.loss_scale = parse_loss_scale(fields, spec.precision);
   spec.zero = parse_zero(fields);
   spec.recompute = fields.flag("recompute", false);
@@ -141,7 +172,7 @@ TrainSpec parse_train_spec(const Json& train, const Layout& layout) {
     check_layout(parse_inline_model(spec.model), spec);
   } else if (text_at(train, "model").empty()) {
     fields.fail("model",
-                "must be a Hugging Face folder, the name of a preset, or the fields of a config.json");
+                "must be hf://ORG/NAME, a folder, the name of a preset, or the fields of a config.json");
   }
   return spec;
 }

@@ -16,6 +16,9 @@ struct TrainSpec : TrainingOptions {
   int64_t epochs = 0;  ///< If it is given, `steps` is 0 until the data's size is known.
   int64_t checkpoint_every_steps = 100;
   int64_t checkpoints_kept = 3;
+  bool keeps_best = false;
+  std::optional<Precision> export_type;  ///< Absent: the type that the model came in.
+  bool is_micro_batch_open = false;      ///< The job names none, so on a GPU the planner chooses.
   bool force_resume = false;
   /// A DeepSpeed config that only the pods can read will settle the batch, optimizer, precision and ZeRO.
   bool awaits_deepspeed_config = false;
@@ -25,6 +28,9 @@ class Fields;
 
 /// Reads the `betas` of an optimizer's fields. Throws InputError.
 std::array<double, 2> parse_betas(const Fields& optimizer, const std::array<double, 2>& fallback);
+
+/// From "fp32", "bf16" or "fp16".
+std::optional<Precision> precision_named(std::string_view name);
 
 /// Reads `spec.parallelism` for a job of `ranks` ranks. Throws InputError.
 Layout parse_layout(const Json& parallelism, int ranks);

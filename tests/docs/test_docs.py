@@ -70,7 +70,7 @@ def test_the_pages_that_the_sources_name_exist():
 
 
 def test_the_trainers_page_lists_every_preset():
-    code = (CHECKOUT / "lib/model/presets.cpp").read_text()
-    presets = re.findall(r'(?:Preset|PublishedModel)\{"(.+?)"', code)
+    code = sources("lib/model/families")
+    presets = re.findall(r'(?:trunk_preset\(|\{)"([a-z][\w.-]+)", (?:\{\d|Json::|lite|"\w*", \d)', code)
     page = (DOCS / "trainer.md").read_text()
-    assert presets and [name for name in presets if f"`{name}`" not in page] == []
+    assert len(presets) > 35 and [name for name in presets if f"`{name}`" not in page] == []

@@ -28,9 +28,9 @@ TEST(Operations, AllFusedFormsAgreeWithThePlainOnesOnAnyNumberOfThreads) {
 TEST(Operations, OneThatDiffersInItsGradientVariesOrThrowsIsReplaced) {
   Operations operations = fused_operations();
   operations.norm = [](const torch::Tensor& input, const torch::Tensor& addend, const Weights& own,
-                       double eps) {
+                       const NormSpec& spec) {
     return plain_operations().norm(input, addend,
-                                   {own.weight + 0.001 * (own.weight - own.weight.detach()), own.bias}, eps);
+                                   {own.weight + 0.001 * (own.weight - own.weight.detach()), own.bias}, spec);
   };
   operations.rotate = [](const torch::Tensor& input, const Angles& angles) {
     return plain_operations().rotate(input, angles) + 1e-6 * torch::randn_like(input);

@@ -37,7 +37,7 @@ def test_the_kit_is_small_and_brings_what_a_machine_without_a_network_lacks():
 
 
 def test_every_check_passes_on_a_cpu():
-    assert dev_gpu("check", "--cpu").endswith("\n38 passed, 0 failed, 0 skipped\n")
+    assert dev_gpu("check", "--cpu").endswith("\n43 passed, 0 failed, 0 skipped\n")
 
 
 def test_the_benchmark_measures_the_trainer_beside_its_peers():

@@ -7,25 +7,10 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from support.models import MODELS, SCORE_FACTOR, VOCABULARY, load, load_start, random_model
 from support.training import layout, write_packed
-from transformers import AutoConfig, AutoModelForCausalLM
 
-STEPS, BATCH, LENGTH, VOCABULARY = 5, 12, 15, 23
-SIZES = {"vocab_size": VOCABULARY, "hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 6}
-LLAMA = {"model_type": "llama", "intermediate_size": 19, "num_key_value_heads": 2, "initializer_range": 0.2}
-GPT2 = {"model_type": "gpt2", "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0, "initializer_range": 0.2}
-STRETCH = {"factor": 8.0, "original_max_position_embeddings": 64}
-LLAMA3 = STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-YARN = STRETCH | {"rope_type": "yarn", "mscale": 0.8, "mscale_all_dim": 0.6}
-SCORE_FACTOR = (1 + 0.1 * YARN["mscale_all_dim"] * np.log(YARN["factor"])) ** 2
-LATENT = {
-    "q_lora_rank": 10,
-    "kv_lora_rank": 14,
-    "qk_nope_head_dim": 4,
-    "qk_rope_head_dim": 6,
-    "v_head_dim": 3,
-}
-GROUPS = {"n_routed_experts": 6, "topk_method": "group_limited_greedy", "n_group": 3, "topk_group": 2}
+STEPS, BATCH, LENGTH = 5, 12, 15
 # With a large eps the update follows the gradient's size, so a gradient that is scaled wrongly shows.
 ADAMW = {
     "lr": 0.2,
@@ -36,64 +21,22 @@ ADAMW = {
     "schedule": "linear",
 }
 
-CASES = {
-    "llama3": (LLAMA | {"rope_scaling": LLAMA3, "head_dim": 16}, layout(replicas=3, zero=1), 0.5),
-    "llama-tied": (
-        LLAMA | {"tie_word_embeddings": True, "pad_token_id": 20, "attention_bias": True, "mlp_bias": True},
-        layout(replicas=2, tensor=2, pipeline=2, zero=1),
-        0.5,
-    ),
-    "llama-linear": (LLAMA | {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}, layout(), 0),
-    "gpt2": (GPT2 | {"scale_attn_by_inverse_layer_idx": True}, layout(tensor=3, pipeline=2, zero=3), 0.5),
-    "gpt_neox": (
-        {"model_type": "gpt_neox", "intermediate_size": 19, "rotary_pct": 0.5, "hidden_act": "gelu_fast"},
-        layout(replicas=2, tensor=2, zero=2, offload=True, microBatchSize=1),
-        100,
-    ),
-    "opt": ({"model_type": "opt", "ffn_dim": 19, "dropout": 0}, layout(pipeline=3, recompute=True), 0.5),
-    "mixtral": (
-        LLAMA | {"model_type": "mixtral", "num_local_experts": 6, "sliding_window": 6}
-        | {"router_aux_loss_coef": 0.5},
-        layout(replicas=3, tensor=2, expert=3, zero=2),
-        0.5,
-    ),
-    "deepseek_v2": (
-        LLAMA | LATENT | GROUPS | {"model_type": "deepseek_v2", "num_key_value_heads": 6}
-        | {"rope_scaling": YARN}
-        | {"num_experts_per_tok": 3, "moe_intermediate_size": 5, "first_k_dense_replace": 1}
-        | {"routed_scaling_factor": 1.5, "aux_loss_alpha": 0.5, "attention_bias": True, "mlp_bias": True},
-        layout(replicas=2, pipeline=2, expert=2, zero=3, offload=True, recompute=True),
-        0.5,
-    ),
-}  # fmt: skip
-
-
-def load(folder):
-    model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
-    )
-    assert not report["missing_keys"] and not report["unexpected_keys"]
-    if model.config.model_type == "deepseek_v2":
-        for layer in model.model.layers:
-            layer.mlp.num_experts = model.config.n_routed_experts  # which its grouped routing misses
-    return model
-
-
-def load_start(folder):
-    """With DeepSeek's factor on the scores, which this release of transformers leaves out."""
-    model = load(folder)
-    if model.config.model_type == "deepseek_v2":
-        for layer in model.model.layers:
-            layer.self_attn.scaling *= SCORE_FACTOR
-    return model
-
-
-def random_model(fields):
-    torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**SIZES | fields))
-    for parameter in model.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)  # or norms and biases would all be alike
-    return model
+CASES = {  # the layout, and where the gradient is clipped
+    "llama3": (layout(replicas=3, zero=1), 0.5),
+    "llama-tied": (layout(replicas=2, tensor=2, pipeline=2, zero=1), 0.5),
+    "llama-linear": (layout(), 0),
+    "gpt2": (layout(tensor=3, pipeline=2, zero=3), 0.5),
+    "gpt_neox": (layout(replicas=2, tensor=2, zero=2, offload=True, microBatchSize=1), 100),
+    "opt": (layout(pipeline=3, recompute=True), 0.5),
+    "mixtral": (layout(replicas=3, tensor=2, expert=3, zero=2), 0.5),
+    "deepseek_v2": (layout(replicas=2, pipeline=2, expert=2, zero=3, offload=True, recompute=True), 0.5),
+    "mistral": (layout(), 0.5),
+    "qwen2": (layout(tensor=2), 0.5),
+    "qwen3": (layout(tensor=2, zero=1), 0.5),
+    "qwen3_moe": (layout(replicas=2, expert=2), 0.5),
+    "phi3": (layout(tensor=2, zero=3), 0.5),
+    "gemma3_text": (layout(tensor=2, pipeline=2), 0.5),
+}
 
 
 def loss_with_router(model, batch, mask):
@@ -102,7 +45,7 @@ def loss_with_router(model, batch, mask):
 
     def note(mixture, inputs, _):
         probabilities = (inputs[0] @ mixture.gate.weight.T).softmax(-1)
-        if model.config.model_type == "mixtral":
+        if model.config.model_type != "deepseek_v2":
             choices, weight = probabilities.topk(2).indices, model.config.router_aux_loss_coef
         else:
             choices = mixture.route_tokens_to_experts(probabilities.log())[0].view(len(batch), LENGTH, -1)
@@ -145,9 +88,10 @@ def train_reference(model, tokens, mask, clip_norm):
         }
 
 
-@pytest.mark.parametrize(("fields", "split", "clip_norm"), CASES.values(), ids=CASES)
-def test_every_step_and_update_matches(workspace, fields, split, clip_norm):
-    random_model(fields).save_pretrained(workspace.folder / "start", max_shard_size="10KB")
+@pytest.mark.parametrize("case", CASES)
+def test_every_step_and_update_matches(workspace, case):
+    split, clip_norm = CASES[case]
+    random_model(MODELS[case]).save_pretrained(workspace.folder / "start", max_shard_size="10KB")
     (workspace.folder / "start/tokenizer.json").write_text("the tokenizer")
     random = np.random.default_rng(0)
     tokens = random.integers(VOCABULARY, size=29 * LENGTH + 5).astype(np.uint16)  # so steps wrap
@@ -188,10 +132,12 @@ def test_every_step_and_update_matches(workspace, fields, split, clip_norm):
         ("opt", layout()),
         ("mixtral", layout()),
         ("deepseek_v2", layout()),
+        ("phi3", layout()),  # whose long records turn more slowly than its short ones
+        ("gemma3_text", layout()),
     ],
 )
 def test_records_that_share_a_sample_are_learned_as_if_each_were_alone(workspace, case, split):
-    fields = CASES[case][0] | {"router_aux_loss_coef": 0.0, "aux_loss_alpha": 0.0}
+    fields = MODELS[case] | {"router_aux_loss_coef": 0.0, "aux_loss_alpha": 0.0}
     random_model(fields).save_pretrained(workspace.folder / "start")
     length, starts = 150, [0, 1, 9, 64, 65, 141, 150, 450, 520]  # one record runs through two samples
     random = np.random.default_rng(0)
@@ -215,7 +161,7 @@ def test_records_that_share_a_sample_are_learned_as_if_each_were_alone(workspace
 
 
 def test_a_head_that_is_stored_though_tied_is_used_or_refused(workspace):
-    model = random_model(CASES["llama-tied"][0])
+    model = random_model(MODELS["llama-tied"])
     model.config.save_pretrained(workspace.folder / "start")
     weights = {name: each.clone() for name, each in model.state_dict().items()}
     np.save(workspace.folder / "tokens.npy", np.arange(99) % VOCABULARY)
@@ -240,7 +186,7 @@ def test_a_head_that_is_stored_though_tied_is_used_or_refused(workspace):
 )
 def test_weights_load_however_they_are_stored(workspace, case, stored_as, token_type, base):
     """Without the base model's prefix and with a stored causal mask, or with the experts stacked."""
-    model = random_model(CASES[case][0]).to(stored_as)
+    model = random_model(MODELS[case]).to(stored_as)
     model.config.save_pretrained(workspace.folder / "start")
     weights = {name.removeprefix(base): each.clone() for name, each in model.state_dict().items()}
     save_file(weights | {"h.0.attn.bias": torch.ones(1)}, workspace.folder / "start/model.safetensors")

@@ -74,10 +74,10 @@ class Checks:
             except Fault as fault:
                 report.add(prefix + "the kernels", str(fault))
 
-    def repeats(self, family: str, layout: Layout) -> None:
+    def repeats(self, family: str, layout: Layout, lora: Json | None = None) -> None:
         """The killed run's first attempt is the repeat, and its second is the resume."""
         # Attention adds in a changing order only over several blocks of keys.
-        train = self._train(family, 1024, dropout=0.1) | {"checkpoint": {"everySteps": 3}}
+        train = self._train(family, 1024, dropout=0.1) | {"checkpoint": {"everySteps": 3}, "lora": lora}
         killed, whole = (self._work / f"{family} {layout} {name}" for name in ("killed", "whole"))
 
         def is_past_a_save() -> bool:
@@ -152,6 +152,8 @@ def check(programs: Programs, work: Path, on_cpu: bool) -> int:
         for family, layout in repeated:
             run = pool.submit(checks.repeats, family, layout)
             verdicts.append((f"{family} repeats and resumes bit for bit ({layout})", run.result))
+        run = pool.submit(checks.repeats, "mixtral", Layout(data=2, zero=3), {"rank": 8, "dropout": 0.1})
+        verdicts.append(("mixtral with LoRA repeats and resumes bit for bit", run.result))
         claim = "reads no tensor's value" if on_cpu else "never makes the host wait"
         for family in ("gpt2", "deepseek_v2"):
             counting = pool.submit(checks.waits, family)

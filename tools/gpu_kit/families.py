@@ -1,4 +1,4 @@
-"""A small model of each family, and the layout in which the check splits it."""
+"""A small model for each kind of arithmetic among the families, and the layout in which the check splits it."""
 
 from gpu_kit.processes import Json, Layout
 
@@ -11,6 +11,7 @@ LAYOUTS = {
     "opt": Layout(pipeline=3, recompute=True),
     "mixtral": Layout(data=2, tensor=2, expert=2, zero=2),
     "deepseek_v2": Layout(data=2, pipeline=2, expert=2, zero=3, offload=True, recompute=True),
+    "gemma3_text": Layout(tensor=2),
 }
 
 
@@ -25,6 +26,8 @@ def family_config(family: str, head_size: int, length: int, dropout: float) -> J
         "opt": {"ffn_dim": 2 * width, "dropout": dropout, "attention_dropout": dropout},
         "mixtral": grouped
         | {"num_local_experts": 4, "sliding_window": length // 3, "router_aux_loss_coef": 0.0},
+        "gemma3_text": grouped
+        | {"head_dim": 4 * head_size, "sliding_window": length // 3, "sliding_window_pattern": 2},
         "deepseek_v2": {
             "intermediate_size": 2 * width,
             "num_key_value_heads": 4,

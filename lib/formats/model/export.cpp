@@ -1,10 +1,15 @@
 #include "lib/formats/model/export.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 
+#include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/formats/model/companions.h"
-#include "lib/model/config.h"
+#include "lib/formats/model/floats.h"
+#include "lib/formats/model/trained_weights.h"
+#include "lib/storage/json_file.h"
 
 namespace deepscale {
 namespace {
@@ -13,12 +18,11 @@ int64_t byte_count(const TensorInfo& tensor) {
   return element_count(tensor.shape) * dtype_size(tensor.dtype);
 }
 
-std::vector<std::vector<TensorInfo>> split_into_files(const Manifest& manifest, int64_t largest_file) {
+std::vector<std::vector<TensorInfo>> split_into_files(const std::vector<TensorInfo>& tensors,
+                                                      int64_t largest_file) {
   std::vector<std::vector<TensorInfo>> files;
   int64_t filled = 0;
-  for (const auto& [name, stored] : manifest.tensors) {
-    if (!name.starts_with(kWeightsPrefix)) continue;
-    const TensorInfo tensor{name.substr(kWeightsPrefix.size()), stored.dtype, stored.shape};
+  for (const TensorInfo& tensor : tensors) {
     if (files.empty() || filled + byte_count(tensor) > largest_file) {
       files.emplace_back();
       filled = 0;
@@ -35,28 +39,58 @@ double query_factor(const ModelConfig& model) {
   return model.attention.key_value_rank > 0 ? model.rope.softmax_scale : 1;
 }
 
-void write_weights(CheckpointReader& checkpoint, const std::vector<TensorInfo>& tensors, double factor,
-                   const fs::path& path, const std::function<void(const TensorInfo&)>& before_each) {
-  OutputFile file = start_safetensors(path, tensors);
-  std::vector<float> buffer;
-  for (const TensorInfo& tensor : tensors) {
-    before_each(tensor);
-    buffer.resize((byte_count(tensor) + sizeof(float) - 1) / sizeof(float));
-    const auto bytes = std::as_writable_bytes(std::span(buffer)).first(byte_count(tensor));
-    checkpoint.read(std::string(kWeightsPrefix) + tensor.name, Box::whole(tensor.shape), bytes);
-    if (factor != 1 &&
-        (tensor.name.ends_with(".q_proj.weight") || tensor.name.ends_with(".q_b_proj.weight"))) {
-      for (float& weight : buffer) weight = static_cast<float>(weight * factor);
-    }
-    file.write(bytes);
-  }
-  file.sync();
+std::string exported_dtype(const Manifest& manifest, const ExportSettings& settings) {
+  return settings.dtype.empty() ? manifest.dtype : settings.dtype;
 }
 
-Json exported_config(Json config, const ModelConfig& model, const ModelUse& use) {
+void write_floats(OutputFile& file, const TensorInfo& tensor, std::span<const float> values) {
+  const size_t size = dtype_size(tensor.dtype);
+  std::vector<std::byte> bytes(values.size() * size);
+  std::atomic<bool> fits = true;
+  in_parallel(std::ssize(values), 1, [&](Range part) {
+    if (!encode_floats(values.subspan(part.begin, part.size()), tensor.dtype,
+                       std::span(bytes).subspan(part.begin * size, part.size() * size)))
+      fits = false;
+  });
+  if (!fits)
+    throw InputError(
+        formatted("{} has a value too large for {}. Export in bf16 or fp32", tensor.name, tensor.dtype));
+  file.write(bytes);
+}
+
+void write_companions(const ExportSettings& settings, const Json& config, const ModelUse& use,
+                      const fs::path& folder) {
+  for (const auto& [name, text] : as_trained(read_companions(settings.companions), config, use)) {
+    if (name.has_parent_path()) fs::create_directory(folder / name.parent_path());
+    write_new_file(folder / name, text);
+  }
+}
+
+Json adapter_config(const ModelConfig& model, const LoraSpec& lora, const fs::path& base) {
+  const Json origin =
+      !base.empty() && fs::exists(base / kOriginFile) ? read_json_file(base / kOriginFile) : Json();
+  const double alpha = lora.alpha.value();
+  // PEFT refuses any dropout beside adapters on experts.
+  const bool adapts_experts = std::ranges::any_of(parameter_shapes(model), [&](const ParameterShape& weight) {
+    return weight.expert == 0 && !adapters_of(weight, lora).empty();
+  });
+  return {{"peft_type", "LORA"},
+          {"task_type", "CAUSAL_LM"},
+          {"base_model_name_or_path", base.empty() ? Json() : Json(text_at(origin, "name", base.string()))},
+          {"revision", at_path(origin, "revision")},
+          {"r", lora.rank},
+          {"lora_alpha", alpha == std::floor(alpha) ? Json(std::llround(alpha)) : Json(alpha)},
+          {"lora_dropout", adapts_experts ? 0 : lora.dropout},
+          {"target_modules", checked_targets(model, lora)},
+          {"fan_in_fan_out", model.transposed},
+          {"bias", "none"},
+          {"inference_mode", true}};
+}
+
+Json exported_config(Json config, const ModelConfig& model, const ModelUse& use, const std::string& dtype) {
   config["architectures"] = Json::array({model.names.architecture});
-  config["dtype"] = "float32";
-  config["torch_dtype"] = "float32";  // its name in transformers 4
+  config["dtype"] = dtype == "F32" ? "float32" : dtype == "BF16" ? "bfloat16" : "float16";
+  config["torch_dtype"] = config["dtype"];  // its name in transformers 4
   if (at_path(config, "eos_token_id").is_null() && !use.end_tokens.empty())
     config["eos_token_id"] = use.end_tokens.front();
   if (query_factor(model) != 1) {
@@ -72,36 +106,70 @@ Json exported_config(Json config, const ModelConfig& model, const ModelUse& use)
 
 }  // namespace
 
-void export_model(CheckpointReader& checkpoint, const fs::path& source, const fs::path& folder,
-                  const OnProgress& on_progress, int64_t largest_file) {
+void export_model(CheckpointReader& checkpoint, const ExportSettings& settings, const fs::path& folder) {
   const Manifest& manifest = checkpoint.manifest();
   const ModelConfig model = parse_model_config(manifest.config);
-  const auto files = split_into_files(manifest, largest_file);
+  const std::string dtype = exported_dtype(manifest, settings);
+  TrainedWeights weights(checkpoint, settings.base);
+  std::vector<TensorInfo> tensors = weights.tensors();
+  for (TensorInfo& tensor : tensors) tensor.dtype = dtype;
+  const auto files = split_into_files(tensors, settings.largest_file);
+  const int64_t total_size = export_bytes(checkpoint, settings);
+  const double factor = query_factor(model);
   Json weight_map;
-  int64_t total_size = 0;
-  for (const auto& tensors : files) {
-    for (const TensorInfo& tensor : tensors) total_size += byte_count(tensor);
-  }
   int64_t written = 0;
   for (size_t i = 0; i < files.size(); ++i) {
     const std::string name = files.size() == 1
                                  ? "model.safetensors"
                                  : formatted("model-{:05}-of-{:05}.safetensors", i + 1, files.size());
-    write_weights(checkpoint, files[i], query_factor(model), folder / name, [&](const TensorInfo& tensor) {
-      on_progress("writing the model", std::exchange(written, written + byte_count(tensor)), total_size);
+    OutputFile file = start_safetensors(folder / name, files[i]);
+    for (const TensorInfo& tensor : files[i]) {
+      settings.on_progress("writing the model", std::exchange(written, written + byte_count(tensor)),
+                           total_size);
+      std::vector<float> values = weights.read(tensor);
+      if (factor != 1 &&
+          (tensor.name.ends_with(".q_proj.weight") || tensor.name.ends_with(".q_b_proj.weight"))) {
+        for (float& weight : values) weight = static_cast<float>(weight * factor);
+      }
+      write_floats(file, tensor, values);
       weight_map[tensor.name] = name;
-    });
+    }
+    file.sync();
   }
   if (files.size() > 1) {
     const Json index = {{"metadata", {{"total_size", total_size}}}, {"weight_map", weight_map}};
     write_new_file(folder / "model.safetensors.index.json", to_text(index, 2) + "\n");
   }
-  const Json config = exported_config(manifest.config, model, manifest.use);
+  const Json config = exported_config(manifest.config, model, manifest.use, dtype);
   write_new_file(folder / "config.json", to_text(config, 2) + "\n");
-  for (const auto& [name, text] : as_trained(read_companions(source), config, manifest.use)) {
-    if (name.has_parent_path()) fs::create_directory(folder / name.parent_path());
-    write_new_file(folder / name, text);
+  write_companions(settings, config, manifest.use, folder);
+}
+
+void export_adapter(CheckpointReader& checkpoint, const ExportSettings& settings, const fs::path& folder) {
+  const Manifest& manifest = checkpoint.manifest();
+  if (!manifest.identity.contains("lora"))
+    throw InputError("the checkpoint has no adapters, since its job had no train.lora");
+  const std::vector<TensorInfo> stored = weights_in(manifest);
+  std::vector<TensorInfo> named = stored;
+  for (TensorInfo& tensor : named) tensor.name = "base_model.model." + tensor.name;
+  OutputFile file = start_safetensors(folder / "adapter_model.safetensors", named);
+  for (const TensorInfo& tensor : stored) {
+    settings.on_progress("writing the adapter", &tensor - stored.data(), std::ssize(stored));
+    write_floats(file, tensor, read_stored(checkpoint, tensor.name, tensor.shape));
   }
+  file.sync();
+  const Json config =
+      adapter_config(parse_model_config(manifest.config), lora_in(manifest.identity["lora"]),
+                     settings.base != nullptr ? settings.base->folder() : fs::path(manifest.source));
+  write_new_file(folder / "adapter_config.json", to_text(config, 2) + "\n");
+  write_companions(settings, manifest.config, manifest.use, folder);
+}
+
+int64_t export_bytes(CheckpointReader& checkpoint, const ExportSettings& settings) {
+  const TrainedWeights weights(checkpoint, settings.base);
+  int64_t count = 0;
+  for (const TensorInfo& tensor : weights.tensors()) count += element_count(tensor.shape);
+  return count * static_cast<int64_t>(dtype_size(exported_dtype(checkpoint.manifest(), settings)));
 }
 
 }  // namespace deepscale

@@ -4,19 +4,32 @@
 #include "lib/base/format.h"
 #include "lib/base/hjson.h"
 #include "lib/base/text.h"
+#include "lib/formats/output/best.h"
+#include "lib/formats/output/checkpoint.h"
 #include "lib/model/presets.h"
 #include "lib/storage/file.h"
 
 namespace deepscale {
 namespace {
 
+Json config_of_checkpoint(const fs::path& folder) {
+  const fs::path checkpoint = result_checkpoint(folder);
+  if (checkpoint.empty()) {
+    throw InputError(
+        formatted("train.model: {} has no config.json. Name a folder that save_pretrained wrote, a "
+                  "checkpoint, or an output folder that has one",
+                  folder.string()));
+  }
+  try {
+    return CheckpointReader(checkpoint).manifest().config;
+  } catch (const DamagedCheckpoint& error) {
+    throw InputError(formatted("train.model: {}. Name another checkpoint", error.what()));
+  }
+}
+
 ModelConfig read_config(const fs::path& folder) {
   const fs::path path = folder / "config.json";
-  if (!fs::exists(path)) {
-    throw InputError(formatted("train.model: {} has no config.json. Name a folder that save_pretrained wrote",
-                               folder.string()));
-  }
-  const Json config = read_config_json(path);
+  const Json config = fs::exists(path) ? read_config_json(path) : config_of_checkpoint(folder);
   try {
     return parse_model_config(config);
   } catch (const InputError& error) {

@@ -10,8 +10,8 @@ namespace deepscale {
 /// filesystem_error.
 Json read_config_json(const std::filesystem::path& path);
 
-/// The config of the model that `train.model` names: a Hugging Face folder, else a preset, or an inline
-/// config. It opens no weights. Throws InputError.
+/// The config of the model that `train.model` names: a Hugging Face folder, a checkpoint or an output folder,
+/// else a preset, or an inline config. It opens no weights. Throws InputError.
 ModelConfig load_model_config(const Json& model);
 
 }  // namespace deepscale

@@ -31,6 +31,8 @@ std::set<fs::path> weight_files(const fs::path& folder) {
     throw InputError(adapter.string() +
                      ": an adapter's weights are not read. Merge them into the model, or remove this file");
   }
+  if (!fs::exists(folder / "config.json"))
+    throw InputError(folder.string() + ": holds a checkpoint. Make a model of it with deepscale export");
   if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const fs::path index_path = folder / "model.safetensors.index.json";
   if (!fs::exists(index_path)) {
@@ -93,7 +95,8 @@ std::vector<std::pair<std::string, TensorView>> parameters_in(std::string name, 
 
 }  // namespace
 
-ModelSource::ModelSource(const Json& model) : config_(load_model_config(model)) {
+ModelSource::ModelSource(const Json& model)
+    : config_(load_model_config(model)), own_vocabulary_(config_.vocabulary) {
   if (const std::string name = text_at(model, ""); fs::is_directory(name)) {
     folder_ = fs::absolute(name);
     open_folder();
@@ -134,13 +137,34 @@ void ModelSource::check_tied_head() const {
       folder_.string(), tied_head_->info.name, embedding.info.name));
 }
 
-void ModelSource::check_weights() const {
+void ModelSource::grow_vocabulary(int64_t tokens) {
+  Json grown = config_.source;
+  grown["vocab_size"] = tokens;
+  config_ = parse_model_config(grown);
+}
+
+std::string ModelSource::dtype() const {
+  if (weights_.empty()) return "F32";
+  const std::string named = text_at(config_.source, "dtype", text_at(config_.source, "torch_dtype"));
+  if (named == "float32") return "F32";
+  if (named == "bfloat16") return "BF16";
+  return named == "float16" ? "F16" : weights_.at(config_.names.embedding + ".weight").info.dtype;
+}
+
+void ModelSource::check_weights() {
   const auto fail = [&](const std::string& problem) {
     throw InputError(
         formatted("{}: {}. Its config.json and its weights must be of one model", folder_.string(), problem));
   };
+  if (const auto embedding = weights_.find(config_.names.embedding + ".weight");
+      embedding != weights_.end()) {
+    const Shape& shape = embedding->second.info.shape;
+    if (shape.size() == 2 && shape[0] > 0) own_vocabulary_ = std::min(own_vocabulary_, shape[0]);
+  }
+  ModelConfig stored = config_;
+  stored.vocabulary = own_vocabulary_;
   std::set<std::string> expected;
-  for (const ParameterShape& parameter : parameter_shapes(config_)) {
+  for (const ParameterShape& parameter : parameter_shapes(stored)) {
     const std::string& name = parameter.name;
     const Shape& shape = parameter.shape;
     expected.insert(name);

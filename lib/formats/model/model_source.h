@@ -10,6 +10,10 @@
 
 namespace deepscale {
 
+/// In a model's folder that a job has fetched or converted: {"name": where it is from, "revision": on the
+/// hub}.
+inline constexpr const char* kOriginFile = "deepscale_hub.json";
+
 /// The model that `train.model` names: a Hugging Face folder, else a preset, or an inline config.
 class ModelSource {
  public:
@@ -17,6 +21,14 @@ class ModelSource {
   explicit ModelSource(const Json& model);
 
   const ModelConfig& config() const { return config_; }
+
+  /// Gives the embedding and the head that many rows.
+  void grow_vocabulary(int64_t tokens);
+  /// The rows that those have in the files, or in the config if there are no weights. The others are new.
+  int64_t own_vocabulary() const { return own_vocabulary_; }
+
+  /// The type in which transformers would load it, as safetensors spells it. F32 without weights.
+  std::string dtype() const;
 
   /// The starting weights by name, in F32, F16 or BF16. Empty if training starts from random ones.
   const std::map<std::string, TensorView>& weights() const { return weights_; }
@@ -36,9 +48,10 @@ class ModelSource {
  private:
   void open_folder();
   void add_weight(const std::string& name, const TensorView& view);
-  void check_weights() const;
+  void check_weights();
 
   ModelConfig config_;
+  int64_t own_vocabulary_;
   std::vector<SafetensorsFile> files_;
   std::map<std::string, TensorView> weights_;
   std::optional<TensorView> tied_head_;

@@ -6,6 +6,7 @@
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/json.h"
+#include "lib/formats/output/best.h"
 #include "lib/formats/output/checkpoint.h"
 #include "lib/formats/output/heartbeat.h"
 
@@ -181,7 +182,9 @@ void Generation::publish_checkpoint(int64_t step) const {
 
 void Generation::prune_checkpoints(int64_t keep) const {
   const std::vector<int64_t> steps = folder_.checkpoint_steps();
+  const std::optional<BestCheckpoint> best = best_checkpoint(folder_);
   for (size_t i = keep; i < steps.size(); ++i) {
+    if (best && best->step == steps[i]) continue;
     const fs::path checkpoint = folder_.checkpoint(steps[i]);
     const fs::path retired = staging() / formatted("retired-{}", steps[i]);
     if (fs::is_symlink(checkpoint) || std::ranges::all_of(entries_of(checkpoint), is_checkpoint_file)) {
@@ -201,7 +204,7 @@ void Generation::prune_checkpoints(int64_t keep) const {
   }
 }
 
-void Generation::make_room(int64_t keep, double share) const {
+void Generation::make_room(int64_t keep, std::optional<uintmax_t> bytes) const {
   prune_checkpoints(keep);
   const std::vector<int64_t> steps = folder_.checkpoint_steps();
   if (keep < 2 || std::ssize(steps) < keep) return;
@@ -209,7 +212,7 @@ void Generation::make_room(int64_t keep, double share) const {
   for (const fs::path& file : entries_of(folder_.checkpoint(steps.front())))
     needed += is_checkpoint_file(file) ? fs::file_size(file) : 0;
   // Files take whole blocks, and the logs grow meanwhile.
-  if (fs::space(staging()).available < 1.125 * share * needed) prune_checkpoints(keep - 1);
+  if (fs::space(staging()).available < 1.125 * bytes.value_or(needed)) prune_checkpoints(keep - 1);
 }
 
 fs::path Generation::set_aside(int64_t step) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -73,11 +74,12 @@ class Generation {
 
   void publish_checkpoint(int64_t step) const;
 
-  /// Removes all checkpoints but the newest `keep`. What others have put into one moves to a folder beside
-  /// it.
+  /// Removes all checkpoints but the newest `keep` and the best. What others have put into one moves to a
+  /// folder beside it.
   void prune_checkpoints(int64_t keep) const;
-  /// The same, and one more if the disk has no room for that share of a checkpoint. The newest always stays.
-  void make_room(int64_t keep, double share = 1) const;
+  /// The same, and one more if the disk has no room for so many bytes, or else for a checkpoint. The newest
+  /// always stays.
+  void make_room(int64_t keep, std::optional<uintmax_t> bytes = {}) const;
 
   /// Renames a damaged checkpoint so that it is kept but not tried again, and returns its new path.
   fs::path set_aside(int64_t step) const;

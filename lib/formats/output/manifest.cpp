@@ -106,6 +106,7 @@ std::string manifest_text(const Manifest& manifest) {
   if (!manifest.use.chat_template.empty()) body["chatTemplate"] = manifest.use.chat_template;
   if (!manifest.use.tokenizer_class.empty()) body["tokenizerClass"] = manifest.use.tokenizer_class;
   for (const auto& [id, token] : manifest.use.tokens) body["tokens"][std::to_string(id)] = token;
+  if (manifest.dtype != "F32") body["sourceDtype"] = manifest.dtype;
   if (!manifest.metrics.is_null()) body["metrics"] = manifest.metrics;
   if (const auto& scale = manifest.loss_scale) {
     body["lossScale"] = {{"scale", scale->scale}, {"cleanSteps", scale->clean_steps}};
@@ -133,6 +134,8 @@ Manifest parse_manifest(std::string_view text, const std::string& source) {
     manifest.source = text_at(json, "source");
     manifest.use = model_use_in(json);
     manifest.metrics = at_path(json, "metrics");
+    if (const std::string dtype = text_at(json, "sourceDtype"); dtype == "BF16" || dtype == "F16")
+      manifest.dtype = dtype;
     if (const Json& scale = at_path(json, "lossScale"); !scale.is_null()) {
       manifest.loss_scale = {scale.at("scale"), exact_int64(scale.at("cleanSteps")),
                              integer_at(scale, "overflows")};

@@ -53,6 +53,7 @@ struct Manifest {
   std::optional<GradientScaling::State> loss_scale;  ///< Of a run in fp16.
   ModelUse use;
   Json metrics;  ///< The step's line, if that waits for a validation before it goes to metrics.jsonl.
+  std::string dtype = "F32";  ///< The type that the model came in.
 };
 
 std::string manifest_text(const Manifest& manifest);

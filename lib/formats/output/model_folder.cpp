@@ -11,14 +11,19 @@
 namespace deepscale {
 namespace {
 
-constexpr const char* kRecordName = "export.json";
 constexpr const char* kWholeName = "model.safetensors";
 constexpr const char* kIndexName = "model.safetensors.index.json";
+
+const char* record_name(Export kind) {
+  return kind == Export::kModel ? "export.json" : "export-adapter.json";
+}
 
 bool holds_weights(const std::string& name) { return name.find(".safetensors") != std::string::npos; }
 
 /// Without these transformers finds no weights.
-bool opens_weights(const std::string& name) { return name == kWholeName || name == kIndexName; }
+bool opens_weights(const std::string& name) {
+  return name == kWholeName || name == kIndexName || name == "adapter_model.safetensors";
+}
 
 /// Empty for what is no plain file. Weights are too large to read, so there any change of their time counts.
 std::string mark_of(const fs::path& path) {
@@ -34,16 +39,16 @@ bool are_copies(const fs::path& one, const fs::path& other) {
          text_of(MappedFile(one).bytes()) == text_of(MappedFile(other).bytes());
 }
 
-/// {"checkpoint": the marks of its manifest and companions, "files": {name: [marks]}}. An export under way
+/// {"checkpoint": the marks of its manifest and settings, "files": {name: [marks]}}. An export under way
 /// names no checkpoint, and has the marks of both the old files and the new.
-Json read_record(const OutputFolder& folder) {
-  const fs::path path = folder.bookkeeping() / kRecordName;
+Json read_record(const OutputFolder& folder, Export kind) {
+  const fs::path path = folder.bookkeeping() / record_name(kind);
   return fs::exists(path) ? Json::parse(read_file(path), nullptr, false) : Json();
 }
 
-void write_record(const Generation& generation, const Json& record) {
-  write_new_file(generation.staging() / kRecordName, to_text(record) + "\n");
-  fs::rename(generation.staging() / kRecordName, generation.folder().bookkeeping() / kRecordName);
+void write_record(const Generation& generation, Export kind, const Json& record) {
+  write_new_file(generation.staging() / record_name(kind), to_text(record) + "\n");
+  fs::rename(generation.staging() / record_name(kind), generation.folder().bookkeeping() / record_name(kind));
 }
 
 fs::path rename_aside(const fs::path& path) {
@@ -94,44 +99,49 @@ std::vector<fs::path> merge_into(const fs::path& model, const fs::path& staged, 
 
 }  // namespace
 
-bool is_exported(const OutputFolder& folder, int64_t step, const std::string& companions) {
-  const Json record = read_record(folder);
-  if (at_path(record, "checkpoint") != mark_of(folder.checkpoint(step) / kManifestName) + companions)
+fs::path export_path(const OutputFolder& folder, Export kind) {
+  return kind == Export::kModel ? folder.model() : folder.root() / "adapter";
+}
+
+bool is_exported(const OutputFolder& folder, int64_t step, const std::string& settings, Export kind) {
+  const Json record = read_record(folder, kind);
+  if (at_path(record, "checkpoint") != mark_of(folder.checkpoint(step) / kManifestName) + settings)
     return false;
   for (const auto& [name, marks] : at_path(record, "files").items()) {
-    if (!fs::exists(folder.model() / name)) return false;
+    if (!fs::exists(export_path(folder, kind) / name)) return false;
   }
   return true;
 }
 
-std::vector<fs::path> publish_model(const Generation& generation, int64_t step,
-                                    const std::string& companions) {
+std::vector<fs::path> publish_model(const Generation& generation, int64_t step, const std::string& settings,
+                                    Export kind) {
   const OutputFolder& folder = generation.folder();
   const fs::path staged = generation.stage_model();
   Marks fresh;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(staged)) {
     if (entry.is_regular_file()) fresh[entry.path().lexically_relative(staged)] = mark_of(entry);
   }
-  const Json earlier = at_path(read_record(folder), "files");
+  const Json earlier = at_path(read_record(folder, kind), "files");
   Json both = earlier;
   Json files;
   for (const auto& [name, mark] : fresh) {
     both[name].push_back(mark);
     files[name].push_back(mark);
   }
-  write_record(generation, {{"files", both}});
+  write_record(generation, kind, {{"files", both}});
   sync_folder(staged);
   std::vector<fs::path> set_aside;
-  if (fs::exists(folder.model())) {
-    set_aside = merge_into(folder.model(), staged, fresh, earlier);
-    sync_folder(folder.model());
+  if (fs::exists(export_path(folder, kind))) {
+    set_aside = merge_into(export_path(folder, kind), staged, fresh, earlier);
+    sync_folder(export_path(folder, kind));
     fs::remove_all(staged);
   } else {
-    fs::rename(staged, folder.model());
+    fs::rename(staged, export_path(folder, kind));
     sync_folder(folder.root());
   }
-  write_record(generation, {{"checkpoint", mark_of(folder.checkpoint(step) / kManifestName) + companions},
-                            {"files", files}});
+  write_record(
+      generation, kind,
+      {{"checkpoint", mark_of(folder.checkpoint(step) / kManifestName) + settings}, {"files", files}});
   return set_aside;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// A job's model/ is also where its user works. So a record tells the files that an export wrote from all
-// others, and only those are ever replaced or removed.
+// A job's model/ and adapter/ are also where its user works. So a record tells the files that an export wrote
+// from all others, and only those are ever replaced or removed.
 
 #include <string>
 #include <vector>
@@ -10,13 +10,18 @@
 
 namespace deepscale {
 
-/// Whether model/ has had the export of that checkpoint, and lacks none of its files. `companions` is a
-/// checksum of the files that an export copies.
-bool is_exported(const OutputFolder& folder, int64_t step, const std::string& companions = "");
+enum class Export { kModel, kAdapter };
 
-/// Moves the staged export of that checkpoint into model/, which never loads as a mix of two. Returns the new
-/// names of the user's files that stood in the way.
+fs::path export_path(const OutputFolder& folder, Export kind);
+
+/// Whether its folder has had the export of that checkpoint, and lacks none of its files. `settings` stands
+/// for whatever else decides the files.
+bool is_exported(const OutputFolder& folder, int64_t step, const std::string& settings = "",
+                 Export kind = Export::kModel);
+
+/// Moves the staged export of that checkpoint into its folder, which never loads as a mix of two. Returns the
+/// new names of the user's files that stood in the way.
 std::vector<fs::path> publish_model(const Generation& generation, int64_t step,
-                                    const std::string& companions = "");
+                                    const std::string& settings = "", Export kind = Export::kModel);
 
 }  // namespace deepscale

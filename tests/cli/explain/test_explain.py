@@ -167,7 +167,7 @@ def test_a_person_sees_what_is_and_what_was_meant():
     assert "If d.json were read: ZeRO-3 in fp32" in printed
 
 
-@pytest.mark.parametrize("family", ["mistral", "phi3", "qwen2", "qwen3"])
+@pytest.mark.parametrize("family", ["mistral", "phi3", "qwen2", "qwen3", "qwen3_moe"])
 def test_llamas_relatives_have_the_size_that_transformers_gives_them(family):
     import torch
     import transformers
@@ -178,7 +178,7 @@ def test_llamas_relatives_have_the_size_that_transformers_gives_them(family):
         parameters = transformers.AutoModel.from_config(config).num_parameters()
     answer = json.loads(run(LAUNCH, None, "-o", "json", model="model").stdout)
     head = config.vocab_size * config.hidden_size
-    assert answer["parameters"] == pytest.approx(parameters + head, rel=1e-4)
+    assert answer["parameters"] == pytest.approx(parameters + head, abs=0)
 
 
 def test_a_model_is_a_config_or_a_preset(tmp_path):

@@ -10,6 +10,7 @@ LLAMA = {"hidden_size": 128, "intermediate_size": 384, "num_hidden_layers": 4}
 WIDE_HEAD = {"vocab_size": 4096, "tie_word_embeddings": True}
 MIXTRAL = {"model_type": "mixtral", "intermediate_size": 128, "num_local_experts": 4}
 GPT2 = {"model_type": "gpt2", "intermediate_size": None, "num_key_value_heads": None}
+GEMMA = {"model_type": "gemma3_text", "head_dim": 64, "sliding_window": 32}
 LATENT = {
     "model_type": "deepseek_v2",
     "num_key_value_heads": None,
@@ -32,6 +33,10 @@ CASES = {  # with short sequences the states decide, and with long ones the acti
     "expert": (MIXTRAL, 32, {"replicas": 2, "expert": 2, "zero": 1}),
     "recompute": (LATENT, 128, {"recompute": True}),
     "growing gradients": ({"num_hidden_layers": 12}, 64, {"recompute": True, "microBatchSize": 8}),
+    "norms of heads and branches": (GEMMA, 128, {}),
+    "lora": ({}, 128, {"lora": {"rank": 16}}),
+    "lora, zero 3": (WIDE_HEAD, 8, {"lora": {"rank": 16}, "replicas": 2, "zero": 3, "precision": "bf16"}),
+    "lora, experts": (MIXTRAL, 64, {"lora": {"rank": 8}, "tensor": 2}),
     "together": (MIXTRAL, 64, {"replicas": 2, "pipeline": 2, "expert": 2, "zero": 3, "recompute": True}),
 }
 

@@ -3,6 +3,7 @@
 #include "lib/base/error.h"
 #include "lib/formats/model/companions.h"
 #include "lib/formats/model/export.h"
+#include "lib/formats/model/floats.h"
 #include "lib/formats/output/heartbeat.h"
 #include "lib/formats/output/metrics.h"
 #include "lib/formats/output/model_folder.h"
@@ -31,6 +32,19 @@ void write_checkpoint(const fs::path& folder, int64_t step = 1) {
                              {{grid, {{1, 1}, {2, 3}}}, {{"weights/pair", "U8", {2}}, Box::whole({2})}},
                              [&](size_t i) { return bytes_of(second[i]); })),
       manifest.tensors);
+  write_new_file(folder / kManifestName, manifest_text(manifest));
+}
+
+/// Of a model that came in bf16.
+void write_weights(const fs::path& folder,
+                   const std::vector<std::pair<std::string, std::vector<float>>>& weights) {
+  std::vector<ShardEntry> entries;
+  entries.reserve(weights.size());
+  for (const auto& [name, values] : weights)
+    entries.push_back({{"weights/" + name, "F32", {std::ssize(values)}}, Box::whole({std::ssize(values)})});
+  Manifest manifest{.step = 1, .config = {{"model_type", "llama"}}, .dtype = "BF16"};
+  manifest.tensors = write_shard(folder / "shard-0.safetensors", entries,
+                                 [&](size_t i) { return std::as_bytes(std::span(weights[i].second)); });
   write_new_file(folder / kManifestName, manifest_text(manifest));
 }
 
@@ -93,20 +107,25 @@ TEST(Checkpoint, OfALaterReleaseIsNotCalledDamaged) {
 
 TEST(Export, SplitsLargeModelsAndIndexesThem) {
   const Folder folder;
-  write_checkpoint(folder.path(""));
+  write_weights(folder.path(""), {{"grid", {1, -2, 0x1.01p0, 0x1.03p0, 0x1.011p0, 0}}, {"pair", {7e4, 1}}});
   fs::create_directory(folder.path("model"));
   CheckpointReader checkpoint(folder.path(""));
   for (const char* name : {"tokenizer.json", "additional_chat_templates/tools.jinja", "README.md"})
     folder.write(std::string("source/") + name, "tokens");
-  export_model(checkpoint, folder.path("source"), folder.path("model"), ignore_progress, 12);
+  export_model(checkpoint, {.companions = folder.path("source"), .largest_file = 12}, folder.path("model"));
   EXPECT_EQ(
       Json::parse(folder.read("model/model.safetensors.index.json"))["weight_map"],
       (Json{{"grid", "model-00001-of-00002.safetensors"}, {"pair", "model-00002-of-00002.safetensors"}}));
   const SafetensorsFile first(folder.path("model/model-00001-of-00002.safetensors"));
-  EXPECT_EQ(text_of(first.tensors().at("grid").data), "abcdefghijkl");
+  std::vector<float> rounded(6);
+  decode_floats(first.tensors().at("grid").data, "BF16", rounded);
+  EXPECT_THAT(rounded, ElementsAre(1, -2, 1, 0x1.04p0, 0x1.02p0, 0));  // a tie goes to even
   EXPECT_EQ(folder.read("model/tokenizer.json"), "tokens");
   EXPECT_EQ(folder.read("model/additional_chat_templates/tools.jinja"), "tokens");
   EXPECT_FALSE(fs::exists(folder.path("model/README.md")));
+  fs::create_directory(folder.path("half"));
+  EXPECT_THAT(complaint_of([&] { export_model(checkpoint, {.dtype = "F16"}, folder.path("half")); }),
+              HasSubstr("pair has a value too large for F16"));
 }
 
 TEST(Export, StopsAtTheEndTokensOfItsDataToo) {

@@ -29,13 +29,47 @@ TEST(Presets, HaveThePublishedCounts) {
   } cases[] = {{"gpt2", 124'439'808, 124'439'808},
                {"OPT-350m", 331'196'416, 331'196'416},
                {"mixtral-8x7b", 46'702'792'704, 12'879'925'248},
-               {"DeepSeek-Coder-V2-Lite", 15'706'484'224, 2'661'150'208}};
+               {"DeepSeek-Coder-V2-Lite", 15'706'484'224, 2'661'150'208},
+               {"gpt-neox-20b", 20'554'567'680, 20'554'567'680},
+               {"mistral-7b", 7'248'023'552, 7'248'023'552},
+               {"mistral-nemo-12b", 12'247'782'400, 12'247'782'400},
+               {"qwen2.5-0.5b", 494'032'768, 494'032'768},
+               {"qwen2.5-72b", 72'706'203'648, 72'706'203'648},
+               {"qwen3-0.6b", 596'049'920, 596'049'920},
+               {"qwen3-8b", 8'190'735'360, 8'190'735'360},
+               {"qwen3-30b-a3b", 30'532'122'624, 3'353'032'704},
+               {"phi-3-medium", 13'960'238'080, 13'960'238'080},
+               {"gemma-3-1b", 999'885'952, 999'885'952},
+               {"gemma-3-27b", 27'009'346'304, 27'009'346'304}};
   for (const auto& each : cases) {
     const ModelBlocks model = preset(each.name);
     EXPECT_EQ(model.parameters(), each.all) << each.name;
     EXPECT_EQ(model.active_parameters(), each.active) << each.name;
     EXPECT_EQ(model.holdings({}).on(model.stages(1)[0]).total(), each.all) << each.name;
   }
+}
+
+TEST(Memory, HoldsFrozenWeightsOnceAndSplitsThemUnderZero3) {
+  const ModelBlocks model = preset("8B");
+  constexpr int64_t kAdapters = 41'943'040;  // as PEFT counts those of rank 16
+  Workload work = workload({16}, {2});
+  work.lora = LoraSpec{16};
+  EXPECT_EQ(checkpoint_bytes(model, work), 12 * kAdapters);
+  EXPECT_EQ(estimate_memory(model, work).states(), 2 * model.parameters() + (2 + 1) * kAdapters);
+  work.zero.stage = 3;
+  EXPECT_EQ(estimate_memory(model, work).states(), (2 * model.parameters() + 18 * kAdapters) / 16);
+}
+
+TEST(Search, DefaultsToAMicroBatchThatPaysAndLeavesRoom) {
+  Workload work = workload({8}, {1});
+  work.sequence_length = 512;
+  work.micro_batch_size = default_micro_batch(preset("1B"), work, h100());
+  const Estimate chosen = estimate(preset("1B"), work, h100());
+  EXPECT_EQ(32 % work.micro_batch_size, 0);
+  EXPECT_LT(chosen.memory.total(), 0.8 * chosen.usable);
+  work.micro_batch_size = 1;
+  EXPECT_LT(chosen.timing.total(), estimate(preset("1B"), work, h100()).timing.total() / 2);
+  EXPECT_EQ(default_micro_batch(preset("70B"), work, h100()), 1);
 }
 
 TEST(Memory, HasEachEnginesStates) {

@@ -38,6 +38,57 @@ TEST(LearningRate, WarmsUpAndDecays) {
   }
 }
 
+TEST(LearningRate, StaysAboveItsFloor) {
+  const struct {
+    const char* schedule;
+    int64_t decay, step;
+    double rate;
+  } cases[] = {{"wsd", 4, 1, 0.4},     {"wsd", 4, 3, 0.75},    {"wsd", 4, 11, 1},     {"wsd", 4, 12, 0.85},
+               {"wsd", 4, 14, 0.55},   {"wsd", 0, 13, 1},      {"wsd", 0, 14, 0.7},   {"wsd", 99, 10, 0.7},
+               {"linear", 0, 10, 0.7}, {"cosine", 0, 10, 0.7}, {"cosine", 0, 99, 0.4}};
+  for (const auto& each : cases) {
+    const OptimizerSpec optimizer{
+        .lr = 1, .schedule = each.schedule, .warmup_steps = 4, .decay_steps = each.decay, .min_lr = 0.4};
+    EXPECT_NEAR(learning_rate(optimizer, each.step, 14), each.rate, 1e-12)
+        << each.schedule << " at " << each.step;
+  }
+}
+
+TEST(TrainSpec, RefusesControlsThatWouldHaveNoEffect) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"optimizer": {"decaySteps": 5}})", "decaySteps: has no effect unless schedule is wsd"},
+      {R"({"optimizer": {"minLr": 1}})", "minLr: must be at most lr"},
+      {R"({"checkpoint": {"keepBest": true}})", "keepBest: needs a validation loss"},
+      {R"({"exportDtype": "int8"})", "exportDtype: must be one of"},
+      {R"({"lora": {"alpha": 8}})", "lora.rank: is required"},
+      {R"({"lora": {"rank": 8, "dropout": 1}})", "lora.dropout: must be below 1"},
+      {R"({"lora": {"rank": 8, "targets": []}})", "lora.targets: is empty"},
+      {R"({"model": {}, "lora": {"rank": 8, "targets": ["self_attn.q_proj", "proj"]}})",
+       "targets: proj is no layer that takes an adapter. This model has down_proj, gate_proj, k_proj"},
+      {R"({"model": {}, "lora": {"rank": 8, "targets": ["lm_head"]}})", "targets: lm_head is no layer"},
+      {R"({"model": {"model_type": "mixtral"}, "lora": {"rank": 8, "targets": ["w1"]}})",
+       "Name w1, w3 and w2 together"}};
+  for (const auto& [patch, message] : cases)
+    EXPECT_THAT(complaint_of([&] { train_spec(patch); }), HasSubstr(message));
+}
+
+TEST(Identity, HoldsTheAdaptersAndARandomModelsSeed) {
+  const auto identity = [](const char* patch) {
+    TrainSpec spec = train_spec(patch);
+    spec.data.sequence_length = 16;
+    return run_identity(spec, *find_preset("125M"), {}, {});
+  };
+  const Json stored = Json::parse(to_text(identity(R"({"lora": {"rank": 8}})")));
+  const auto forced = [&](const char* patch) {
+    return complaint_of([&] { check_resumable(stored, identity(patch), true, "c"); });
+  };
+  EXPECT_EQ(forced(R"({"lora": {"rank": 8, "alpha": 16, "dropout": 0.1}})"), "accepted");
+  EXPECT_THAT(forced(R"({"lora": {"rank": 4}})"), HasSubstr("the job has adapters of rank 4 and alpha 8"));
+  EXPECT_THAT(forced(R"({"lora": {"rank": 8, "targets": ["q_proj"]}})"), HasSubstr("alpha 16 on q_proj"));
+  EXPECT_THAT(forced(R"({"lora": {"rank": 8}, "seed": 1})"), HasSubstr("starts from other weights"));
+  EXPECT_THAT(forced("{}"), HasSubstr("the job has no adapters"));
+}
+
 std::vector<int64_t> samples_of_step(const TrainSpec& spec, int64_t samples, int64_t step) {
   std::vector<int64_t> indexes(spec.global_batch_size);
   for (int64_t slot = 0; slot < spec.global_batch_size; ++slot)

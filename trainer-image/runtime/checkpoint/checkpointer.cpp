@@ -104,9 +104,14 @@ void Checkpointer::start_save(Json metrics) {
   finish_save();
   const auto began = std::chrono::steady_clock::now();
   const DistributedTrainer::Statistics statistics = trainer_.statistics();
-  Manifest manifest{statistics.steps, statistics.optimizer.updates, run_.identity, run_.config, {},
-                    run_.source};
+  Manifest manifest;
+  manifest.step = statistics.steps;
+  manifest.optimizer_steps = statistics.optimizer.updates;
+  manifest.identity = run_.identity;
+  manifest.config = run_.config;
+  manifest.source = run_.source;
   manifest.use = run_.use;
+  manifest.dtype = run_.dtype;
   manifest.metrics = std::move(metrics);
   if (trainer_.scaling()) manifest.loss_scale = trainer_.scaling()->state();
   snapshot_.take(trainer_.optimizer().pieces_to_store(),

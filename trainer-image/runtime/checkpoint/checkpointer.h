@@ -22,6 +22,7 @@ class Checkpointer {
     bool force_resume = false;
     ModelUse use;
     OnProgress on_progress = ignore_progress;  ///< A save calls it on a thread of its own.
+    std::string dtype = "F32";                 ///< The type that the model came in.
   };
 
   /// Claims the output folder. If that holds another run, or another job is training there, it throws

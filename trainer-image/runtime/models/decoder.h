@@ -12,7 +12,7 @@ struct Decoder {
   Vocabulary head;  ///< Whose logits those are.
 };
 
-/// `sharding` must have been made from the config's parameter_shapes.
+/// `sharding` must have been made from the config's parameter_shapes, with or without adapters.
 Decoder make_decoder(const ModelConfig& config, ModelSharding& sharding);
 
 }  // namespace deepscale

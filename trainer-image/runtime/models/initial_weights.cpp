@@ -2,11 +2,18 @@
 
 #include <ATen/Parallel.h>
 
-#include "lib/base/random.h"
+#include "lib/formats/model/floats.h"
 
 namespace deepscale {
 
 torch::Tensor stored_weights(const TensorView& stored, const Box& box) {
+  const int64_t rows = stored.info.shape[0];
+  if (const int64_t new_rows = std::min(box.offset[0] + box.size[0] - rows, box.size[0]); new_rows > 0) {
+    const Box known{{std::min(box.offset[0], rows), box.offset[1]}, {box.size[0] - new_rows, box.size[1]}};
+    const torch::Tensor mean = torch::tensor(mean_row(stored)).narrow(0, box.offset[1], box.size[1]);
+    const torch::Tensor added = mean.expand({new_rows, -1});
+    return known.size[0] == 0 ? added : torch::cat({stored_weights(stored, known).to(torch::kFloat), added});
+  }
   // As bytes first, since the file need not align its tensors.
   const std::string& dtype = stored.info.dtype;
   Shape in_bytes = stored.info.shape;
@@ -21,16 +28,12 @@ torch::Tensor random_weights(const ParameterShape& parameter, const Box& box, in
   torch::Tensor tensor = torch::full(box.size, parameter.mean, torch::kFloat);
   if (parameter.deviation == 0) return tensor;
   float* values = tensor.data_ptr<float>();
-  const uint64_t stream = random_stream(seed, parameter.name);
+  const RandomWeights random(parameter, seed);
   const bool is_matrix = box.size.size() == 2;
   const int64_t width = box.size.back();
   at::parallel_for(0, tensor.numel(), 16384, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t row = is_matrix ? box.offset[0] + i / width : 0;
-      const int64_t position = row * parameter.shape.back() + box.offset.back() + i % width;
-      if (row != parameter.zero_row)
-        values[i] += static_cast<float>(parameter.deviation * random_normal(stream, position));
-    }
+    for (int64_t i = begin; i < end; ++i)
+      values[i] = random.at(is_matrix ? box.offset[0] + i / width : 0, box.offset.back() + i % width);
   });
   return tensor;
 }

@@ -25,15 +25,19 @@ torch::Tensor Dropout::operator()(const torch::Tensor& hidden, const Pass& pass)
 Norm::Norm(const Parts& parts, const std::string& name, double eps)
     : weights_{parts.sharding.parameter(name + ".weight"),
                parts.config.rms_norm ? torch::Tensor() : parts.sharding.parameter(name + ".bias")},
-      eps_(eps),
+      spec_{eps, parts.config.gain_offset},
       norm_(parts.operations().norm) {}
 
-torch::Tensor Mlp::operator()(const torch::Tensor& input, const torch::Tensor& other_term) const {
-  const bool is_whole = down.summed_over.size() == 1;  // then the product adds the bias
-  torch::Tensor term = down.operations.activated_linear(
-      inner(input), activation, {down.weight, is_whole ? down.bias : torch::Tensor(), down.transposed});
+Norm optional_norm(const Parts& parts, const std::string& prefix, const std::string& name) {
+  return name.empty() ? Norm() : Norm(parts, prefix + name, parts.config.norm_eps);
+}
+
+torch::Tensor Mlp::operator()(const torch::Tensor& input, const Pass& pass,
+                              const torch::Tensor& other_term) const {
+  torch::Tensor term =
+      down.operations.activated_linear(inner(input, pass), activation, down.weights_for(input, pass));
   if (other_term.defined()) term = term + other_term;
-  return is_whole ? term : down.finish(term);
+  return down.summed_over.size() == 1 ? term : down.finish(term);
 }
 
 Mlp make_mlp(const Parts& parts, const std::string& prefix, const std::string& gate, const std::string& up,

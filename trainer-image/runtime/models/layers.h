@@ -10,17 +10,18 @@
 namespace deepscale {
 
 using Layer = Block::Forward;
-using Function = std::function<torch::Tensor(const torch::Tensor&)>;
+using Function = std::function<torch::Tensor(const torch::Tensor&, const Pass&)>;
 
 /// What the parts are made from.
 struct Parts {
   const ModelConfig& config;
   ModelSharding& sharding;
   Rotary rotary;
+  Rotary window_rotary;  ///< Of the layers with a window.
 
   const Group& tensor_group() const { return sharding.mesh().tensor; }
   const Operations& operations() const { return sharding.mesh().operations; }
-  Linear linear(const std::string& name, int part = 0) const {
+  Linear linear(const std::string& name, int part = ModelSharding::kAllParts) const {
     return sharding.linear(name, config.transposed, part);
   }
 };
@@ -44,20 +45,26 @@ class Dropout {
 
 class Norm {
  public:
+  Norm() = default;  ///< Only for `operator()`, and changes nothing.
   Norm(const Parts& parts, const std::string& name, double eps);
 
-  torch::Tensor operator()(const torch::Tensor& input) const { return of_stream(input).output; }
+  torch::Tensor operator()(const torch::Tensor& input) const {
+    return norm_ ? of_stream(input).output : input;
+  }
 
   /// For the residual stream, to which `addend` is added first if it is defined.
   Normed of_stream(const torch::Tensor& stream, const torch::Tensor& addend = {}) const {
-    return norm_(stream, addend, weights_, eps_);
+    return norm_(stream, addend, weights_, spec_);
   }
 
  private:
   Weights weights_;
-  double eps_;
-  decltype(Operations::norm) norm_;
+  NormSpec spec_{};
+  decltype(Operations::norm) norm_ = nullptr;
 };
+
+/// The norm of that name after `prefix`, or none if the name is empty.
+Norm optional_norm(const Parts& parts, const std::string& prefix, const std::string& name);
 
 struct Mlp {
   Linear inner;  ///< The gate, if there is one, and the projection up.
@@ -65,7 +72,8 @@ struct Mlp {
   Activation activation;
 
   /// It takes all positions. `other_term`, if defined, joins its own before the sum over the tensor group.
-  torch::Tensor operator()(const torch::Tensor& input, const torch::Tensor& other_term = {}) const;
+  torch::Tensor operator()(const torch::Tensor& input, const Pass& pass,
+                           const torch::Tensor& other_term = {}) const;
 };
 
 /// `gate` may be empty.

@@ -46,8 +46,13 @@ OwnExperts make_own_experts(const Parts& parts, const std::string& prefix) {
     inner.push_back(weight(names.expert_up));
     down.push_back(weight(names.expert_down));
   }
-  const ExpertWeights weights{parts.sharding.stacked(inner), parts.sharding.stacked(down),
-                              parts.config.activation};
+  ExpertWeights weights{parts.sharding.stacked(inner), parts.sharding.stacked(down), parts.config.activation};
+  for (const std::string& name : {names.expert_gate, names.expert_up, names.expert_down}) {
+    std::vector<std::string> layers;
+    for (int64_t expert = own.begin; expert < own.end; ++expert)
+      layers.push_back(prefix + expert_name(parts.config, expert) + name);
+    if (const auto adapter = parts.sharding.adapter(layers)) weights.adapters.push_back(*adapter);
+  }
   return [weights, compute = parts.operations().experts](
              const torch::Tensor& rows, const torch::Tensor& ends) { return compute(rows, ends, weights); };
 }
@@ -67,7 +72,7 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
     shared = make_mlp(parts, prefix + names.mixture + ".shared_experts.", names.expert_gate, names.expert_up,
                       names.expert_down);
   }
-  const double loss_weight = config.loss_coefficient / (parts.config.layers - config.dense_layers);
+  const double loss_weight = config.loss_coefficient / parts.config.mixture_layers();
 
   return [=](const torch::Tensor& input, Pass& pass) {
     const torch::Tensor hidden = all_gather_sequence(input, tensor_group, pass.length);
@@ -81,7 +86,7 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
         apply_experts(hidden.flatten(0, 1), choices.flatten(0, 1), config.experts, experts, expert_group);
     const torch::Tensor term =
         (results * weights.flatten(0, 1).unsqueeze(-1).to(results.dtype())).sum(1).view_as(hidden);
-    return shared ? (*shared)(hidden, term) : reduce_scatter_sequence(term, tensor_group);
+    return shared ? (*shared)(hidden, pass, term) : reduce_scatter_sequence(term, tensor_group);
   };
 }
 

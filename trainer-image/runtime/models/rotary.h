@@ -17,12 +17,15 @@ class Rotary {
   /// For all positions of `input` [batch, sequence, hidden], on its device. Adjacent pairs come out of a
   /// rotation in halves too. Queries and keys are reordered alike, so their products are unchanged.
   /// Those depend only on how far two positions are apart, so a packed record computes as if it began at 0.
-  const Angles& angles_for(const torch::Tensor& input) const;
+  /// Where records differ in their frequencies, the angles are for all samples laid end to end.
+  Angles angles_for(const torch::Tensor& input, const Records& records = {}) const;
 
  private:
   struct Table {
     RopeConfig config;
-    Angles angles;  // made for the first input, and again if one is of another length
+    // Made for the first input, and again if one is of another length.
+    Angles angles;
+    Angles long_angles;
   };
 
   std::shared_ptr<Table> table_;

@@ -39,7 +39,7 @@ struct QueryBlock {
   Tensor seen_rows(const Tensor& all) const { return seen(all).to(torch::kFloat); }
 
   kernels::ScoreMask mask(const AttentionSpec& spec) const {
-    const auto [first_sample, first_head] = spec.dropout.offsets;
+    const auto [first_sample, first_head, no_channel] = spec.dropout.offsets;
     return {.first_position = int(begin),
             .first_key = int(first_key),
             .sharing = int(sharing),

@@ -15,7 +15,7 @@ using Gradients = torch::autograd::variable_list;
 
 Tensor linear(const Tensor& input, const Weights& weights);
 Tensor embedding(const Tensor& weight, const Tensor& rows, int64_t padding_row);
-Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, double eps);
+Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, const NormSpec& spec);
 Tensor dropout(const Tensor& input, const DropoutMask& mask);
 Tensor rotate(const Tensor& input, const Angles& angles);
 Heads rotate_heads(const Tensor& joined, const HeadLayout& layout, const Angles& angles);

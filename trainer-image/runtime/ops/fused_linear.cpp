@@ -2,6 +2,7 @@
 
 #include "trainer-image/runtime/comm/saved_value.h"
 #include "trainer-image/runtime/device/device.h"
+#include "trainer-image/runtime/ops/adapter_terms.h"
 #include "trainer-image/runtime/ops/fused.h"
 #include "trainer-image/runtime/ops/gradient_sum.h"
 
@@ -15,7 +16,8 @@ class Product {
 
   /// For experts. Unless ATen has one kernel for them all, the host waits here to learn each one's rows.
   Product(const Tensor& ends, const ExpertWeights& weights) : experts_(ends.numel()) {
-    const bool is_aligned = weights.down.size(1) % 8 == 0 && weights.inner.size(1) % 8 == 0;
+    const bool is_aligned = weights.down.size(1) % 8 == 0 && weights.inner.size(1) % 8 == 0 &&
+                            (weights.adapters.empty() || weights.adapters.front().b.size(1) % 8 == 0);
     is_grouped_ = weights.down.scalar_type() == torch::kBFloat16 && weights.down.numel() > 0 && is_aligned &&
                   experts_ < kGroupLimit && (ends.is_cpu() || is_hopper_or_blackwell(ends.device()));
     ends_ = is_grouped_ ? ends : ends.cpu();
@@ -89,11 +91,20 @@ struct SummingLinear : torch::autograd::Function<SummingLinear> {
   struct Form {
     Product product;
     std::optional<Activation> activation;
+    std::vector<Adapter> adapters;
   };
 
+  static Tensor of(const Tensor& input, const Weights& weights, const Product& product,
+                   std::optional<Activation> activation = {}) {
+    std::vector<Tensor> factors;
+    for (const Adapter& adapter : weights.adapters) factors.insert(factors.end(), {adapter.a, adapter.b});
+    return apply(input, weights.weight, if_defined(weights.bias), Form{product, activation, weights.adapters},
+                 at::TensorList(factors));
+  }
+
+  /// The last argument only joins the adapters' matrices to the graph.
   static Tensor forward(Context* context, const Tensor& input, const Tensor& weight,
-                        const std::optional<Tensor>& bias, const Form& form) {
-    context->save_for_backward({input, weight, bias.value_or(Tensor())});
+                        const std::optional<Tensor>& bias, const Form& form, at::TensorList) {
     save_value(context, form);
     Tensor rows = rows_of(input);
     if (form.activation) {
@@ -103,6 +114,8 @@ struct SummingLinear : torch::autograd::Function<SummingLinear> {
                                      *form.activation, inner.size(1) > width);
     }
     const Tensor output = form.product.forward(rows, weight, bias);
+    const Tensor narrow = AdapterTerms(form.adapters, input.size(0)).forward(rows, output);
+    context->save_for_backward({input, weight, bias.value_or(Tensor()), narrow});
     std::vector<int64_t> shape = input.sizes().vec();
     shape.back() = output.size(1);
     return at::_unsafe_view(output, shape);  // autograd would forbid changing a view in place
@@ -111,21 +124,26 @@ struct SummingLinear : torch::autograd::Function<SummingLinear> {
   static Gradients backward(Context* context, const Gradients& given) {
     const auto saved = context->get_saved_variables();
     const auto& [input, weight, bias] = std::tie(saved[0], saved[1], saved[2]);
-    const auto& [product, activation] = saved_value<Form>(context);
+    const auto& [product, activation, adapters] = saved_value<Form>(context);
     const Tensor gradient = rows_of(given[0]);
     Tensor rows = rows_of(input);
+    AdapterTerms terms(adapters, input.size(0));
+    terms.start_backward(gradient, saved[3]);
     Gradients results(4);
     if (activation) {
       const Tensor inner = std::exchange(rows, product.input_gradient(gradient, weight));
+      terms.add_input_gradient(rows);
       results[0] = torch::empty(input.sizes(), input.options());
       launch_like<kernels::ActivateBackward>(inner, inner.size(0), Elements{inner}, Elements{rows},
                                              Elements{results[0]}, rows.size(1), *activation,
                                              inner.size(1) > rows.size(1));
     } else if (context->needs_input_grad(0)) {
       results[0] = product.input_gradient(gradient, weight).view(input.sizes());
+      terms.add_input_gradient(rows_of(results[0]));
     }
     if (context->needs_input_grad(1)) results[1] = product.weight_gradient(gradient, rows, weight);
-    if (bias.defined()) results[2] = gradient.sum(0);
+    if (bias.defined() && context->needs_input_grad(2)) results[2] = gradient.sum(0);
+    std::ranges::move(terms.finish_backward(rows), std::back_inserter(results));
     return results;
   }
 
@@ -137,21 +155,24 @@ struct SummingLinear : torch::autograd::Function<SummingLinear> {
 }  // namespace
 
 Tensor linear(const Tensor& input, const Weights& weights) {
-  return SummingLinear::apply(input, weights.weight, if_defined(weights.bias),
-                              SummingLinear::Form{Product(weights.transposed), std::nullopt});
+  return SummingLinear::of(input, weights, Product(weights.transposed));
 }
 
 Tensor activated_linear(const Tensor& inner, Activation activation, const Weights& weights) {
-  return SummingLinear::apply(inner, weights.weight, if_defined(weights.bias),
-                              SummingLinear::Form{Product(weights.transposed), activation});
+  return SummingLinear::of(inner, weights, Product(weights.transposed), activation);
 }
 
 Tensor experts(const Tensor& rows, const Tensor& ends, const ExpertWeights& weights) {
   const Product product(ends, weights);
-  const std::optional<Tensor> no_bias;
-  const Tensor inner =
-      SummingLinear::apply(rows, weights.inner, no_bias, SummingLinear::Form{product, std::nullopt});
-  return SummingLinear::apply(inner, weights.down, no_bias, SummingLinear::Form{product, weights.activation});
+  const auto term = [&](size_t index, const Tensor& input, std::optional<Activation> activation = {}) {
+    const Adapter& adapter = weights.adapters[index];
+    return SummingLinear::of(SummingLinear::of(input, {adapter.a}, product, activation) * adapter.scale,
+                             {adapter.b}, product);
+  };
+  Tensor inner = SummingLinear::of(rows, {weights.inner}, product);
+  if (!weights.adapters.empty()) inner = inner + torch::cat({term(0, rows), term(1, rows)}, 1);
+  const Tensor output = SummingLinear::of(inner, {weights.down}, product, weights.activation);
+  return weights.adapters.empty() ? output : output + term(2, inner, weights.activation);
 }
 
 }  // namespace deepscale::fused

@@ -31,7 +31,7 @@ std::vector<Range> vocabulary_parts(const Tensor& weight) {
   return {{0, aligned}, {aligned, size}};
 }
 
-/// The summed loss of `hidden` and `targets`, which have a row for each token. If the two gradients are
+/// The summed loss of `hidden` and `targets`, which have a row for each token. Where the two gradients are
 /// defined, the first is set and the second added to.
 Tensor loss_in_chunks(const Vocabulary& head, const Tensor& hidden, const Tensor& targets,
                       double result_gradient, const Tensor& hidden_gradient, const Tensor& weight_gradient) {
@@ -65,7 +65,8 @@ Tensor loss_in_chunks(const Vocabulary& head, const Tensor& hidden, const Tensor
     for (const Range part : parts) {
       own(hidden_gradient)
           .addmm_(cut(logits, 1, part), cut(head.weight, 0, part), /*beta=*/part.begin > 0 ? 1 : 0);
-      add_product(cut(weight_gradient, 0, part), cut(logits, 1, part).t(), inputs);
+      if (weight_gradient.defined())
+        add_product(cut(weight_gradient, 0, part), cut(logits, 1, part).t(), inputs);
     }
   }
   return (losses * counts).sum();
@@ -78,9 +79,15 @@ struct HeadLoss : torch::autograd::Function<HeadLoss> {
     if (!result_gradient) return loss_in_chunks(*head, hidden, targets, 0, {}, {});
     const Tensor hidden_gradient = torch::empty(hidden.sizes(), hidden.options());
     Tensor loss;
-    const Tensor weight_gradient = add_to_sum(weight, [&](const Tensor& sum) {
+    const auto compute = [&](const Tensor& sum) {
       loss = loss_in_chunks(*head, hidden, targets, *result_gradient, hidden_gradient, sum);
-    });
+    };
+    Tensor weight_gradient;
+    if (weight.requires_grad()) {
+      weight_gradient = add_to_sum(weight, compute);
+    } else {
+      compute({});
+    }
     context->save_for_backward({hidden_gradient, weight_gradient});
     return loss;
   }

@@ -8,18 +8,20 @@ namespace {
 struct AddAndNormalize : torch::autograd::Function<AddAndNormalize> {
   static std::vector<Tensor> forward(Context* context, const Tensor& input,
                                      const std::optional<Tensor>& addend, const Tensor& weight,
-                                     const std::optional<Tensor>& given_bias, double eps) {
+                                     const std::optional<Tensor>& given_bias, const NormSpec& spec) {
     const Tensor bias = given_bias.value_or(Tensor());
     const int64_t width = weight.numel();
     const Tensor means = torch::empty({input.numel() / width}, input.options().dtype(torch::kFloat));
     const Tensor scales = torch::empty_like(means);
     const Tensor stream = addend ? torch::empty_like(input) : input;
     const Tensor output = torch::empty_like(input);
-    launch_like<kernels::Normalize>(
-        input, scales.numel(), Elements{input}, Elements{addend.value_or(Tensor())}, Elements{weight},
-        Elements{bias}, Elements{stream}, Elements{output}, Elements{means}, Elements{scales}, width, eps);
+    launch_like<kernels::Normalize>(input, scales.numel(), Elements{input},
+                                    Elements{addend.value_or(Tensor())}, Elements{weight}, Elements{bias},
+                                    Elements{stream}, Elements{output}, Elements{means}, Elements{scales},
+                                    width, spec.eps, spec.gain_offset);
     context->save_for_backward({stream, weight, bias, means, scales});
     context->saved_data["adds"] = addend.has_value();
+    context->saved_data["offset"] = spec.gain_offset;
     context->set_materialize_grads(false);
     return {stream, output};
   }
@@ -40,21 +42,22 @@ struct AddAndNormalize : torch::autograd::Function<AddAndNormalize> {
     launch_like<kernels::NormalizeBackward>(
         input, rows, Elements{input}, Elements{weight}, Elements{means}, Elements{scales},
         Elements{output_gradient}, Elements{stream_gradient}, Elements{gradient}, Elements{weight_terms},
-        Elements{bias_terms}, tokens, tokens_in_row, weight.numel());
+        Elements{bias_terms}, tokens, tokens_in_row, weight.numel(),
+        context->saved_data["offset"].toDouble());
     return {gradient,
             context->saved_data["adds"].toBool() ? gradient : Tensor(),
-            term_for(weight, weight_terms.sum(0)),
-            bias.defined() ? term_for(bias, bias_terms.sum(0)) : Tensor(),
+            weight.requires_grad() ? term_for(weight, weight_terms.sum(0)) : Tensor(),
+            bias.defined() && bias.requires_grad() ? term_for(bias, bias_terms.sum(0)) : Tensor(),
             {}};
   }
 };
 
 }  // namespace
 
-Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, double eps) {
+Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, const NormSpec& spec) {
   const std::vector<Tensor> both =
       AddAndNormalize::apply(input.contiguous(), if_defined(addend.defined() ? addend.contiguous() : addend),
-                             weights.weight, if_defined(weights.bias), eps);
+                             weights.weight, if_defined(weights.bias), spec);
   return {both[0], both[1]};
 }
 

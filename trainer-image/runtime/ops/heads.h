@@ -49,8 +49,8 @@ struct Angles {
 struct DropoutMask {
   double rate = 0;
   uint32_t seed = 0;
-  /// Where the tensor begins in its first two dimensions: the samples, and the positions or the heads.
-  std::array<int64_t, 2> offsets{};
+  /// Where the tensor begins among the samples, the positions or the heads, and any channels.
+  std::array<int64_t, 3> offsets{};
 };
 
 /// A query sees one run of keys, which ends at its own position. All that decides where the run begins

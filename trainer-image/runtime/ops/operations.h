@@ -12,11 +12,21 @@ namespace deepscale {
 class Group;
 struct Vocabulary;
 
-/// Of a linear layer.
+/// A low-rank term of a linear layer: scale * dropout(input) A' B' joins some of its outputs.
+struct Adapter {
+  torch::Tensor a;  ///< [rank, inputs]
+  torch::Tensor b;  ///< [outputs, rank]
+  int64_t first_output = 0;
+  double scale = 1;
+  DropoutMask dropout;  ///< It needs an input of three dimensions.
+};
+
+/// Of a linear layer. Those that require no gradient get none.
 struct Weights {
   torch::Tensor weight;
-  torch::Tensor bias;       ///< May be undefined.
-  bool transposed = false;  ///< The weight is [inputs, outputs].
+  torch::Tensor bias;             ///< May be undefined.
+  bool transposed = false;        ///< The weight is [inputs, outputs].
+  std::vector<Adapter> adapters;  ///< Of one rank, scale and rate of dropout.
 };
 
 /// Of MLPs without biases. Each tensor is the experts' matrices, one below the other.
@@ -24,6 +34,14 @@ struct ExpertWeights {
   torch::Tensor inner;
   torch::Tensor down;
   Activation activation;
+  /// None, or those of the gate, the projection up and the one down, which are stacked alike and drop
+  /// nothing.
+  std::vector<Adapter> adapters;
+};
+
+struct NormSpec {
+  double eps;
+  double gain_offset = 0;  ///< The gain is the weight plus this.
 };
 
 struct Normed {
@@ -43,7 +61,7 @@ struct Operations {
 
   /// LayerNorm of input + addend over the last dimension. Without a bias it is RMSNorm. The addend may be
   /// undefined too.
-  Normed (*norm)(const Tensor& input, const Tensor& addend, const Weights& weights, double eps);
+  Normed (*norm)(const Tensor& input, const Tensor& addend, const Weights& weights, const NormSpec& spec);
 
   /// Of [batch, sequence, hidden].
   Tensor (*dropout)(const Tensor& input, const DropoutMask& mask);

@@ -8,19 +8,16 @@ namespace {
 
 using torch::Tensor;
 
-Tensor linear(const Tensor& input, const Weights& weights) {
-  return torch::linear(input, weights.transposed ? weights.weight.t() : weights.weight, weights.bias);
-}
-
 Tensor embedding(const Tensor& weight, const Tensor& rows, int64_t padding_row) {
   return torch::embedding(weight, rows, padding_row);
 }
 
-Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, double eps) {
+Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, const NormSpec& spec) {
   const Tensor stream = addend.defined() ? input + addend : input;
-  const auto& [weight, bias, transposed] = weights;
-  return {stream, bias.defined() ? torch::layer_norm(stream, weight.sizes(), weight, bias, eps)
-                                 : torch::rms_norm(stream, weight.sizes(), weight, eps)};
+  const Tensor gain = spec.gain_offset == 0 ? weights.weight : weights.weight + spec.gain_offset;
+  return {stream, weights.bias.defined()
+                      ? torch::layer_norm(stream, gain.sizes(), gain, weights.bias, spec.eps)
+                      : torch::rms_norm(stream, gain.sizes(), gain, spec.eps)};
 }
 
 /// With the hash of kernels::DropoutNoise.
@@ -30,13 +27,25 @@ Tensor dropout(const Tensor& input, const DropoutMask& mask) {
   const auto numbers = input.options().dtype(torch::kLong);
   Tensor keys = torch::full({}, int64_t{mask.seed}, numbers);
   for (int64_t d = 0; d < input.dim(); ++d) {
-    keys = (keys.unsqueeze(-1) + torch::arange(input.size(d), numbers) + (d < 2 ? mask.offsets[d] : 0)) &
+    keys = (keys.unsqueeze(-1) + torch::arange(input.size(d), numbers) + (d < 3 ? mask.offsets[d] : 0)) &
            kLowBits;
     keys = (fold(keys, 16) * int64_t{kernels::kFirstMultiplier}) & kLowBits;
     keys = fold((fold(keys, 15) * int64_t{kernels::kSecondMultiplier}) & kLowBits, 15);
   }
   const kernels::DropoutNoise noise = kernels::noise_of(mask.seed, mask.rate);
   return input * (keys >= int64_t{noise.threshold}) * noise.gain;
+}
+
+Tensor linear(const Tensor& input, const Weights& weights) {
+  Tensor output =
+      torch::linear(input, weights.transposed ? weights.weight.t() : weights.weight, weights.bias);
+  for (const Adapter& adapter : weights.adapters) {
+    const Tensor kept = adapter.dropout.rate > 0 ? dropout(input, adapter.dropout) : input;
+    const Tensor term = torch::linear(torch::linear(kept, adapter.a) * adapter.scale, adapter.b);
+    const int64_t after = output.size(-1) - adapter.first_output - term.size(-1);
+    output = output + torch::constant_pad_nd(term, {adapter.first_output, after});
+  }
+  return output;
 }
 
 Tensor rotate(const Tensor& input, const Angles& angles) {
@@ -75,10 +84,20 @@ Tensor experts(const Tensor& rows, const Tensor& ends, const ExpertWeights& weig
   };
   const std::vector<Tensor> inner = of_each(weights.inner);
   const std::vector<Tensor> down = of_each(weights.down);
+  std::vector<std::array<std::vector<Adapter>, 2>> adapters(count);  // of those two
+  for (size_t i = 0; i < weights.adapters.size(); ++i) {
+    const std::vector<Tensor> a = of_each(weights.adapters[i].a);
+    const std::vector<Tensor> b = of_each(weights.adapters[i].b);
+    for (int64_t expert = 0; expert < count; ++expert)
+      adapters[expert][i / 2].push_back(
+          {a[expert], b[expert], i == 1 ? b[expert].size(0) : 0, weights.adapters[i].scale});
+  }
   const Tensor cuts = ends.slice(0, 0, -1).to(torch::kCPU, torch::kLong);
   std::vector<Tensor> own = rows.tensor_split(cuts);
-  for (int64_t expert = 0; expert < count; ++expert)
-    own[expert] = activated_linear(linear(own[expert], {inner[expert]}), weights.activation, {down[expert]});
+  for (int64_t expert = 0; expert < count; ++expert) {
+    own[expert] = activated_linear(linear(own[expert], {inner[expert], {}, false, adapters[expert][0]}),
+                                   weights.activation, {down[expert], {}, false, adapters[expert][1]});
+  }
   return torch::cat(own);
 }
 

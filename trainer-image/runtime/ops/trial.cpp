@@ -71,6 +71,23 @@ Weights Trial::weights(int64_t inputs, int64_t outputs, bool is_like_gpt2) {
   return {parameter({inputs, outputs}, deviation), parameter({outputs}), true};
 }
 
+Adapter Trial::adapter(int64_t inputs, Range outputs, double dropout_rate, int64_t experts) {
+  constexpr int64_t kRank = 8;
+  return {weights(inputs, experts * kRank, false).weight,
+          weights(kRank, experts * outputs.size(), false).weight,
+          outputs.begin,
+          0.5,
+          {dropout_rate, static_cast<uint32_t>(outputs.begin), {3, 5, 7}}};
+}
+
+Weights Trial::adapted_weights(int64_t inputs, int64_t outputs, double dropout_rate) {
+  return {random({outputs, inputs}, 1 / std::sqrt(static_cast<double>(inputs))).to(type_),
+          random({outputs}).to(type_),
+          false,
+          {adapter(inputs, {0, outputs / 3}, dropout_rate),
+           adapter(inputs, {outputs / 3 + 1, outputs}, dropout_rate)}};
+}
+
 Angles Trial::angles(bool is_adjacent) {
   const torch::Tensor turns = random({sizes_.length, sizes_.pairs});
   return {turns.cos(), turns.sin(), is_adjacent};
@@ -90,6 +107,10 @@ Results Trial::linear() {
     const torch::Tensor rows = input({sizes_.batch, sizes_.length, sizes_.hidden});
     finish({operations_.linear(rows, weights(sizes_.hidden, sizes_.intermediate, is_like_gpt2))});
   }
+  for (const double rate : {0.0, 0.3}) {
+    const torch::Tensor rows = input({sizes_.batch, sizes_.length, sizes_.hidden});
+    finish({operations_.linear(rows, adapted_weights(sizes_.hidden, sizes_.intermediate, rate))});
+  }
   return results_;
 }
 
@@ -108,7 +129,8 @@ Results Trial::norm() {
     for (const bool adds : {false, true}) {
       const Weights own{parameter({sizes_.hidden}), has_bias ? parameter({sizes_.hidden}) : torch::Tensor()};
       const torch::Tensor stream = input(shape) + 1;
-      const Normed normed = operations_.norm(stream, adds ? input(shape) : torch::Tensor(), own, 1e-2);
+      const Normed normed =
+          operations_.norm(stream, adds ? input(shape) : torch::Tensor(), own, {1e-2, adds ? 1.0 : 0.0});
       finish(adds == has_bias ? Results{normed.stream, normed.output} : Results{normed.output});
     }
   }
@@ -116,8 +138,8 @@ Results Trial::norm() {
 }
 
 Results Trial::dropout() {
-  finish(
-      {operations_.dropout(input({sizes_.batch, sizes_.length, sizes_.hidden}), {0.3, 0xFFFFFFFE, {3, 5}})});
+  finish({operations_.dropout(input({sizes_.batch, sizes_.length, sizes_.hidden}),
+                              {0.3, 0xFFFFFFFE, {3, 5, 7}})});
   return results_;
 }
 
@@ -151,6 +173,9 @@ Results Trial::activated_linear() {
                                            weights(sizes_.intermediate, sizes_.hidden, !is_gated))});
     }
   }
+  const torch::Tensor inner = input({sizes_.batch, sizes_.length, 2 * sizes_.intermediate}, 2);
+  finish({operations_.activated_linear(inner, Activation::kSilu,
+                                       adapted_weights(sizes_.intermediate, sizes_.hidden, 0.3))});
   return results_;
 }
 
@@ -160,10 +185,16 @@ Results Trial::experts() {
   const int64_t rows = sizes_.batch * sizes_.length;
   const torch::Tensor shares = torch::arange(count, device_).clamp_min(1).square() + 1;
   const torch::Tensor ends = (shares * rows).floor_divide(shares.max()).to(torch::kInt);
-  const ExpertWeights own{weights(sizes_.hidden, count * 2 * sizes_.intermediate, false).weight,
-                          weights(sizes_.intermediate, count * sizes_.hidden, false).weight,
-                          Activation::kSilu};
-  finish({operations_.experts(input({rows, sizes_.hidden}), ends, own)});
+  for (const bool has_adapters : {false, true}) {
+    ExpertWeights own{weights(sizes_.hidden, count * 2 * sizes_.intermediate, false).weight,
+                      weights(sizes_.intermediate, count * sizes_.hidden, false).weight, Activation::kSilu};
+    if (has_adapters) {
+      own.adapters = {adapter(sizes_.hidden, {0, sizes_.intermediate}, 0, count),
+                      adapter(sizes_.hidden, {0, sizes_.intermediate}, 0, count),
+                      adapter(sizes_.intermediate, {0, sizes_.hidden}, 0, count)};
+    }
+    finish({operations_.experts(input({rows, sizes_.hidden}), ends, own)});
+  }
   return results_;
 }
 

@@ -5,6 +5,7 @@
 #include <deque>
 #include <span>
 
+#include "lib/model/box.h"
 #include "trainer-image/runtime/ops/gradient_sum.h"
 #include "trainer-image/runtime/ops/operations.h"
 
@@ -62,6 +63,9 @@ class Trial {
   /// An input whose gradient goes to a sum that is not zero at first, as under an optimizer.
   torch::Tensor parameter(torch::IntArrayRef shape, double deviation = 1);
   Weights weights(int64_t inputs, int64_t outputs, bool is_like_gpt2);
+  Adapter adapter(int64_t inputs, Range outputs, double dropout_rate, int64_t experts = 1);
+  /// Frozen, with two adapters that leave an output out.
+  Weights adapted_weights(int64_t inputs, int64_t outputs, double dropout_rate);
   Angles angles(bool is_adjacent);
   /// Makes a backward pass, and keeps the outputs and the gradients of the inputs made since the last one.
   void finish(const Results& outputs, Results gradients = {});

@@ -1,8 +1,44 @@
 #include "trainer-image/runtime/ops/vocabulary.h"
 
+#include <torch/csrc/autograd/custom_function.h>
+
 #include "trainer-image/runtime/comm/collectives.h"
+#include "trainer-image/runtime/device/device.h"
 
 namespace deepscale {
+namespace {
+
+/// Knowing each row's place in the result, the backward pass gathers too, where index_select's would add with
+/// atomics. The rows that are left out have the place after the last.
+struct SelectRows : torch::autograd::Function<SelectRows> {
+  static torch::Tensor forward(torch::autograd::AutogradContext* context, const torch::Tensor& rows,
+                               const torch::Tensor& chosen, const torch::Tensor& places) {
+    context->save_for_backward({places});
+    return rows.index_select(0, chosen);
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& given) {
+    return {torch::constant_pad_nd(given[0], {0, 0, 0, 1}).index_select(0, context->get_saved_variables()[0]),
+            {},
+            {}};
+  }
+};
+
+}  // namespace
+
+TargetRows rows_with_targets(const torch::Tensor& hidden, const torch::Tensor& targets) {
+  const torch::Device device = hidden.device();
+  const torch::Tensor wanted = targets.cpu().flatten();
+  const torch::Tensor is_kept = wanted >= 0;
+  is_kept[0] = true;  // so that there is a row
+  const torch::Tensor chosen = is_kept.nonzero().flatten();
+  if (chosen.numel() == wanted.numel()) return {hidden, send_to(device, targets)};
+  const torch::Tensor places = torch::where(is_kept, is_kept.cumsum(0) - 1, chosen.numel());
+  return {
+      SelectRows::apply(hidden.flatten(0, 1), send_to(device, chosen), send_to(device, places)).unsqueeze(0),
+      send_to(device, wanted.index_select(0, chosen).unsqueeze(0))};
+}
 
 torch::Tensor Vocabulary::embed(const torch::Tensor& input, std::optional<int64_t> padding_token) const {
   const int64_t padding_row =

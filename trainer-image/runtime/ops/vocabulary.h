@@ -23,4 +23,13 @@ struct Vocabulary {
   torch::Tensor summed_cross_entropy(const torch::Tensor& logits, const torch::Tensor& targets) const;
 };
 
+struct TargetRows {
+  torch::Tensor hidden;
+  torch::Tensor targets;
+};
+
+/// Of `hidden` [batch, length, channels], only the positions that have a target, so that the head spends
+/// nothing on prompts and padding. Both results are on its device, and may be one sample.
+TargetRows rows_with_targets(const torch::Tensor& hidden, const torch::Tensor& targets);
+
 }  // namespace deepscale

@@ -28,7 +28,7 @@ Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch:
                MemoryOptimizer& memory)
     : parameters_(std::move(parameters)),
       group_(std::move(group)),
-      stage_(stage),
+      stage_(is_frozen() && stage < 3 ? 0 : stage),
       is_optimizer_offloaded_(memory.is_offloaded(Kind::kOptimizer)),
       are_weights_offloaded_(memory.is_offloaded(Kind::kParameters)) {
   lay_out();
@@ -37,7 +37,9 @@ Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch:
   weights_ = memory.zeros(Kind::kWorking, size_, type);
   kept_weights_ = stage_ == 3 ? memory.zeros(Kind::kParameters, count, type) : updated_part(weights_);
   const bool needs_no_copy = type == torch::kFloat && is_optimizer_offloaded_ == are_weights_offloaded_;
-  state_ = {needs_no_copy ? kept_weights_ : optimizer_zeros(), optimizer_zeros(), optimizer_zeros()};
+  state_ = is_frozen() ? AdamState{kept_weights_}
+                       : AdamState{needs_no_copy ? kept_weights_ : optimizer_zeros(), optimizer_zeros(),
+                                   optimizer_zeros()};
 
   if (std::ranges::any_of(parameters_, [](const Parameter& each) { return each.tensor.numel() > 0; })) {
     const torch::Tensor given = memory.zeros(Kind::kWorking, size_, torch::kFloat);
@@ -49,7 +51,7 @@ Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch:
   }
   for (size_t i = 0; i < parameters_.size(); ++i) parameters_[i].tensor.set_data(view_of(weights_, i));
   if (stage_ == 3) set_memory(weights_, false);
-  if (stage_ >= 2) kept_gradient_ = optimizer_zeros();
+  if (stage_ >= 2 && !is_frozen()) kept_gradient_ = optimizer_zeros();
 }
 
 void Bucket::lay_out() {
@@ -80,6 +82,7 @@ std::vector<StatePiece> Bucket::pieces(bool only_own_shard) const {
       const int64_t end = std::min(wanted.end, place.end);
       for (const Box& box : cut_elements(part.box, {position - place.begin, end - place.begin})) {
         const auto view = [&](const torch::Tensor& buffer) {
+          if (!buffer.defined()) return buffer;
           return buffer.narrow(0, position - updated_.begin, element_count(box.size)).view(box.size);
         };
         pieces.push_back({part.name,
@@ -162,8 +165,9 @@ void Bucket::clear_gradient() {
 
 Footprint Bucket::footprint() const {
   const auto bytes = [](const torch::Tensor& tensor) { return static_cast<int64_t>(tensor.nbytes()); };
-  Footprint footprint{bytes(stage_ == 3 ? kept_weights_ : weights_),
-                      stage_ < 2 ? size_ * int64_t{sizeof(float)} : bytes(kept_gradient_),
+  const int64_t weights = bytes(stage_ == 3 ? kept_weights_ : weights_);
+  if (is_frozen()) return {.weights = weights, .on_host = are_weights_offloaded_ ? weights : 0};
+  Footprint footprint{weights, stage_ < 2 ? size_ * int64_t{sizeof(float)} : bytes(kept_gradient_),
                       bytes(state_.weights) * (kept_weights_.is_same(state_.weights) ? 2 : 3)};
   if (is_optimizer_offloaded_)
     footprint.on_host += footprint.optimizer + (stage_ >= 2 ? footprint.gradients : 0);

@@ -8,7 +8,7 @@
 namespace deepscale {
 
 /// A box of a parameter, and its weights and moments in fp32. They are contiguous views of the optimizer's
-/// own.
+/// own. A frozen one has only weights, in the type of the computation.
 struct StatePiece {
   std::string name;
   Shape whole;
@@ -18,7 +18,7 @@ struct StatePiece {
 
 /// Parameters of which a group's ranks hold the same, laid end to end so that one collective or one optimizer
 /// call serves them all. Each rank has one equal part of that. The ZeRO stage says of what it keeps only its
-/// part. Padding stays zero.
+/// part. Padding stays zero. The parameters are all trained or all frozen.
 class Bucket {
  public:
   /// Points the parameters at its memory, in `type`.
@@ -26,6 +26,7 @@ class Bucket {
          MemoryOptimizer& memory);
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  bool is_frozen() const { return parameters_.front().is_frozen(); }
 
   /// All that this rank updates, or only its own part of that, which no other rank of the group also has.
   std::vector<StatePiece> pieces(bool only_own_shard) const;

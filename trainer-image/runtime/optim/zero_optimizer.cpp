@@ -60,7 +60,9 @@ ZeroOptimizer::ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const 
     add_bucket({use->parameter}, use->blocks, true, memory);
     uses.erase(use);
   }
-  const auto kind = [](const Use& use) { return std::tie(use.blocks, use.parameter.copies); };
+  const auto kind = [](const Use& use) {
+    return std::tuple(use.blocks, use.parameter.is_frozen(), use.parameter.copies);
+  };
   std::ranges::stable_sort(uses, {}, kind);
   std::vector<Parameter> filling;
   int64_t filled = 0;
@@ -72,9 +74,7 @@ ZeroOptimizer::ZeroOptimizer(const std::vector<Block>& blocks, Mesh mesh, const 
     filled = 0;
   }
   for (const Block& block : blocks) {
-    std::vector<torch::Tensor> untrained = block.buffers;
-    untrained.insert(untrained.end(), block.frozen.begin(), block.frozen.end());
-    for (const torch::Tensor& buffer : untrained) {
+    for (const torch::Tensor& buffer : block.buffers) {
       buffer.set_data(
           buffer.to(mesh_.device(), buffer.is_floating_point() ? type_ : buffer.scalar_type()).contiguous());
       mesh_.stage.broadcast(buffer.detach()).wait();
@@ -89,13 +89,15 @@ void ZeroOptimizer::add_bucket(std::vector<Parameter> parameters, const std::vec
   const Parameter& first = parameters.front();
   const Group& group = first.copies == Copies::kAll            ? mesh_.stage
                        : first.copies == Copies::kDataParallel ? mesh_.data
-                                                               : mesh_.same_expert;
+                       : first.copies == Copies::kSameExpert   ? mesh_.same_expert
+                                                               : mesh_.same_whole_expert;
   if (is_tied && first.tensor.numel() > 0) {
     first.tensor.set_data(first.tensor.to(mesh_.device()).contiguous());
     mesh_.ends.broadcast(first.tensor.detach()).wait();
   }
-  Entry& entry = entries_.emplace_back(Bucket(std::move(parameters), group, stage_, type_, memory),
-                                       blocks.front(), is_tied);
+  std::deque<Entry>& kind = first.is_frozen() ? frozen_ : entries_;
+  Entry& entry =
+      kind.emplace_back(Bucket(std::move(parameters), group, stage_, type_, memory), blocks.front(), is_tied);
   for (const size_t block : blocks) by_block_[block].push_back(&entry);
   for (size_t i = 0; i < entry.bucket.parameters().size(); ++i) {
     const auto sum = [this, &entry, i] {
@@ -147,6 +149,7 @@ void ZeroOptimizer::with_parameters(size_t block, std::optional<size_t> next,
 
 void ZeroOptimizer::with_gradients(size_t block, bool is_last, const std::function<void()>& backward_pass) {
   for (Entry* entry : by_block_[block]) {
+    if (entry->bucket.is_frozen()) continue;
     entry->arrived = 0;
     // Below stage 2 the whole gradient stays, so once in a step is enough.
     if (stage_ >= 2 || (is_last && entry->first_block == block)) to_reduce_.push_back(entry);
@@ -200,6 +203,13 @@ std::vector<StatePiece> ZeroOptimizer::pieces_to_fill() const {
   return pieces;
 }
 
+std::vector<StatePiece> ZeroOptimizer::frozen_pieces() const {
+  std::vector<StatePiece> pieces;
+  for (const Entry& entry : frozen_)
+    std::ranges::move(entry.bucket.pieces(false), std::back_inserter(pieces));
+  return pieces;
+}
+
 std::vector<StatePiece> ZeroOptimizer::pieces_to_store() const {
   std::vector<StatePiece> pieces;
   for (const Entry& entry : entries_) {
@@ -217,7 +227,7 @@ void ZeroOptimizer::publish() {
 
 std::map<std::string, torch::Tensor> ZeroOptimizer::gathered_parameters() {
   std::map<std::string, torch::Tensor> copies;
-  for (Entry& entry : entries_) {
+  const auto copy = [&](Entry& entry) {
     entry.bucket.acquire();
     entry.bucket.await_weights();
     for (const Parameter& parameter : entry.bucket.parameters()) {
@@ -230,7 +240,9 @@ std::map<std::string, torch::Tensor> ZeroOptimizer::gathered_parameters() {
       }
     }
     entry.bucket.release();
-  }
+  };
+  std::ranges::for_each(entries_, copy);
+  std::ranges::for_each(frozen_, copy);
   return copies;
 }
 

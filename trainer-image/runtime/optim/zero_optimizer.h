@@ -52,6 +52,8 @@ class ZeroOptimizer {
   std::vector<StatePiece> pieces_to_fill() const;
   std::vector<StatePiece> pieces_to_store() const;
   void publish();
+  /// What it must fill of the frozen parameters, which needs no `publish`.
+  std::vector<StatePiece> frozen_pieces() const;
   void set_updates(int64_t updates) { statistics_.updates = updates; }
 
   /// Copies of the stage's parameters on the host, by name. Those that are cut by tensor are this rank's
@@ -78,7 +80,8 @@ class ZeroOptimizer {
   OptimizerSpec spec_;
   int stage_;
   torch::ScalarType type_;
-  std::deque<Entry> entries_;
+  std::deque<Entry> entries_;  // of trained parameters
+  std::deque<Entry> frozen_;
   std::deque<GradientCollector> collectors_;
   std::vector<std::vector<Entry*>> by_block_;
   std::optional<size_t> prefetched_;

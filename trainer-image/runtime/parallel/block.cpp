@@ -13,11 +13,11 @@ Block make_block(torch::nn::Module& module, const std::string& name, Block::Forw
   for (const auto& each : module.named_parameters()) {
     const torch::Tensor& tensor = each.value();
     const Shape shape = tensor.sizes().vec();
-    if (tensor.requires_grad()) {
+    if (tensor.requires_grad() || tensor.is_floating_point()) {
       block.parameters.push_back(
           {tensor, {{name + (name.empty() ? "" : ".") + each.key(), shape, Box::whole(shape)}}});
     } else {
-      block.frozen.push_back(tensor);
+      block.buffers.push_back(tensor);  // it keeps its type
     }
   }
   return block;

@@ -14,7 +14,7 @@ namespace deepscale {
 
 struct Parameter {
   /// Which ranks of a pipeline stage hold the same values.
-  enum class Copies { kAll, kDataParallel, kSameExpert };
+  enum class Copies { kAll, kDataParallel, kSameExpert, kSameWholeExpert };
 
   struct Part {
     std::string name;
@@ -23,13 +23,15 @@ struct Parameter {
   };
 
   /// What the block computes with. The optimizer points it at memory of its own, and takes over any values
-  /// that it had on the first of its copies.
+  /// that it had on the first of its copies. If it requires no gradient it is frozen: only the weights are
+  /// held, and no checkpoint has it.
   torch::Tensor tensor;
   /// What checkpoints call it. Several are stacked along the first dimension, so that one product serves all.
   std::vector<Part> parts;
   Copies copies = Copies::kAll;
 
   Shape shape() const;
+  bool is_frozen() const { return !tensor.requires_grad(); }
   int64_t elements() const { return element_count(shape()); }
 };
 
@@ -59,7 +61,6 @@ struct Block {
   /// They start like the parameters. Then each rank has its own, and checkpoints keep the first rank's.
   std::vector<torch::Tensor> buffers;
   bool is_light = false;  ///< It goes with its neighbour, and does not count when stages are balanced.
-  std::vector<torch::Tensor> frozen;  ///< They start like the parameters too, and are never saved.
 };
 
 /// The module's parameters, as `name`.PARAMETER, and its buffers.

@@ -38,6 +38,10 @@ Mesh::Mesh(std::shared_ptr<World> joined, const Layout& wanted)
   stage = layout.tensor == 1 ? data : form({0, 0, s}, d * layout.tensor + t, layout.data * layout.tensor);
   experts = form({t, d - d % spread, s}, d % spread, spread);
   same_expert = spread == 1 ? data : form({t, d % spread, s}, d / spread, layout.data / spread);
+  same_whole_expert = layout.tensor == 1 ? same_expert
+                      : spread == 1      ? stage
+                                         : form({0, d % spread, s}, d / spread * layout.tensor + t,
+                                                layout.data / spread * layout.tensor);
   downstream = form({t, d, 0}, s, layout.pipeline);
   upstream = form({t, d, 0}, s, layout.pipeline);
   pipeline_on_host = world->form_group_on_host(rank_at(layout, {t, d, 0}), s, layout.pipeline);

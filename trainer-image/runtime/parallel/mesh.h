@@ -23,9 +23,10 @@ struct Mesh {
   Group everyone;  ///< For tensors on the host.
   Group tensor;
   Group data;
-  Group stage;        ///< Tensor and data together.
-  Group experts;      ///< Those that together hold every expert once.
-  Group same_expert;  ///< Those that hold the same experts.
+  Group stage;              ///< Tensor and data together.
+  Group experts;            ///< Those that together hold every expert once.
+  Group same_expert;        ///< Those that hold the same experts.
+  Group same_whole_expert;  ///< Those and their tensor groups.
   /// The pipeline, once for each direction, so that neither can hold up the other.
   Group downstream;
   Group upstream;

@@ -33,7 +33,7 @@ void ModelParallel::count_parameters() {
         const auto [known, is_new] = latest_stage.try_emplace(parameter.tensor.unsafeGetTensorImpl(), stage);
         const int earlier = std::exchange(known->second, stage);
         if (is_new || earlier != stage) shards_[stage].parameters += parameter.elements();
-        if (earlier == stage) continue;
+        if (earlier == stage || parameter.is_frozen()) continue;
         if (earlier != 0 || stage + 1 != std::ssize(shards_)) {
           throw InputError(
               formatted("{} is used by stages {} and {}. Only the first and the last can share a parameter",

@@ -19,7 +19,7 @@ class ModelParallel {
   const std::vector<Shard>& shards() const { return shards_; }
   std::vector<Block> blocks_of(int stage) const;
 
-  /// The parameters that the first and the last stage both use.
+  /// The trained parameters that the first and the last stage both use.
   const std::vector<torch::Tensor>& tied() const { return tied_; }
 
  private:

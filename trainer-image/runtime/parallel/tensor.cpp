@@ -1,16 +1,33 @@
 #include "trainer-image/runtime/parallel/tensor.h"
 
 #include "lib/base/error.h"
+#include "lib/base/random.h"
 #include "trainer-image/runtime/comm/collectives.h"
 
 namespace deepscale {
+namespace {
 
-torch::Tensor Linear::operator()(const torch::Tensor& input) const {
-  return summed_over.size() > 1 ? finish(term(input)) : operations.linear(input, {weight, bias, transposed});
+std::vector<std::string> with_suffix(std::vector<std::string> names, std::string_view suffix) {
+  for (std::string& name : names) name += suffix;
+  return names;
 }
 
-torch::Tensor Linear::term(const torch::Tensor& input) const {
-  return operations.linear(input, {weight, {}, transposed});
+}  // namespace
+
+torch::Tensor Linear::operator()(const torch::Tensor& input, const Pass& pass) const {
+  const torch::Tensor term = operations.linear(input, weights_for(input, pass));
+  return summed_over.size() > 1 ? finish(term) : term;
+}
+
+Weights Linear::weights_for(const torch::Tensor& input, const Pass& pass) const {
+  Weights weights{weight, summed_over.size() > 1 ? torch::Tensor() : bias, transposed, adapters};
+  for (Adapter& adapter : weights.adapters) {
+    const auto [rate, place, offsets] = adapter.dropout;
+    adapter.dropout = {pass.is_training ? rate : 0,
+                       static_cast<uint32_t>(random_bits(pass.random_stream, place)),
+                       {pass.first_sample, position_shard * input.size(1), offsets[2]}};
+  }
+  return weights;
 }
 
 torch::Tensor Linear::finish(const torch::Tensor& term) const {
@@ -18,7 +35,8 @@ torch::Tensor Linear::finish(const torch::Tensor& term) const {
   return bias.defined() ? total + bias : total;
 }
 
-ModelSharding::ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh) : mesh_(std::move(mesh)) {
+ModelSharding::ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh, LoraSpec lora)
+    : mesh_(std::move(mesh)), lora_(std::move(lora)) {
   for (const ParameterShape& shape : shapes) shapes_.emplace(shape.name, shape);
 }
 
@@ -40,39 +58,58 @@ torch::Tensor ModelSharding::parameter(const std::string& name, int part) { retu
 
 torch::Tensor ModelSharding::stacked(const std::vector<std::string>& names, int part) {
   using Copies = Parameter::Copies;
-  torch::Tensor& tensor = made_[{names, part}];
-  if (!tensor.defined()) tensor = torch::empty({0}, torch::requires_grad());
-  std::vector<Parameter::Part> parts;
-  for (const std::string& name : names) {
-    const Shape& whole = shape(name).shape;
-    parts.push_back(
-        {name, whole, part == kAllParts ? Box::whole(whole) : shards(name, part)[mesh_.at.tensor]});
-  }
   const ParameterShape& first = shape(names.front());
   const bool is_cut = first.cut.dimension >= 0 && mesh_.layout.tensor > 1;
   const bool is_spread = first.expert >= 0 && mesh_.layout.expert > 1;
+  if (first.cut.parts == 1) part = 0;
+  torch::Tensor& tensor = made_[{names, part}];
+  if (!tensor.defined()) tensor = torch::empty({0}, torch::requires_grad(!first.is_frozen));
+  const Range wanted = part == kAllParts ? Range{0, is_cut ? first.cut.parts : 1} : Range{part, part + 1};
+  std::vector<Parameter::Part> parts;
+  for (const std::string& name : names) {
+    const Shape& whole = shape(name).shape;
+    for (auto each = static_cast<int>(wanted.begin); each < wanted.end; ++each) {
+      parts.push_back(
+          {name, whole,
+           part == kAllParts && !is_cut ? Box::whole(whole) : shards(name, each)[mesh_.at.tensor]});
+    }
+  }
   asked_for_.push_back({tensor, std::move(parts),
-                        is_spread ? Copies::kSameExpert
-                        : is_cut  ? Copies::kDataParallel
-                                  : Copies::kAll});
+                        is_spread ? (is_cut ? Copies::kSameExpert : Copies::kSameWholeExpert)
+                                  : (is_cut ? Copies::kDataParallel : Copies::kAll)});
   return tensor;
+}
+
+std::optional<Adapter> ModelSharding::adapter(const std::vector<std::string>& names, int part) {
+  const std::vector<std::string> first_matrices = with_suffix(names, kLoraA);
+  if (!has(first_matrices.front())) return std::nullopt;
+  const int64_t first_input = shards(first_matrices.front())[mesh_.at.tensor].offset[1];
+  return Adapter{
+      stacked(first_matrices),
+      stacked(with_suffix(names, kLoraB), part),
+      0,
+      lora_.scale(),
+      {lora_.dropout, static_cast<uint32_t>(random_stream(0, names.front())), {0, 0, first_input}}};
 }
 
 Linear ModelSharding::linear(const std::string& name, bool transposed, int part) {
   const bool is_cut_by_inputs = shape(name + ".weight").cut.dimension == (transposed ? 0 : 1);
-  return {parameter(name + ".weight", part),
-          has(name + ".bias") ? parameter(name + ".bias", part) : torch::Tensor(), transposed,
-          is_cut_by_inputs ? mesh_.tensor : Group(), mesh_.operations};
+  Linear layer{parameter(name + ".weight", part),
+               has(name + ".bias") ? parameter(name + ".bias", part) : torch::Tensor(), transposed,
+               is_cut_by_inputs ? mesh_.tensor : Group(), mesh_.operations};
+  if (const auto own = adapter({name}, part)) layer.adapters.push_back(*own);
+  return layer;
 }
 
 Linear ModelSharding::stacked_linear(const std::vector<std::string>& names) {
-  const auto all = [&](const char* suffix) {
-    std::vector<std::string> each = names;
-    for (std::string& name : each) name += suffix;
-    return stacked(each);
-  };
-  return {all(".weight"), has(names.front() + ".bias") ? all(".bias") : torch::Tensor(), false, Group(),
-          mesh_.operations};
+  Linear layer{stacked(with_suffix(names, ".weight")),
+               has(names.front() + ".bias") ? stacked(with_suffix(names, ".bias")) : torch::Tensor(), false,
+               Group(), mesh_.operations};
+  for (int64_t first_output = 0; const std::string& name : names) {
+    if (const auto own = adapter({name})) layer.adapters.emplace_back(*own).first_output = first_output;
+    first_output += shards(name + ".weight")[mesh_.at.tensor].size[0];
+  }
+  return layer;
 }
 
 Vocabulary ModelSharding::vocabulary(const std::string& name) {

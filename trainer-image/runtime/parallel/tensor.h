@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "lib/model/shapes.h"
+#include "lib/model/lora.h"
 #include "trainer-image/runtime/ops/vocabulary.h"
 #include "trainer-image/runtime/parallel/block.h"
 #include "trainer-image/runtime/parallel/mesh.h"
@@ -19,12 +19,14 @@ struct Linear {
   bool transposed = false;  ///< The weight is [inputs, outputs].
   Group summed_over;        ///< If it is cut by inputs, the tensor group.
   Operations operations = fused_operations();
+  std::vector<Adapter> adapters;  ///< Each mask's seed stands for its place in the model.
+  int position_shard = 0;         ///< If it takes only a rank's own positions, that rank.
 
   /// If it is cut by inputs, this takes all positions and returns the rank's own.
-  torch::Tensor operator()(const torch::Tensor& input) const;
+  torch::Tensor operator()(const torch::Tensor& input, const Pass& pass = {}) const;
 
-  /// The two halves of that, for callers that add several terms before they are summed over the group.
-  torch::Tensor term(const torch::Tensor& input) const;
+  /// For callers that apply it themselves. If it is summed over a group, the bias is left to `finish`.
+  Weights weights_for(const torch::Tensor& input, const Pass& pass) const;
   torch::Tensor finish(const torch::Tensor& term) const;
 };
 
@@ -32,10 +34,11 @@ struct Linear {
 /// written from. They hold no memory until an optimizer has them.
 class ModelSharding {
  public:
-  /// As a `part`, where the tensor group is one rank: all parts as one tensor.
+  /// As a `part`: all parts as one tensor. They must be runs of rows, unless the tensor group is one rank.
   static constexpr int kAllParts = -1;
 
-  ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh);
+  /// `lora` is for the adapters among the shapes.
+  ModelSharding(const std::vector<ParameterShape>& shapes, Mesh mesh, LoraSpec lora = {});
 
   const Mesh& mesh() const { return mesh_; }
   bool has(const std::string& name) const { return shapes_.contains(name); }
@@ -50,11 +53,13 @@ class ModelSharding {
   /// One tensor of their shards, one below the other. They must be cut alike.
   torch::Tensor stacked(const std::vector<std::string>& names, int part = 0);
 
-  /// From NAME.weight and, if there is one, NAME.bias.
+  /// From NAME.weight and any bias and adapter of that name.
   Linear linear(const std::string& name, bool transposed = false, int part = 0);
   /// One product for layers that are cut by outputs and have the same input. It gives their outputs side by
   /// side.
   Linear stacked_linear(const std::vector<std::string>& names);
+  /// That of the layers' adapters, which are stacked, if they have any.
+  std::optional<Adapter> adapter(const std::vector<std::string>& names, int part = 0);
   Vocabulary vocabulary(const std::string& name);
 
   /// A block with the parameters that were asked for since the previous one.
@@ -63,6 +68,7 @@ class ModelSharding {
  private:
   std::map<std::string, ParameterShape> shapes_;
   Mesh mesh_;
+  LoraSpec lora_;
   std::map<std::pair<std::vector<std::string>, int>, torch::Tensor> made_;
   std::vector<Parameter> asked_for_;
 };

@@ -1,18 +1,16 @@
 #include "trainer-image/runtime/rank/training_run.h"
 
-#include <c10/util/ScopeExit.h>
-
 #include <iostream>
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/text.h"
-#include "lib/formats/model/companions.h"
-#include "lib/formats/model/export.h"
-#include "lib/formats/output/model_folder.h"
+#include "lib/training/fit.h"
 #include "lib/training/schedule.h"
 #include "lib/training/warmup.h"
+#include "trainer-image/runtime/rank/final_export.h"
+#include "trainer-image/runtime/rank/micro_batch.h"
 #include "trainer-image/runtime/train/batches.h"
 
 namespace deepscale {
@@ -31,7 +29,17 @@ std::string describe_setup(const TrainSpec& spec, DistributedTrainer& trainer) {
        {std::pair{"tensor", layout.tensor}, {"pipeline", layout.pipeline}, {"expert", layout.expert}}) {
     if (degree > 1) text += formatted(", {} {}", name, degree);
   }
+  if (spec.is_micro_batch_open && spec.micro_batch_size > 1)
+    text += formatted(", micro-batch {}", spec.micro_batch_size);
   return spec.zero.stage > 0 ? formatted("{}, ZeRO {}", text, spec.zero.stage) : text;
+}
+
+std::string describe_trained(const ModelConfig& model, const TrainSpec& spec) {
+  if (!spec.lora) return formatted("{} parameters", parameter_count(model));
+  int64_t trained = 0;
+  for (const ParameterShape& each : with_adapters(parameter_shapes(model), model, *spec.lora))
+    trained += each.is_frozen ? 0 : element_count(each.shape);
+  return formatted("{} parameters with LoRA, for a model of {},", trained, parameter_count(model));
 }
 
 struct ExportStopped : std::exception {};
@@ -48,29 +56,38 @@ TrainingRun::TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFol
       inputs_(spec_, place, folder_) {
   spec_.data.sequence_length = inputs_.data().sequence_length();
   spec_.steps = step_count(spec_, inputs_.data().samples());
-  model_.emplace(inputs_.model(), spec_);
+  const ModelSource& source = *inputs_.model();
+  if (spec_.lora) spec_.lora->trains_embeddings = source.own_vocabulary() < source.config().vocabulary;
+  check_layout(source.config(), spec_);
 }
 
 void TrainingRun::start(const std::shared_ptr<World>& world) {
-  model_->allocate(world);
-  DistributedTrainer& trainer = model_->trainer();
   const ModelSource& source = *inputs_.model();
+  spec_.micro_batch_size = settle_micro_batch(spec_, source.config(), *world);
+  model_.emplace(inputs_.model(), spec_).allocate(world);
+  DistributedTrainer& trainer = model_->trainer();
   checkpointer_.emplace(folder_,
                         Checkpointer::Run{inputs_.identity(spec_, trainer.mesh().everyone, on_progress_),
                                           inputs_.config(), source.folder(), spec_.checkpoints_kept,
-                                          spec_.force_resume, inputs_.use(), on_progress_},
+                                          spec_.force_resume, inputs_.use(), on_progress_, source.dtype()},
                         trainer);
   const int64_t resumed = checkpointer_->resume();
   progress_ = {.step = resumed, .steps = spec_.steps, .resumed_step = resumed};
   if (place_.rank == 0) inputs_.remember_checksums();
-  if (resumed == 0) model_->initialize(on_progress_);
+  resumed == 0 ? model_->initialize(on_progress_) : model_->initialize_frozen(on_progress_);
+  if (place_.rank == 0) recall_best();
   if (place_.rank == 0) metrics_.emplace(checkpointer_->generation());
 
   const std::string origin = resumed > 0                ? "checkpoint " + folder_.checkpoint(resumed).string()
                              : source.weights().empty() ? "random weights"
                                                         : "the model's weights";
-  say(formatted("training {} parameters on {} ({}), from {}", parameter_count(source.config()),
+  say(formatted("training {} on {} ({}), from {}", describe_trained(source.config(), spec_),
                 count_of(place_.world_size, "rank"), describe_setup(spec_, trainer), origin));
+  if (source.own_vocabulary() < source.config().vocabulary) {
+    say(formatted("the embedding grows from {} to {} tokens{}", source.own_vocabulary(),
+                  source.config().vocabulary,
+                  spec_.lora ? ", so it and the head are trained beside the adapters" : ""));
+  }
   if (resumed == spec_.steps)
     say(formatted("step {} is the last. To train on, raise train.steps or train.epochs", resumed));
   for (const std::string& warning : inputs_.warnings()) say("warning: " + warning);
@@ -141,28 +158,33 @@ bool TrainingRun::make_step(StragglerWatch& stragglers) {
   if (saves) save();
   if (!validates) return !result.stop_requested;
   metrics.validation_loss = validation_loss();
+  keep_if_best(metrics, [&] {
+    if (!saves) save();
+  });
   record(metrics);
   if (!metrics.validation_loss && !saves) save();
   return metrics.validation_loss.has_value();
 }
 
-// An attempt may have ended during the validation after its last save. Only the run's last one is made up
-// for, so that a job which is often interrupted still gets on.
+// An attempt may have ended during the validation after its last save. Unless the best checkpoint depends on
+// it, only the run's last one is made up for, so that a job which is often interrupted still gets on.
 bool TrainingRun::finish_resumed_step() {
   if (progress_.step == 0 || !inputs_.validation()) return true;
+  const bool is_needed = progress_.step == spec_.steps || (spec_.keeps_best && is_validated(progress_.step));
   std::optional<StepMetrics> owed;
   if (place_.rank == 0) {
     const auto line = line_of_step(text_of(MappedFile(folder_.metrics()).bytes()), progress_.step);
-    if (!line || (progress_.step == spec_.steps && !line->number("validationLoss"))) {
+    if (!line || (is_needed && !line->number("validationLoss"))) {
       const Json saved = CheckpointReader(folder_.checkpoint(progress_.step)).manifest().metrics;
       if (saved.is_object()) owed = step_metrics_in(saved);
     }
   }
   if (model_->trainer().mesh().everyone.value_of_rank_0(owed ? 1 : 0) == 0) return true;
   StepMetrics metrics = owed.value_or(StepMetrics());
-  if (progress_.step == spec_.steps) {
+  if (is_needed) {
     metrics.validation_loss = validation_loss();
     if (!metrics.validation_loss) return false;
+    keep_if_best(metrics, [] {});
   }
   record(metrics);
   return true;
@@ -214,30 +236,44 @@ void TrainingRun::record(StepMetrics metrics) {
   logged_at_ = metrics.time;
 }
 
-bool TrainingRun::export_final_model() const {
-  std::string copied;
-  for (const auto& [name, text] : read_companions(inputs_.model()->folder()))
-    copied += checksum(bytes_of(name.string() + text));
-  if (is_exported(folder_, spec_.steps, copied)) return true;
+void TrainingRun::recall_best() {
+  best_ = best_checkpoint(folder_);
+  if (best_ && spec_.keeps_best && best_->validation_data == inputs_.validation()->fingerprint()) return;
+  best_.reset();
+  set_best_checkpoint(checkpointer_->generation(), best_);
+}
+
+void TrainingRun::keep_if_best(const StepMetrics& metrics, const std::function<void()>& ensure_saved) {
+  if (!spec_.keeps_best || !metrics.validation_loss) return;
+  const bool improves = *metrics.validation_loss < (best_ ? best_->validation_loss : INFINITY);
+  if (model_->trainer().mesh().everyone.value_of_rank_0(improves ? 1 : 0) == 0) return;
+  ensure_saved();
+  progress_.checkpoint_step = checkpointer_->finish_save();
+  if (place_.rank != 0) return;
+  best_ = {progress_.step, *metrics.validation_loss, inputs_.validation()->fingerprint()};
+  set_best_checkpoint(checkpointer_->generation(), best_);
+  checkpointer_->generation().prune_checkpoints(spec_.checkpoints_kept);
+}
+
+bool TrainingRun::export_final_model() {
+  if (best_)
+    say(formatted("step {} has the lowest validation loss, {:.4f}", best_->step, best_->validation_loss));
+  const auto on_progress = [&](auto... progress) {
+    if (should_stop_()) throw ExportStopped();
+    on_progress_(progress...);
+  };
   const Generation& generation = checkpointer_->generation();
-  CheckpointReader checkpoint(folder_.checkpoint(spec_.steps));
-  generation.make_room(spec_.checkpoints_kept, 1 / 3.0);  // the weights, without their two moments
-  const fs::path staged = generation.stage_model();
-  const auto clean_up = c10::make_scope_exit([&] {
-    std::error_code ignored;
-    fs::remove_all(staged, ignored);
-  });
+  const int64_t step = best_ ? best_->step : spec_.steps;
   try {
-    export_model(checkpoint, inputs_.model()->folder(), staged, [&](auto... progress) {
-      if (should_stop_()) throw ExportStopped();
-      on_progress_(progress...);
-    });
+    for (const std::string& line : export_results(generation, step, spec_, *inputs_.model(), on_progress))
+      say(line);
   } catch (const ExportStopped&) {
     return false;
+  } catch (const DamagedCheckpoint& error) {
+    if (step == spec_.steps) throw;  // the next attempt makes it again
+    throw InputError(formatted(
+        "the best checkpoint is damaged: {}. Restore it, or remove it to export the last", error.what()));
   }
-  for (const fs::path& kept : publish_model(generation, spec_.steps, copied))
-    say("a file of yours had the name of one of the model's, and is now " + kept.string());
-  say("wrote " + folder_.model().string());
   return true;
 }
 

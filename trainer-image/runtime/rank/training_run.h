@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "lib/formats/output/best.h"
 #include "lib/formats/output/metrics.h"
 #include "lib/recovery/straggler.h"
 #include "trainer-image/runtime/checkpoint/checkpointer.h"
@@ -39,7 +40,11 @@ class TrainingRun {
   /// Nothing if it gave way to a stop.
   std::optional<double> validation_loss();
   void record(StepMetrics metrics);
-  bool export_final_model() const;
+  void recall_best();
+  /// Call it before the step's line is recorded, so that an interruption leaves the validation to be made
+  /// again.
+  void keep_if_best(const StepMetrics& metrics, const std::function<void()>& ensure_saved);
+  bool export_final_model();
   void say(const std::string& line) const;
 
   TrainSpec spec_;
@@ -51,7 +56,8 @@ class TrainingRun {
   TrainingInputs inputs_;
   std::optional<LLMTrainer> model_;
   std::optional<Checkpointer> checkpointer_;
-  std::optional<MetricsLog> metrics_;  ///< On rank 0.
+  std::optional<MetricsLog> metrics_;   ///< On rank 0.
+  std::optional<BestCheckpoint> best_;  ///< On rank 0.
   Progress progress_;
   double logged_at_ = 0;
 };

@@ -10,6 +10,8 @@ namespace deepscale {
 namespace {
 
 TrainingOptions in_layout(TrainingOptions options, const Layout& layout) {
+  if (options.lora)
+    throw InputError("the option lora is for an LLMTrainer. Give your own module its adapters");
   options.layout = layout;
   if (options.micro_batch_size < 1 || options.global_batch_size < 1 ||
       options.global_batch_size % (options.micro_batch_size * layout.data) != 0) {

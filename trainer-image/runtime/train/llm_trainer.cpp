@@ -36,31 +36,46 @@ torch::Tensor input_positions(const torch::Tensor& positions, const torch::Tenso
 LLMTrainer::LLMTrainer(std::shared_ptr<const ModelSource> source, TrainingOptions options)
     : source_(std::move(source)), options_(std::move(options)) {
   check_layout(config(), options_);
+  if (options_.lora && options_.lora->rank < 1) throw InputError("lora.rank must be 1 or more");
+  if (options_.lora && source_->own_vocabulary() < config().vocabulary)
+    options_.lora->trains_embeddings = true;
 }
 
 void LLMTrainer::allocate(const std::shared_ptr<World>& world) {
   const Mesh mesh(world, options_.layout);
   options_.layout = mesh.layout;
   check_memory(config(), options_, *world);
-  Decoder decoder = make_decoder(config(), sharding_.emplace(parameter_shapes(config()), mesh));
-  trainer_.emplace(std::move(decoder.blocks), options_, mesh);
+  TrainingOptions for_blocks = options_;
+  const std::optional<LoraSpec> lora = std::exchange(for_blocks.lora, std::nullopt);
+  std::vector<ParameterShape> shapes = parameter_shapes(config());
+  if (lora) shapes = with_adapters(std::move(shapes), config(), *lora);
+  Decoder decoder = make_decoder(config(), sharding_.emplace(shapes, mesh, lora.value_or(LoraSpec())));
+  trainer_.emplace(std::move(decoder.blocks), for_blocks, mesh);
 }
 
 void LLMTrainer::initialize(const OnProgress& on_progress) {
   if (trainer_.value().mesh().world->rank() == 0) source_->check_tied_head();
   ZeroOptimizer& optimizer = trainer_.value().optimizer();
-  const std::vector<StatePiece> pieces = optimizer.pieces_to_fill();
+  initialize_frozen(on_progress);
+  fill(optimizer.pieces_to_fill(), on_progress);
+  optimizer.publish();
+}
+
+void LLMTrainer::initialize_frozen(const OnProgress& on_progress) {
+  fill(trainer_.value().optimizer().frozen_pieces(), on_progress);
+}
+
+void LLMTrainer::fill(const std::vector<StatePiece>& pieces, const OnProgress& on_progress) const {
   for (const StatePiece& piece : pieces) {
     on_progress("setting the first weights", &piece - pieces.data(), std::ssize(pieces));
-    if (source_->weights().empty()) {
+    const auto stored = source_->weights().find(piece.name);
+    if (stored == source_->weights().end()) {
       piece.state.weights.copy_(random_weights(sharding_->shape(piece.name), piece.box, options_.seed));
       continue;
     }
-    const TensorView& stored = source_->weights().at(piece.name);
-    piece.state.weights.copy_(stored_weights(stored, piece.box));
-    release_mapped(stored.data);
+    piece.state.weights.copy_(stored_weights(stored->second, piece.box));
+    release_mapped(stored->second.data);
   }
-  optimizer.publish();
 }
 
 DistributedTrainer& LLMTrainer::trainer() {

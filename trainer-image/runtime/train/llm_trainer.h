@@ -26,6 +26,8 @@ class LLMTrainer {
   void allocate(const std::shared_ptr<World>& world);
   /// Sets the source's weights, or random ones if it has none.
   void initialize(const OnProgress& on_progress = ignore_progress);
+  /// The same for only what is frozen, where a checkpoint sets the rest.
+  void initialize_frozen(const OnProgress& on_progress = ignore_progress);
 
   /// Does those two first, if `allocate` has not been called.
   DistributedTrainer& trainer();
@@ -45,6 +47,7 @@ class LLMTrainer {
                       const torch::Tensor& positions = {});
 
  private:
+  void fill(const std::vector<StatePiece>& pieces, const OnProgress& on_progress) const;
   /// With -1 for each token that is none, and the count of the others over all data-parallel ranks.
   std::pair<torch::Tensor, double> targets_of(const torch::Tensor& tokens, const torch::Tensor& mask);
 

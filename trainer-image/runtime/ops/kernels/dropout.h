@@ -38,11 +38,12 @@ struct ApplyDropout {
   T* output;
   DropoutNoise noise;
   int64_t first_sample, first_position;
+  int first_channel;
   int positions, width;
 
   C10_HOST_DEVICE void operator()(int64_t row, const auto& lanes) const {
     const DropoutNoise own = noise[first_sample + row / positions][first_position + row % positions];
-    const auto drop = [own](int i, float x, T& y) { y = x * own[i].factor(); };
+    const auto drop = [own, first = first_channel](int i, float x, T& y) { y = x * own[first + i].factor(); };
     lanes.each(width, drop, input + row * width, output + row * width);
   }
 };

@@ -5,7 +5,7 @@
 namespace deepscale::kernels {
 
 /// LayerNorm, or RMSNorm if there is no bias. With an addend it normalizes input + addend, and stores that
-/// sum too. A row is a token, whose mean and scale it notes.
+/// sum too. A row is a token, whose mean and scale it notes. The gain is the weight plus `gain_offset`.
 template <typename T>
 struct Normalize {
   const T* input;
@@ -18,6 +18,7 @@ struct Normalize {
   float* scales;
   int width;
   float eps;
+  float gain_offset;
 
   C10_HOST_DEVICE void operator()(int64_t row, const auto& lanes) const {
     const int64_t start = row * width;
@@ -34,7 +35,7 @@ struct Normalize {
     }
     const float scale = 1 / sqrtf(variance + eps);
     const auto finish = [&](int, float x, float w, T& y, auto... b) {
-      y = (((x - mean) * scale * w) + ... + float(b));
+      y = (((x - mean) * scale * (w + gain_offset)) + ... + float(b));
     };
     bias ? lanes.each(width, finish, values, weight, output + start, bias)
          : lanes.each(width, finish, values, weight, output + start);
@@ -59,6 +60,7 @@ struct NormalizeBackward {
   int64_t tokens;
   int tokens_in_row;
   int width;
+  float gain_offset;
 
   C10_HOST_DEVICE void operator()(int64_t row, const auto& lanes) const {
     const auto clear = [](int, float& term) { term = 0; };
@@ -74,18 +76,18 @@ struct NormalizeBackward {
     const T* gradients = output_gradient + start;
     const float mean = means[token];
     const float scale = scales[token];
-    const auto project = [&](int, float x, float dy, float w) { return dy * w * (x - mean); };
+    const auto project = [&](int, float x, float dy, float w) { return dy * (w + gain_offset) * (x - mean); };
     const float along = lanes.sum(width, project, inputs, gradients, weight) * scale / width;
-    const auto shift = [](int, float dy, float w, float& term) {
+    const auto shift = [&](int, float dy, float w, float& term) {
       term += dy;
-      return dy * w;
+      return dy * (w + gain_offset);
     };
     const float offset =
         bias_terms ? lanes.sum(width, shift, gradients, weight, bias_terms + row * width) / width : 0;
     const auto finish = [&](int, float x, float dy, float w, float& term, T& dx, auto... stream) {
       const float normal = (x - mean) * scale;
       term += dy * normal;
-      dx = ((scale * (dy * w - offset - normal * along)) + ... + float(stream));
+      dx = ((scale * (dy * (w + gain_offset) - offset - normal * along)) + ... + float(stream));
     };
     const auto run = [&](auto... stream) {
       lanes.each(width, finish, inputs, gradients, weight, weight_terms + row * width, input_gradient + start,
