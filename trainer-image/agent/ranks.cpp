@@ -8,9 +8,9 @@
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/process/table.h"
-#include "trainer-image/agent/finish_marks.h"
+#include "trainer-image/agent/completion_markers.h"
+#include "trainer-image/agent/ephemeral_output.h"
 #include "trainer-image/agent/launch/nccl_log.h"
-#include "trainer-image/agent/vanishing_output.h"
 
 namespace deepscale::agent {
 namespace {

@@ -10,8 +10,8 @@
 #include "lib/rpc/signing.h"
 #include "trainer-image/agent/heartbeat.h"
 #include "trainer-image/agent/ranks.h"
+#include "trainer-image/agent/self_fencing.h"
 #include "trainer-image/agent/stall_detector.h"
-#include "trainer-image/agent/tether.h"
 
 namespace deepscale::agent {
 namespace {

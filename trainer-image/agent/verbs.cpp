@@ -5,7 +5,7 @@
 #include "lib/formats/model/model_report.h"
 #include "lib/process/search_path.h"
 #include "lib/recovery/rank_protocol.h"
-#include "trainer-image/agent/launch/stand_in.h"
+#include "trainer-image/agent/launch/shim.h"
 #include "trainer-image/agent/volume/command.h"
 
 namespace deepscale::agent {

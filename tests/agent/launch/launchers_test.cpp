@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "lib/base/error.h"
-#include "trainer-image/agent/launch/briefing_desk.h"
+#include "trainer-image/agent/launch/launch_info_store.h"
 
 namespace deepscale::agent {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "trainer-image/agent/launch/briefing_desk.h"
+#include "trainer-image/agent/launch/launch_info_store.h"
 #include "trainer-image/agent/launch/launchers.h"
-#include "trainer-image/agent/launch/stand_in.h"
+#include "trainer-image/agent/launch/shim.h"
 #include "trainer-image/agent/launch/transcript.h"
 
 namespace deepscale::agent {

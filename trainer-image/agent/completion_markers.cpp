@@ -1,4 +1,4 @@
-#include "trainer-image/agent/finish_marks.h"
+#include "trainer-image/agent/completion_markers.h"
 
 #include "lib/base/format.h"
 #include "lib/base/text.h"

@@ -1,4 +1,4 @@
-#include "trainer-image/agent/launch/stand_in.h"
+#include "trainer-image/agent/launch/shim.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,4 +1,4 @@
-#include "trainer-image/agent/vanishing_output.h"
+#include "trainer-image/agent/ephemeral_output.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "trainer-image/agent/tether.h"
+#include "trainer-image/agent/self_fencing.h"
 
 #include <algorithm>
 
