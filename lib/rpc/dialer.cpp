@@ -13,9 +13,9 @@
 namespace deepscale::rpc {
 
 /// One call: a post for the challenge, unless the last one will do, and then the call itself.
-class Dialer::Line {
+class Dialer::PendingCall {
  public:
-  explicit Line(Call call)
+  explicit PendingCall(Call call)
       : call_(std::move(call)),
         is_reusing_(!call_.challenge.text.empty() &&
                     Clock::now() - call_.challenge.asked < ReplayGuard::kChallengeLife - kConnectTimeout),
@@ -64,37 +64,37 @@ class Dialer::Line {
   PendingPost post_;
 };
 
-struct Dialer::Lines {
+struct Dialer::PendingCalls {
   Descriptor wakes{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
-  std::list<Line> open;
+  std::list<PendingCall> open;
 };
 
-Dialer::Dialer() : lines_(std::make_unique<Lines>()) {
-  if (!lines_->wakes) throw std::system_error(errno, std::generic_category(), "cannot wait for calls");
+Dialer::Dialer() : calls_(std::make_unique<PendingCalls>()) {
+  if (!calls_->wakes) throw std::system_error(errno, std::generic_category(), "cannot wait for calls");
 }
 
 Dialer::~Dialer() = default;
 
-void Dialer::start(Call call) { lines_->open.emplace_back(std::move(call)); }
+void Dialer::start(Call call) { calls_->open.emplace_back(std::move(call)); }
 
 void Dialer::advance(Clock::time_point until) {
-  std::vector<pollfd> awaited = {{lines_->wakes.get(), POLLIN, 0}};
-  for (const Line& line : lines_->open) {
-    awaited.push_back(line.post().awaited());
-    until = std::min(until, line.post().deadline());
+  std::vector<pollfd> awaited = {{calls_->wakes.get(), POLLIN, 0}};
+  for (const PendingCall& call : calls_->open) {
+    awaited.push_back(call.post().awaited());
+    until = std::min(until, call.post().deadline());
   }
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now());
   poll(awaited.data(), awaited.size(), std::max(0, static_cast<int>(left.count())));
 
-  if (eventfd_t wakes = 0; awaited.front().revents != 0) eventfd_read(lines_->wakes.get(), &wakes);
+  if (eventfd_t wakes = 0; awaited.front().revents != 0) eventfd_read(calls_->wakes.get(), &wakes);
   const auto now = Clock::now();
-  auto line = lines_->open.begin();
+  auto call = calls_->open.begin();
   for (size_t index = 1; index < awaited.size(); ++index) {
-    const bool is_due = awaited[index].revents != 0 || now >= line->post().deadline();
-    line = is_due && line->advance() ? lines_->open.erase(line) : std::next(line);
+    const bool is_due = awaited[index].revents != 0 || now >= call->post().deadline();
+    call = is_due && call->advance() ? calls_->open.erase(call) : std::next(call);
   }
 }
 
-void Dialer::wake() const { eventfd_write(lines_->wakes.get(), 1); }
+void Dialer::wake() const { eventfd_write(calls_->wakes.get(), 1); }
 
 }  // namespace deepscale::rpc

@@ -49,9 +49,9 @@ class Dialer {
   void wake() const;
 
  private:
-  class Line;
-  struct Lines;
-  std::unique_ptr<Lines> lines_;
+  class PendingCall;
+  struct PendingCalls;
+  std::unique_ptr<PendingCalls> calls_;
 };
 
 }  // namespace deepscale::rpc

@@ -52,13 +52,13 @@ std::shared_ptr<const std::string> Fleet::inquiry_with(std::optional<Directive> 
 }
 
 void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, const Directive& directive,
-                   const Precautions& precautions) {
+                   const FencingOptions& fencing) {
   const std::scoped_lock lock(mutex_);
   Job& job = jobs_[identity.uid];
   job.identity = identity;
-  if (!job.directive || *job.directive != directive || job.halt_after != precautions.halt_after) {
+  if (!job.directive || *job.directive != directive || job.halt_after != fencing.halt_after) {
     job.directive = std::make_shared<const Directive>(directive);
-    job.halt_after = precautions.halt_after;
+    job.halt_after = fencing.halt_after;
     job.directing = inquiry_with(directive, job.halt_after);
     job.asking = inquiry_with(std::nullopt, job.halt_after);
     job.hosts.clear();
@@ -67,7 +67,7 @@ void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, co
     wake_caller();
   }
   job.predecessors.clear();
-  for (const Endpoint& predecessor : precautions.predecessors) {
+  for (const Endpoint& predecessor : fencing.predecessors) {
     job.predecessors.insert(predecessor.pod_uid);
     agents.push_back(predecessor);
   }

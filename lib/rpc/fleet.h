@@ -16,7 +16,7 @@
 namespace deepscale::rpc {
 
 /// What only a job on a cluster needs, where a pod can outlive its place in the job.
-struct Precautions {
+struct FencingOptions {
   /// Agents of earlier pods, which may be saving. They are asked, and never told anything.
   std::vector<Endpoint> predecessors;
   std::optional<Seconds> halt_after;  ///< As in an Inquiry.
@@ -41,7 +41,7 @@ class Fleet {
   /// Sets which agents the job has and what they should do; spares come last. What is known of those that
   /// stay is kept.
   void direct(const JobIdentity& job, std::vector<Endpoint> agents, const Directive& directive,
-              const Precautions& precautions = {});
+              const FencingOptions& fencing = {});
   /// Makes the job's next round take in every agent.
   void ask_all(const std::string& job_uid);
   void forget(const std::string& job_uid);

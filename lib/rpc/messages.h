@@ -28,15 +28,15 @@ struct Receipt {
   int ended_attempt = 0;  ///< No rank of this attempt, or of an earlier one, should still run in that pod.
 };
 
-/// To the agent of node 0, from another of the attempt. It answers with a Briefing, or null while it has
+/// To the agent of node 0, from another of the attempt. It answers with a LaunchInfo, or null while it has
 /// none.
-struct BriefingRequest {
+struct LaunchInfoRequest {
   int attempt = 0;
   std::string address;  ///< The caller's.
 };
 
 /// What node 0 settles for a node before that starts its ranks.
-struct Briefing {
+struct LaunchInfo {
   std::string checkpoint;  ///< Empty if there is none to resume from.
   std::string daemon;      ///< The shell command that mpirun would have run there over ssh.
 };
@@ -63,19 +63,19 @@ inline std::optional<AgentStatus> status_in(const std::optional<Json>& answer) {
   }
 }
 
-inline void to_json(Json& json, const BriefingRequest& request) {
+inline void to_json(Json& json, const LaunchInfoRequest& request) {
   json = {{"brief", request.address}, {"attempt", request.attempt}};
 }
-inline void from_json(const Json& json, BriefingRequest& request) {
+inline void from_json(const Json& json, LaunchInfoRequest& request) {
   request = {exact_int(json.at("attempt")), json.at("brief")};
 }
-inline bool is_briefing_request(const Json& json) { return json.contains("brief"); }
+inline bool is_launch_info_request(const Json& json) { return json.contains("brief"); }
 
-inline void to_json(Json& json, const Briefing& briefing) {
-  json = {{"checkpoint", briefing.checkpoint}, {"daemon", briefing.daemon}};
+inline void to_json(Json& json, const LaunchInfo& info) {
+  json = {{"checkpoint", info.checkpoint}, {"daemon", info.daemon}};
 }
-inline void from_json(const Json& json, Briefing& briefing) {
-  briefing = {json.at("checkpoint"), json.at("daemon")};
+inline void from_json(const Json& json, LaunchInfo& info) {
+  info = {json.at("checkpoint"), json.at("daemon")};
 }
 
 inline void to_json(Json& json, const Report& report) { json = {{"pod", report.pod_uid}}; }

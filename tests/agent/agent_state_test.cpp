@@ -122,23 +122,23 @@ TEST(Isolation, HaltsOnlyAfterTheTimeoutAndTwoVainSearches) {
     const char* name;
     Isolation isolation;
     AgentStatus status;
-    Course course;
+    FencingAction course;
   } cases[] = {
-      {"just confirmed", {timeout, Seconds(2)}, running, Course::kGoOn},
-      {"not for a while", {timeout, Seconds(3), 2}, running, Course::kSearch},
-      {"cut off", {timeout, timeout, 2}, running, Course::kHalt},
-      {"one packet is lost", {timeout, timeout, 1}, running, Course::kSearch},
-      {"this process was paused", {timeout, Seconds(99)}, running, Course::kSearch},
+      {"just confirmed", {timeout, Seconds(2)}, running, FencingAction::kContinue},
+      {"not for a while", {timeout, Seconds(3), 2}, running, FencingAction::kProbe},
+      {"cut off", {timeout, timeout, 2}, running, FencingAction::kHalt},
+      {"one packet is lost", {timeout, timeout, 1}, running, FencingAction::kProbe},
+      {"this process was paused", {timeout, Seconds(99)}, running, FencingAction::kProbe},
       {"the next agent is only slow",
        {timeout, timeout, 2},
        {.state = State::kRunning, .hears_next = true},
-       Course::kSearch},
-      {"a long timeout", {Seconds(600), Seconds(599), 99}, running, Course::kSearch},
-      {"the built-in trainer", {std::nullopt, Seconds(99), 9}, running, Course::kGoOn},
-      {"it has finished", {timeout, Seconds(99), 9}, {State::kSucceeded}, Course::kGoOn},
+       FencingAction::kProbe},
+      {"a long timeout", {Seconds(600), Seconds(599), 99}, running, FencingAction::kProbe},
+      {"the built-in trainer", {std::nullopt, Seconds(99), 9}, running, FencingAction::kContinue},
+      {"it has finished", {timeout, Seconds(99), 9}, {State::kSucceeded}, FencingAction::kContinue},
   };
   for (const auto& each : cases)
-    EXPECT_EQ(choose_course(each.isolation, each.status), each.course) << each.name;
+    EXPECT_EQ(choose_fencing_action(each.isolation, each.status), each.course) << each.name;
 }
 
 TEST(Isolation, CountsOnNoPeerDuringASave) {

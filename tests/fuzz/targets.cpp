@@ -94,7 +94,7 @@ bool accepts_message(std::string_view bytes) {
   const bool is_inquiry = is_message<rpc::Inquiry>(json) && json.contains("directive");
   return std::ranges::any_of(
       std::array{is_inquiry, is_message<AgentStatus>(json), is_message<rpc::Report>(json),
-                 is_message<rpc::BriefingRequest>(json), is_message<rpc::Briefing>(json)},
+                 is_message<rpc::LaunchInfoRequest>(json), is_message<rpc::LaunchInfo>(json)},
       std::identity());
 }
 

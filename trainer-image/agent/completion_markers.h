@@ -8,9 +8,9 @@
 namespace deepscale::agent {
 
 /// A volume that cannot be written to fails nothing, since the agents' answers say the same.
-void mark_as_finished(const Seat& seat);
+void mark_as_finished(const NodeContext& node);
 
 /// Whether all nodes of an earlier attempt of this job have left their marks.
-bool has_finished_before(const Seat& seat);
+bool has_finished_before(const NodeContext& node);
 
 }  // namespace deepscale::agent

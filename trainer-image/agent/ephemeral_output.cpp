@@ -9,7 +9,7 @@
 
 namespace deepscale::agent {
 
-std::optional<std::string> find_doomed_output(const fs::path& output) {
+std::optional<std::string> find_ephemeral_output(const fs::path& output) {
   constexpr std::array kNoResults = {"logs", "metrics.jsonl", "tensorboard"};
   // The program starts in its code's folder. Until that has its list, the agent is still unpacking.
   const fs::path code = output / "code";

@@ -1,12 +1,9 @@
 #include "trainer-image/agent/heartbeat.h"
 
-#include <algorithm>
-
 namespace deepscale::agent {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{500};
-constexpr int64_t kNoNewsEndsTheWait = INT64_MAX;
 
 }  // namespace
 
@@ -33,12 +30,12 @@ void Heartbeat::report_news(const std::stop_token& stop) {
 void Heartbeat::watch_neighbour(const std::stop_token& stop) {
   auto heard = std::chrono::steady_clock::now();
   while (true) {
-    const AgentState::View view = agent_state_.await_news(kNoNewsEndsTheWait, kInterval, stop);
+    const AgentState::View view = agent_state_.view_after(kInterval, stop);
     if (stop.stop_requested()) return;
     bool is_silent = false;
     if (view.assignment && view.assignment->hosts.size() > 1) {
       const std::vector<Endpoint>& hosts = view.assignment->hosts;
-      const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
+      const size_t own = options_.node_rank_among(hosts);
       const Endpoint& neighbour = hosts[(own + 1) % hosts.size()];
       const auto next = rpc::status_in(rpc::call(neighbour, options_.job, rpc::Inquiry{}));
       agent_state_.note_next(view.assignment->attempt, next);

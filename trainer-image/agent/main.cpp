@@ -39,7 +39,7 @@ int supervise_as_told(int argc, char** argv) {
   app.add_option("--scratch", options.scratch, "A folder for the DeepSpeed config and the launcher's files");
   app.add_option("--config-map", options.config_map, "Where the ConfigMap of deepspeedConfig is mounted");
   app.add_option("--code", options.code, "Where the ConfigMap of code is mounted");
-  app.add_flag("--output-vanishes", options.output_vanishes,
+  app.add_flag("--output-vanishes", options.is_output_ephemeral,
                "Fail if a rank leaves a file in the output folder");
   app.add_option("--api-server", api_server, "ADDRESS:PORT, whose silence shows that this node is cut off");
   app.footer(

@@ -17,23 +17,18 @@ namespace {
 
 constexpr int kEventsDescriptor = 3;
 
-Seat seat_in(const Directive& assignment, const Options& options) {
-  const auto own = std::ranges::find(assignment.hosts, options.self.pod_uid, &Endpoint::pod_uid);
-  return {options, assignment, static_cast<int>(own - assignment.hosts.begin())};
-}
-
 }  // namespace
 
-Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, BriefingDesk& desk,
-             Recorder& recorder)
+Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state,
+             LaunchInfoStore& store, Recorder& recorder)
     : attempt_(assignment.attempt),
-      seat_(seat_in(assignment, options)),
+      node_{options, assignment, static_cast<int>(options.node_rank_among(assignment.hosts))},
       agent_state_(agent_state),
       recorder_(recorder) {
-  recorder_.begin(attempt_, seat_.node_rank);
+  recorder_.begin(attempt_, node_.node_rank);
   try_to_start([&] {
-    if (!has_finished_before(seat_)) {
-      launch_.emplace(seat_, desk, recorder_);
+    if (!has_finished_before(node_)) {
+      launch_.emplace(node_, store, recorder_);
       return;
     }
     say(recorder_, "the program has finished in an earlier attempt, and is not run again");
@@ -47,7 +42,7 @@ void Ranks::try_to_start(const std::function<void()>& step) {
     step();
   } catch (const std::exception& error) {
     const bool is_fatal = dynamic_cast<const InputError*>(&error) != nullptr;
-    agent_state_.set_failed(attempt_, {.rank = seat_.first_rank(),
+    agent_state_.set_failed(attempt_, {.rank = node_.first_rank(),
                                        .code = is_fatal ? kExitFatal : 1,
                                        .message = recorder_.conceal(error.what())});
     kill();
@@ -56,13 +51,13 @@ void Ranks::try_to_start(const std::function<void()>& step) {
 
 void Ranks::start(std::vector<Command> commands) {
   is_starting_ = false;
-  for (int number = seat_.first_rank(); Command& command : commands) {
+  for (int number = node_.first_rank(); Command& command : commands) {
     LinePipe output;
     LinePipe events;
     const Descriptor to_output = output.take_writer();
     const Descriptor to_events = events.take_writer();
     command.descriptors = {{STDOUT_FILENO, to_output.get()}, {STDERR_FILENO, to_output.get()}};
-    if (seat_.options.work.launcher != Launcher::kNode) {  // whose workers would not inherit it
+    if (node_.options.work.launcher != Launcher::kNode) {  // whose workers would not inherit it
       command.descriptors[kEventsDescriptor] = to_events.get();
       command.environment[kEventsVariable] = std::to_string(kEventsDescriptor);
     }
@@ -117,19 +112,19 @@ void Ranks::tend() {
   guard_output(!just_ended.empty());
   if (!just_ended.empty() && all_ended() && !killed_) {
     recorder_.catch_up();
-    if (agent_state_.set_succeeded(attempt_)) mark_as_finished(seat_);
+    if (agent_state_.set_succeeded(attempt_)) mark_as_finished(node_);
   }
 }
 
 void Ranks::guard_output(bool have_just_ended) {
   const auto now = std::chrono::steady_clock::now();
-  if (!seat_.options.output_vanishes || killed_ ||
+  if (!node_.options.is_output_ephemeral || killed_ ||
       (!have_just_ended && (all_ended() || now < next_look_at_output_)))
     return;
   next_look_at_output_ = now + std::chrono::seconds(1);
-  if (const auto error = find_doomed_output(seat_.options.output)) {
+  if (const auto error = find_ephemeral_output(node_.options.output)) {
     agent_state_.set_failed(
-        attempt_, {.rank = seat_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
+        attempt_, {.rank = node_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
     kill();
   }
 }
@@ -138,7 +133,7 @@ void Ranks::read_from(Rank& rank) {
   for (std::string& line : rank.output.read_lines()) {
     agent_state_.note_output(attempt_);
     if (tells_of_sockets(line)) agent_state_.set_uses_sockets(attempt_);
-    if (seat_.options.work.launcher == Launcher::kNode && !rank.worker_exit) {
+    if (node_.options.work.launcher == Launcher::kNode && !rank.worker_exit) {
       rank.worker_exit = torchrun_failure(line);
       // What follows is torchrun's own traceback.
       if (rank.worker_exit) rank.worker_exit->message = rank.transcript.last_lines();
@@ -174,16 +169,16 @@ void Ranks::note_exit(const Rank& rank) {
 }
 
 bool Ranks::has_mpi_daemon() const {
-  return seat_.options.work.launcher == Launcher::kMpi && launch_ && launch_->is_launcher_running();
+  return node_.options.work.launcher == Launcher::kMpi && launch_ && launch_->is_launcher_running();
 }
 
-bool Ranks::may_leave() { return all_ended() && (!has_mpi_daemon() || peers_.have_all_ended(seat_)); }
+bool Ranks::may_leave() { return all_ended() && (!has_mpi_daemon() || peers_.have_all_ended(node_)); }
 
 void Ranks::ask_to_stop() {
   if (std::exchange(asked_to_stop_, true)) return;
   for (Rank& rank : ranks_) rank.process.ask_to_stop();
   if (!is_starting_) return;
-  agent_state_.set_failed(attempt_, {.rank = seat_.first_rank(), .code = kExitStopped});
+  agent_state_.set_failed(attempt_, {.rank = node_.first_rank(), .code = kExitStopped});
   kill();
 }
 

@@ -11,7 +11,7 @@ class Ranks {
  public:
   /// `tend` starts them when all is ready. If that fails, the attempt is marked as failed and there are none.
   /// Nor are there any if the job turns out to have finished already.
-  Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, BriefingDesk& desk,
+  Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, LaunchInfoStore& store,
         Recorder& recorder);
 
   int attempt() const { return attempt_; }
@@ -59,7 +59,7 @@ class Ranks {
   void guard_output(bool have_just_ended);
 
   int attempt_;
-  Seat seat_;
+  NodeContext node_;
   AgentState& agent_state_;
   Recorder& recorder_;
   std::optional<Launch> launch_;

@@ -1,24 +1,22 @@
 #include "trainer-image/agent/self_fencing.h"
 
-#include <algorithm>
-
 #include "lib/rpc/connect.h"
 
 namespace deepscale::agent {
 namespace {
 
-constexpr std::chrono::milliseconds kBetweenChecks{200};
+constexpr std::chrono::milliseconds kBetweenFencingChecks{200};
 constexpr std::chrono::seconds kBetweenFirstTries{10};
 
 }  // namespace
 
-Tether::Tether(const Options& options, AgentState& agent_state)
+SelfFencing::SelfFencing(const Options& options, AgentState& agent_state)
     : options_(options),
       agent_state_(agent_state),
-      searcher_([this](const std::stop_token& stop) { keep_searching(stop); }),
-      timekeeper_([this](const std::stop_token& stop) { keep_time(stop); }) {}
+      prober_([this](const std::stop_token& stop) { keep_probing(stop); }),
+      watchdog_([this](const std::stop_token& stop) { watch_deadline(stop); }) {}
 
-void Tether::keep_searching(const std::stop_token& stop) {
+void SelfFencing::keep_probing(const std::stop_token& stop) {
   std::chrono::steady_clock::time_point next_try;
   while (!stop.stop_requested()) {
     if (const auto now = std::chrono::steady_clock::now();
@@ -26,12 +24,14 @@ void Tether::keep_searching(const std::stop_token& stop) {
       has_reached_api_server_ = rpc::is_any_within_reach({*options_.api_server});
       next_try = now + kBetweenFirstTries;
     }
-    const AgentState::View view = agent_state_.await_news(INT64_MAX, kBetweenChecks, stop);
-    if (!stop.stop_requested() && choose_course(view.isolation, view.status) != Course::kGoOn) search(view);
+    const AgentState::View view = agent_state_.view_after(kBetweenFencingChecks, stop);
+    if (!stop.stop_requested() &&
+        choose_fencing_action(view.isolation, view.status) != FencingAction::kContinue)
+      probe(view);
   }
 }
 
-void Tether::search(const AgentState::View& view) {
+void SelfFencing::probe(const AgentState::View& view) {
   if (!view.report_to) return;
   const int attempt = view.status.attempt;
   const auto answer = rpc::call(*view.report_to, options_.job, rpc::Report{options_.self.pod_uid});
@@ -44,14 +44,15 @@ void Tether::search(const AgentState::View& view) {
     return !options_.api_server || !has_reached_api_server_ ||
            rpc::is_any_within_reach({*view.report_to, *options_.api_server});
   };
-  agent_state_.note_search(attempt,
-                           answer || (is_on_its_own(view.isolation, view.status) && is_network_sound()));
+  agent_state_.note_probe(attempt,
+                          answer || (is_on_its_own(view.isolation, view.status) && is_network_sound()));
 }
 
-void Tether::keep_time(const std::stop_token& stop) {
+void SelfFencing::watch_deadline(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    const AgentState::View view = agent_state_.await_news(INT64_MAX, kBetweenChecks, stop);
-    if (!view.assignment || choose_course(view.isolation, view.status) != Course::kHalt) continue;
+    const AgentState::View view = agent_state_.view_after(kBetweenFencingChecks, stop);
+    if (!view.assignment || choose_fencing_action(view.isolation, view.status) != FencingAction::kHalt)
+      continue;
     agent_state_.halt(view.status.attempt, "this node is cut off, and the job may go on without it");
     halt_those_before(*view.assignment);
   }
@@ -59,9 +60,9 @@ void Tether::keep_time(const std::stop_token& stop) {
 
 /// Nodes that are cut off together confirm each other, except the last in rank order. Each would see the next
 /// one halt, but in a whole rack that takes too long.
-void Tether::halt_those_before(const Directive& assignment) const {
+void SelfFencing::halt_those_before(const Directive& assignment) const {
   const std::vector<Endpoint>& hosts = assignment.hosts;
-  const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
+  const size_t own = options_.node_rank_among(hosts);
   const rpc::Inquiry halt{Directive{Directive::Kind::kHalt, assignment.attempt}};
   for (size_t back = 1; back < hosts.size(); ++back) {
     if (!rpc::call(hosts[(own + hosts.size() - back) % hosts.size()], options_.job, halt)) return;

@@ -8,22 +8,22 @@
 namespace deepscale::agent {
 
 /// Halts the ranks of a node that is cut off, before their replacements start. isolation.h says when.
-class Tether {
+class SelfFencing {
  public:
-  Tether(const Options& options, AgentState& agent_state);
+  SelfFencing(const Options& options, AgentState& agent_state);
 
  private:
-  void keep_searching(const std::stop_token& stop);
-  void search(const AgentState::View& view);
-  /// A search blocks for seconds, so the time is kept by another thread.
-  void keep_time(const std::stop_token& stop);
+  void keep_probing(const std::stop_token& stop);
+  void probe(const AgentState::View& view);
+  /// A probe blocks for seconds, so the time is kept by another thread.
+  void watch_deadline(const std::stop_token& stop);
   void halt_those_before(const Directive& assignment) const;
 
   const Options& options_;
   AgentState& agent_state_;
   bool has_reached_api_server_ = false;
-  std::jthread searcher_;
-  std::jthread timekeeper_;
+  std::jthread prober_;
+  std::jthread watchdog_;
 };
 
 }  // namespace deepscale::agent

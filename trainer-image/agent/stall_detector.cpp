@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "trainer-image/agent/stuck_ranks.h"
 
 namespace deepscale::agent {
@@ -19,13 +17,13 @@ constexpr size_t kMostUnheard = 2;
 StallDetector::StallDetector(const Options& options, AgentState& agent_state)
     : options_(options),
       agent_state_(agent_state),
-      thread_([this](const std::stop_token& stop) { investigate(stop); }) {}
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-void StallDetector::investigate(const std::stop_token& stop) {
+void StallDetector::run(const std::stop_token& stop) {
   int attempt = 0;
   std::string stuck_before;
   while (true) {
-    const AgentState::View view = agent_state_.await_news(INT64_MAX, kBetweenChecks, stop);
+    const AgentState::View view = agent_state_.view_after(kBetweenChecks, stop);
     if (stop.stop_requested()) return;
     if (!view.assignment) continue;
     if (std::exchange(attempt, view.assignment->attempt) != view.assignment->attempt) {
@@ -34,7 +32,7 @@ void StallDetector::investigate(const std::stop_token& stop) {
     }
     const bool is_quiet = view.status.quiet_for >= kQuietAfter;
     has_heard_any_ = has_heard_any_ || view.status.hears_next;
-    is_quiet ? call_around(view.assignment->hosts) : unheard_since_.clear();
+    is_quiet ? probe_peers(view.assignment->hosts) : unheard_since_.clear();
 
     // Any process waits for its disk now and then, so it takes two looks.
     const std::string stuck = is_quiet ? find_stuck_rank(getpid()) : "";
@@ -48,9 +46,9 @@ void StallDetector::investigate(const std::stop_token& stop) {
   }
 }
 
-void StallDetector::call_around(const std::vector<Endpoint>& hosts) {
+void StallDetector::probe_peers(const std::vector<Endpoint>& hosts) {
   if (hosts.size() < 2) return;
-  const size_t own = std::ranges::find(hosts, options_.self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
+  const size_t own = options_.node_rank_among(hosts);
   std::map<size_t, Clock::time_point> asked = unheard_since_;
   if (asked.size() < kMostUnheard)
     asked.emplace((own + 1 + turn_++ % (hosts.size() - 1)) % hosts.size(), Clock::now());

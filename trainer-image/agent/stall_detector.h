@@ -16,8 +16,8 @@ class StallDetector {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void investigate(const std::stop_token& stop);
-  void call_around(const std::vector<Endpoint>& hosts);
+  void run(const std::stop_token& stop);
+  void probe_peers(const std::vector<Endpoint>& hosts);
 
   const Options& options_;
   AgentState& agent_state_;

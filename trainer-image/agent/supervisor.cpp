@@ -40,16 +40,16 @@ int supervise(const Options& options) {
   const Waiter waiter({SIGCHLD, SIGTERM, SIGINT});
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   AgentState agent_state(options.self.pod_uid, [&] { waiter.wake(); });
-  BriefingDesk desk;
+  LaunchInfoStore store;
   const rpc::Listener listener(
       options.self,
       [&](const std::string& job_uid) {
         return job_uid == options.job.uid ? std::optional(options.job.key) : std::nullopt;
       },
       [&](const std::string&, const Json& request) -> Json {
-        if (rpc::is_briefing_request(request)) {
-          const std::optional<rpc::Briefing> briefing = desk.find(request);
-          return briefing ? Json(*briefing) : Json();
+        if (rpc::is_launch_info_request(request)) {
+          const std::optional<rpc::LaunchInfo> info = store.find(request);
+          return info ? Json(*info) : Json();
         }
         const auto inquiry = request.get<rpc::Inquiry>();
         Json status = agent_state.take(inquiry);
@@ -58,7 +58,7 @@ int supervise(const Options& options) {
       });
   const Heartbeat heartbeat(options, agent_state);
   const StallDetector stall_detector(options, agent_state);
-  const Tether tether(options, agent_state);
+  const SelfFencing self_fencing(options, agent_state);
   Recorder recorder(options.job.uid, rendezvous_key, agent_state);
 
   std::optional<Ranks> ranks;
@@ -87,7 +87,7 @@ int supervise(const Options& options) {
       return view.exit_code.value_or(kExitStopped);
     }
     if (view.assignment && !are_wanted) {
-      ranks.emplace(options, *view.assignment, agent_state, desk, recorder);
+      ranks.emplace(options, *view.assignment, agent_state, store, recorder);
       waiter.wake();
     }
   }

@@ -33,8 +33,8 @@ std::optional<int> run_verb(const std::vector<std::string>& arguments) {
   const auto rest = std::span(arguments).subspan(1);
   if (verb == "describe-model" && rest.size() == 1) return describe_model(rest.front());
   if (verb == "install" && rest.size() == 1) return install_into(rest.front());
-  if (verb == kStandInVerb) return stand_in_for_rank();
-  if (verb == kRemoteShellVerb) return stand_in_for_ssh(rest);
+  if (verb == kRankShimVerb) return run_rank_shim();
+  if (verb == kRemoteShellVerb) return run_ssh_shim(rest);
   if (verb == "volume") return run_volume_command({rest.begin(), rest.end()});
   return std::nullopt;
 }

@@ -18,8 +18,8 @@ TEST(Torchrun, TellsItsWorkersExit) {
 
 TEST(Launcher, IsToldTheTotalAfterTheUsersFlags) {
   const Options options{.slots = 8, .work = {.launcher = Launcher::kAccelerate}};
-  const Seat seat{options, {.hosts = {{"a"}, {"b"}, {"c"}}}, 2};
-  const std::vector<std::string> command = launcher_command(seat, {"--num_processes=1"}, {"stand-in"});
+  const NodeContext node{options, {.hosts = {{"a"}, {"b"}, {"c"}}}, 2};
+  const std::vector<std::string> command = launcher_command(node, {"--num_processes=1"}, {"rank-shim"});
   EXPECT_EQ(command[2], "--num_processes=1");
   EXPECT_THAT(command,
               testing::IsSupersetOf({"--num_processes=24", "--machine_rank=2", "--main_process_ip=a"}));
@@ -61,13 +61,13 @@ TEST(Launcher, PassesNoInputToMpirunsShell) {
   EXPECT_EQ(launcher_arguments(work, {{"inputs.a", "$(id)"}}).back(), "$(id)");
 }
 
-TEST(BriefingDesk, AnswersOnlyForItsAttemptAndHosts) {
-  BriefingDesk desk;
-  desk.post(1, "a", {"old"});
-  desk.post(2, "b", {"new"});
-  EXPECT_EQ(desk.find({2, "b"}).value_or(rpc::Briefing()).checkpoint, "new");
-  for (const rpc::BriefingRequest& request : {rpc::BriefingRequest{1, "a"}, {1, "b"}, {2, "a"}, {3, "b"}})
-    EXPECT_FALSE(desk.find(request));
+TEST(LaunchInfoStore, AnswersOnlyForItsAttemptAndHosts) {
+  LaunchInfoStore store;
+  store.put(1, "a", {"old"});
+  store.put(2, "b", {"new"});
+  EXPECT_EQ(store.find({2, "b"}).value_or(rpc::LaunchInfo()).checkpoint, "new");
+  for (const rpc::LaunchInfoRequest& request : {rpc::LaunchInfoRequest{1, "a"}, {1, "b"}, {2, "a"}, {3, "b"}})
+    EXPECT_FALSE(store.find(request));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace deepscale::agent {
 namespace {
 
 /// Lists the files that were last unpacked, each ended by a null byte.
-constexpr const char* kPackingList = ".deepscale-files";
+constexpr const char* kFileList = ".deepscale-files";
 
 void list_code(const fs::path& mount, const fs::path& inside, std::set<fs::path>& files) {
   for (const fs::path& entry : mounted_entries(mount / inside)) {
@@ -79,8 +79,8 @@ std::vector<fs::path> mounted_entries(const fs::path& folder) {
 
 std::set<fs::path> unpacked_files(const fs::path& folder) {
   std::set<fs::path> files;
-  if (!fs::exists(folder / kPackingList)) return files;
-  std::istringstream list(read_file(folder / kPackingList));
+  if (!fs::exists(folder / kFileList)) return files;
+  std::istringstream list(read_file(folder / kFileList));
   for (std::string name; std::getline(list, name, '\0');) files.insert(name);
   return files;
 }
@@ -99,7 +99,7 @@ void unpack_code(const fs::path& mount, const fs::path& folder, const fs::path& 
              fs::status(mount / file).permissions() | fs::perms::owner_write);
     list += file.string() + '\0';
   }
-  put_file(folder / kPackingList, list, static_cast<fs::perms>(0644));
+  put_file(folder / kFileList, list, static_cast<fs::perms>(0644));
   if (volume != "/") link_volume(volume, folder);
 }
 

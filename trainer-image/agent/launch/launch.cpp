@@ -27,72 +27,72 @@ bool has_accelerator() {
 
 }  // namespace
 
-Launch::Launch(Seat seat, BriefingDesk& desk, Recorder& recorder)
-    : seat_(std::move(seat)),
-      work_(seat_.options.work),
-      desk_(desk),
-      values_(prepare_node(seat_)),
+Launch::Launch(NodeContext node, LaunchInfoStore& store, Recorder& recorder)
+    : node_(std::move(node)),
+      work_(node_.options.work),
+      store_(store),
+      values_(prepare_node(node_)),
       transcript_(recorder, "launcher", kAgentAsRank) {
-  if (seat_.node_rank != 0) return;
+  if (node_.node_rank != 0) return;
   for (const std::string& warning : node_warnings(work_, values_)) say(recorder, warning);
-  briefing_ = {work_.resume ? newest_checkpoint(seat_.options.output, *work_.resume) : ""};
-  if (!briefing_->checkpoint.empty()) say(recorder, "resuming from " + briefing_->checkpoint);
+  info_ = {work_.resume ? newest_checkpoint(node_.options.output, *work_.resume) : ""};
+  if (!info_->checkpoint.empty()) say(recorder, "resuming from " + info_->checkpoint);
   if (!work_.resume || work_.launcher == Launcher::kMpi) return;
-  for (const Endpoint& host : seat_.assignment.hosts)
-    desk_.post(seat_.assignment.attempt, host.address, *briefing_);
+  for (const Endpoint& host : node_.assignment.hosts)
+    store_.put(node_.assignment.attempt, host.address, *info_);
 }
 
 std::optional<std::vector<Command>> Launch::advance() {
-  if (!settle_briefing()) return std::nullopt;
-  if (uses_stand_ins(work_.launcher)) {
+  if (!fetch_launch_info()) return std::nullopt;
+  if (uses_shims(work_.launcher)) {
     if (!launcher_) start_launcher();
-    if (!gather_stand_ins()) return std::nullopt;
+    if (!gather_shims()) return std::nullopt;
   }
   return rank_commands();
 }
 
 std::chrono::milliseconds Launch::patience() const {
   // All other nodes call node 0, which should get no more than 500 calls a second.
-  return std::chrono::milliseconds(briefing_ ? 50 : std::max(50, 2 * seat_.nodes()));
+  return std::chrono::milliseconds(info_ ? 50 : std::max(50, 2 * node_.nodes()));
 }
 
-bool Launch::settle_briefing() {
-  if (briefing_) return true;
+bool Launch::fetch_launch_info() {
+  if (info_) return true;
   if (!work_.resume && work_.launcher != Launcher::kMpi) {
-    briefing_.emplace();
+    info_.emplace();
     return true;
   }
-  const Options& options = seat_.options;
+  const Options& options = node_.options;
   const auto answer = rpc::call(
-      seat_.assignment.hosts.front(), options.job,
-      rpc::BriefingRequest{seat_.assignment.attempt, seat_.assignment.hosts[seat_.node_rank].address});
-  if (answer && answer->is_object()) briefing_ = answer->get<rpc::Briefing>();
-  return briefing_.has_value();
+      node_.assignment.hosts.front(), options.job,
+      rpc::LaunchInfoRequest{node_.assignment.attempt, node_.assignment.hosts[node_.node_rank].address});
+  if (answer && answer->is_object()) info_ = answer->get<rpc::LaunchInfo>();
+  return info_.has_value();
 }
 
 void Launch::start_launcher() {
-  handover_.emplace(seat_.options.scratch);
+  shim_folder_.emplace(node_.options.scratch);
   const std::vector<std::string> extra = launcher_arguments(work_, values_);
-  Command command{launcher_command(seat_, extra, {own_executable(), kStandInVerb}), common_variables()};
-  command.environment.merge(handover_->variables());
+  Command command{launcher_command(node_, extra, {own_executable(), kRankShimVerb}), common_variables()};
+  command.environment.merge(shim_folder_->variables());
   if (work_.launcher == Launcher::kMpi) {
-    const fs::path& scratch = seat_.options.scratch;
+    const fs::path& scratch = node_.options.scratch;
     command.environment.merge(mpi_variables(install_remote_shell(scratch), scratch));
     command.environment["SHELL"] = "/bin/sh";  // or it would ask each host for its shell
-    if (seat_.node_rank != 0) command.arguments = {"/bin/sh", "-c", briefing_->daemon};
+    if (node_.node_rank != 0) command.arguments = {"/bin/sh", "-c", info_->daemon};
   }
   const Descriptor to_output = output_.take_writer();
   command.descriptors = {{STDOUT_FILENO, to_output.get()}, {STDERR_FILENO, to_output.get()}};
   launcher_.emplace(command);
 }
 
-bool Launch::gather_stand_ins() {
-  for (const auto& [host, daemon] : handover_->take_remote_starts())
-    desk_.post(seat_.assignment.attempt, host, {briefing_->checkpoint, daemon});
-  const int slots = seat_.options.slots;
-  for (const Variables& variables : handover_->take_ranks()) {
+bool Launch::gather_shims() {
+  for (const auto& [host, daemon] : shim_folder_->take_remote_starts())
+    store_.put(node_.assignment.attempt, host, {info_->checkpoint, daemon});
+  const int slots = node_.options.slots;
+  for (const Variables& variables : shim_folder_->take_ranks()) {
     const std::optional<int> rank = launched_rank(work_.launcher, variables);
-    const int ranks = seat_.nodes() * slots;
+    const int ranks = node_.nodes() * slots;
     const int world = launched_world(work_.launcher, variables).value_or(ranks);
     // Unless it sees several GPUs, Accelerate starts one process with no rank, whatever it was asked for.
     if (!rank) {
@@ -102,13 +102,13 @@ bool Launch::gather_stand_ins() {
           formatted("spec.launcher: {} started {}, but the job has {}. Remove what tells it to, in "
                     "launcherArgs or its variables",
                     launcher_name(work_.launcher), count_of(world, "rank"), ranks));
-    } else if (*rank < seat_.first_rank() || *rank >= seat_.first_rank() + slots) {
+    } else if (*rank < node_.first_rank() || *rank >= node_.first_rank() + slots) {
       throw InputError(
           formatted("spec.launcher: {} put rank {} on node {}, against the hostfile. Remove what "
                     "tells it to, in launcherArgs or its variables",
-                    launcher_name(work_.launcher), *rank, seat_.node_rank));
+                    launcher_name(work_.launcher), *rank, node_.node_rank));
     } else {
-      launched_[*rank - seat_.first_rank()] = variables;
+      launched_[*rank - node_.first_rank()] = variables;
     }
   }
   if (std::ssize(launched_) == slots) return true;
@@ -120,8 +120,8 @@ bool Launch::gather_stand_ins() {
 }
 
 Variables Launch::common_variables() const {
-  Variables variables = node_variables(seat_);
-  for (const auto& [name, value] : default_variables(seat_)) {
+  Variables variables = node_variables(node_);
+  for (const auto& [name, value] : default_variables(node_)) {
     if (std::getenv(name.c_str()) == nullptr) variables[name] = value;
   }
   if (work_.config) variables[kDeepSpeedConfigVariable] = values_.at("deepspeedConfig");
@@ -130,17 +130,17 @@ Variables Launch::common_variables() const {
 }
 
 std::vector<Command> Launch::rank_commands() const {
-  const Options& options = seat_.options;
+  const Options& options = node_.options;
   std::vector<Command> commands(work_.launcher == Launcher::kNode ? 1 : options.slots);
   Placeholders values = values_;
   for (auto& [name, value] : values) value = protected_from(options.command, value);
-  const std::string checkpoint = protected_from(options.command, briefing_->checkpoint);
+  const std::string checkpoint = protected_from(options.command, info_->checkpoint);
   for (int local_rank = 0; Command& command : commands) {
     command.arguments = work_.is_own_program
                             ? rank_command(work_, options.command, values, local_rank, checkpoint)
                             : options.command;
-    Variables& variables = command.environment = rank_variables(seat_, local_rank);
-    variables.merge(node_variables(seat_));
+    Variables& variables = command.environment = rank_variables(node_, local_rank);
+    variables.merge(node_variables(node_));
     if (launcher_) variables.merge(Variables(launched_.at(local_rank)));
     variables.merge(common_variables());
     // Given a hostfile, DeepSpeed takes the machine's first GPUs, whichever the user chose.
@@ -155,7 +155,7 @@ std::vector<Command> Launch::rank_commands() const {
     }
     ++local_rank;
   }
-  turn_on_nccl_log(commands.back().environment, seat_);
+  turn_on_nccl_log(commands.back().environment, node_);
   return commands;
 }
 

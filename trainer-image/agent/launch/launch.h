@@ -12,7 +12,7 @@ namespace deepscale::agent {
 /// Its functions throw InputError for what a retry cannot mend, and other exceptions for the rest.
 class Launch {
  public:
-  Launch(Seat seat, BriefingDesk& desk, Recorder& recorder);
+  Launch(NodeContext node, LaunchInfoStore& store, Recorder& recorder);
 
   /// Makes what progress it can. Once all is ready, returns the command of each local rank, without
   /// descriptors.
@@ -30,18 +30,18 @@ class Launch {
   void kill() const;
 
  private:
-  bool settle_briefing();
+  bool fetch_launch_info();
   void start_launcher();
-  bool gather_stand_ins();
+  bool gather_shims();
   Variables common_variables() const;
   std::vector<Command> rank_commands() const;
 
-  Seat seat_;
+  NodeContext node_;
   const WorkSpec& work_;
-  BriefingDesk& desk_;
+  LaunchInfoStore& store_;
   Placeholders values_;
-  std::optional<rpc::Briefing> briefing_;
-  std::optional<Handover> handover_;
+  std::optional<rpc::LaunchInfo> info_;
+  std::optional<ShimFolder> shim_folder_;
   LinePipe output_;
   Transcript transcript_;
   std::optional<Child> launcher_;

@@ -72,22 +72,22 @@ Arguments without_mpi_placement(const Arguments& flags) {
 
 }  // namespace
 
-bool uses_stand_ins(Launcher launcher) { return launcher != Launcher::kTorch && launcher != Launcher::kNode; }
+bool uses_shims(Launcher launcher) { return launcher != Launcher::kTorch && launcher != Launcher::kNode; }
 
-Variables node_variables(const Seat& seat) {
-  const Options& options = seat.options;
-  Variables variables = {{"MASTER_ADDR", seat.assignment.hosts.front().address},
-                         {"MASTER_PORT", std::to_string(seat.assignment.master_port)},
-                         {"WORLD_SIZE", std::to_string(seat.nodes() * options.slots)},
+Variables node_variables(const NodeContext& node) {
+  const Options& options = node.options;
+  Variables variables = {{"MASTER_ADDR", node.assignment.hosts.front().address},
+                         {"MASTER_PORT", std::to_string(node.assignment.master_port)},
+                         {"WORLD_SIZE", std::to_string(node.nodes() * options.slots)},
                          {"LOCAL_WORLD_SIZE", std::to_string(options.slots)},
-                         {"NODE_RANK", std::to_string(seat.node_rank)},
+                         {"NODE_RANK", std::to_string(node.node_rank)},
                          {kFullWorldVariable,
-                          std::to_string(std::max(seat.assignment.full_nodes, seat.nodes()) * options.slots)},
-                         {kAttemptVariable, std::to_string(seat.assignment.attempt)},
+                          std::to_string(std::max(node.assignment.full_nodes, node.nodes()) * options.slots)},
+                         {kAttemptVariable, std::to_string(node.assignment.attempt)},
                          {"DEEPSCALE_HOSTFILE", options.hostfile},
                          {kRunVariable, options.job.uid}};
   if (options.work.launcher == Launcher::kNode) {
-    variables.insert({{"PET_NNODES", std::to_string(seat.nodes())},
+    variables.insert({{"PET_NNODES", std::to_string(node.nodes())},
                       {"PET_NPROC_PER_NODE", variables["LOCAL_WORLD_SIZE"]},
                       {"PET_NODE_RANK", variables["NODE_RANK"]},
                       {"PET_MASTER_ADDR", variables["MASTER_ADDR"]},
@@ -97,8 +97,8 @@ Variables node_variables(const Seat& seat) {
   return variables;
 }
 
-Variables default_variables(const Seat& seat) {
-  const Options& options = seat.options;
+Variables default_variables(const NodeContext& node) {
+  const Options& options = node.options;
   // Left alone, each rank would start a thread for every core of the machine.
   Variables variables = {{"OMP_NUM_THREADS", std::to_string(std::max(1, options.cores / options.slots))}};
   // Python would hold back its output to a pipe, and look hung.
@@ -108,44 +108,44 @@ Variables default_variables(const Seat& seat) {
   return variables;
 }
 
-Variables rank_variables(const Seat& seat, int local_rank) {
+Variables rank_variables(const NodeContext& node, int local_rank) {
   // Kept from the launchers, which may put their variables on a command line.
-  Variables variables = {{kRendezvousKeyVariable, rpc::rendezvous_key(seat.options.job.key)}};
-  if (seat.options.work.launcher == Launcher::kNode) return variables;
-  variables["RANK"] = std::to_string(seat.first_rank() + local_rank);
+  Variables variables = {{kRendezvousKeyVariable, rpc::rendezvous_key(node.options.job.key)}};
+  if (node.options.work.launcher == Launcher::kNode) return variables;
+  variables["RANK"] = std::to_string(node.first_rank() + local_rank);
   variables["LOCAL_RANK"] = std::to_string(local_rank);
   return variables;
 }
 
-Arguments launcher_command(const Seat& seat, const Arguments& extra, const Arguments& stand_in) {
-  const std::string& hostfile = seat.options.hostfile;
-  const std::string& master = seat.assignment.hosts.front().address;
-  const int port = seat.assignment.master_port;
-  const int ranks = seat.nodes() * seat.options.slots;
+Arguments launcher_command(const NodeContext& node, const Arguments& extra, const Arguments& shim) {
+  const std::string& hostfile = node.options.hostfile;
+  const std::string& master = node.assignment.hosts.front().address;
+  const int port = node.assignment.master_port;
+  const int ranks = node.nodes() * node.options.slots;
   // Ours come after the user's, and so prevail.
-  if (seat.options.work.launcher == Launcher::kDeepSpeed) {
+  if (node.options.work.launcher == Launcher::kDeepSpeed) {
     return concatenated(
         {{"deepspeed"},
          extra,
-         {"--hostfile=" + hostfile, "--no_ssh", formatted("--node_rank={}", seat.node_rank),
+         {"--hostfile=" + hostfile, "--no_ssh", formatted("--node_rank={}", node.node_rank),
           "--master_addr=" + master, formatted("--master_port={}", port), "--no_local_rank", "--no_python"},
-         stand_in});
+         shim});
   }
-  if (seat.options.work.launcher == Launcher::kAccelerate) {
+  if (node.options.work.launcher == Launcher::kAccelerate) {
     return concatenated(
         {{"accelerate", "launch"},
          extra,
-         {formatted("--num_machines={}", seat.nodes()), formatted("--num_processes={}", ranks),
-          formatted("--machine_rank={}", seat.node_rank), "--main_process_ip=" + master,
+         {formatted("--num_machines={}", node.nodes()), formatted("--num_processes={}", ranks),
+          formatted("--machine_rank={}", node.node_rank), "--main_process_ip=" + master,
           formatted("--main_process_port={}", port), "--rdzv_backend=static", "--same_network",
           "--deepspeed_multinode_launcher=standard", "--no_python"},
-         stand_in});
+         shim});
   }
   return concatenated(
       {{"mpirun"},
        without_mpi_placement(extra),
        {"--hostfile", hostfile, "-np", std::to_string(ranks), "--map-by", "slot", "--bind-to", "none"},
-       stand_in});
+       shim});
 }
 
 Variables mpi_variables(const std::string& remote_shell, const std::string& scratch) {
@@ -174,10 +174,10 @@ std::optional<int> launched_world(Launcher launcher, const Variables& variables)
   return number_in(variables, launcher == Launcher::kMpi ? "OMPI_COMM_WORLD_SIZE" : "WORLD_SIZE");
 }
 
-std::string second_launcher_fault(const Seat& seat) {
-  const Arguments& command = seat.options.command;
-  const bool is_per_node = seat.options.work.launcher == Launcher::kNode;
-  const int copies = seat.nodes() * (is_per_node ? 1 : seat.options.slots);
+std::string second_launcher_fault(const NodeContext& node) {
+  const Arguments& command = node.options.command;
+  const bool is_per_node = node.options.work.launcher == Launcher::kNode;
+  const int copies = node.nodes() * (is_per_node ? 1 : node.options.slots);
   if (copies == 1) return "";
   const auto fault = [&](std::string_view name, std::string_view remedy) {
     return formatted("{} would start {} times, and each would train alone. {}", name, copies, remedy);

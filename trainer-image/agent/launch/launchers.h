@@ -14,7 +14,7 @@ namespace deepscale::agent {
 inline constexpr const char* kAttemptVariable = "DEEPSCALE_ATTEMPT";
 
 /// This node's part in an attempt.
-struct Seat {
+struct NodeContext {
   const Options& options;
   Directive assignment;
   int node_rank = 0;
@@ -23,33 +23,33 @@ struct Seat {
   int first_rank() const { return node_rank * options.slots; }
 };
 
-/// Whether a launcher runs beside the ranks, and starts stand-ins for them.
-bool uses_stand_ins(Launcher launcher);
+/// Whether a launcher runs beside the ranks, and starts shims for them.
+bool uses_shims(Launcher launcher);
 
 /// For the launcher, the ranks, and the command of `Launcher::kNode`.
-Variables node_variables(const Seat& seat);
+Variables node_variables(const NodeContext& node);
 
 /// Defaults for the same, which give way to the container's own variables.
-Variables default_variables(const Seat& seat);
+Variables default_variables(const NodeContext& node);
 
 /// What a rank gets on top of those.
-Variables rank_variables(const Seat& seat, int local_rank);
+Variables rank_variables(const NodeContext& node, int local_rank);
 
-/// The launcher with its arguments, around `stand_in`. `extra` are the user's.
-std::vector<std::string> launcher_command(const Seat& seat, const std::vector<std::string>& extra,
-                                          const std::vector<std::string>& stand_in);
+/// The launcher with its arguments, around `shim`. `extra` are the user's.
+std::vector<std::string> launcher_command(const NodeContext& node, const std::vector<std::string>& extra,
+                                          const std::vector<std::string>& shim);
 
 /// Makes Open MPI 4 and 5 call `remote_shell` instead of ssh, and keep their files in `scratch`.
 Variables mpi_variables(const std::string& remote_shell, const std::string& scratch);
 
-/// The rank that the launcher gave a stand-in with these variables, if it gave one.
+/// The rank that the launcher gave a shim with these variables, if it gave one.
 std::optional<int> launched_rank(Launcher launcher, const Variables& variables);
 
 /// Likewise how many ranks it takes the job to have.
 std::optional<int> launched_world(Launcher launcher, const Variables& variables);
 
 /// The cause and the remedy, if the command is a launcher whose copies would each train alone. Else empty.
-std::string second_launcher_fault(const Seat& seat);
+std::string second_launcher_fault(const NodeContext& node);
 
 /// `launcherArgs` with their placeholders replaced. Throws InputError for a value that would reach a shell.
 std::vector<std::string> launcher_arguments(const WorkSpec& work, const Placeholders& values);

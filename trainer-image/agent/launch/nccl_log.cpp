@@ -6,14 +6,14 @@
 
 namespace deepscale::agent {
 
-void turn_on_nccl_log(Variables& variables, const Seat& seat) {
-  if (seat.nodes() == 1 || seat.node_rank != seat.nodes() - 1) return;
+void turn_on_nccl_log(Variables& variables, const NodeContext& node) {
+  if (node.nodes() == 1 || node.node_rank != node.nodes() - 1) return;
   for (const char* name : {"NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_DEBUG_FILE"}) {
     if (variables.contains(name) || std::getenv(name) != nullptr) return;
   }
   variables["NCCL_DEBUG"] = "INFO";
   // NCCL flushes only a file that it has opened. It truncates it too, and a user's shell may redirect to one.
-  if (!seat.options.work.is_own_program) variables["NCCL_DEBUG_FILE"] = "/dev/stdout";
+  if (!node.options.work.is_own_program) variables["NCCL_DEBUG_FILE"] = "/dev/stdout";
 }
 
 bool is_nccl_info(std::string_view line) { return line.find(" NCCL INFO ") != std::string_view::npos; }

@@ -11,7 +11,7 @@ namespace deepscale::agent {
 /// Takes the variables of this node's last command. On the last of several nodes it turns that level on,
 /// unless they or the container's configure the log. One rank is enough, since all must choose the same
 /// network.
-void turn_on_nccl_log(Variables& variables, const Seat& seat);
+void turn_on_nccl_log(Variables& variables, const NodeContext& node);
 
 /// Whether it is a line of that level.
 bool is_nccl_info(std::string_view line);

@@ -9,13 +9,13 @@ namespace deepscale::agent {
 class PeerWatch {
  public:
   /// Asks the nodes in turn, from the one that was still running at the last call.
-  bool have_all_ended(const Seat& seat) {
-    for (; next_ < seat.nodes(); ++next_) {
-      if (next_ == seat.node_rank) continue;
-      const auto answer = rpc::call(seat.assignment.hosts[next_], seat.options.job, rpc::Inquiry{});
-      if (!answer) continue;
-      const auto status = answer->get<AgentStatus>();
-      if (status.attempt == seat.assignment.attempt && status.state == AgentStatus::State::kRunning)
+  bool have_all_ended(const NodeContext& node) {
+    for (; next_ < node.nodes(); ++next_) {
+      if (next_ == node.node_rank) continue;
+      const auto status =
+          rpc::status_in(rpc::call(node.assignment.hosts[next_], node.options.job, rpc::Inquiry{}));
+      if (status && status->attempt == node.assignment.attempt &&
+          status->state == AgentStatus::State::kRunning)
         return false;
     }
     return true;

@@ -91,8 +91,8 @@ std::string where_searched(const std::string& name) {
              : formatted("is not on the PATH ({})", shorten(path == nullptr ? "" : path, 300));
 }
 
-void check_programs(const Seat& seat, const std::vector<std::string>& command) {
-  if (const std::string fault = second_launcher_fault(seat); !fault.empty())
+void check_programs(const NodeContext& node, const std::vector<std::string>& command) {
+  if (const std::string fault = second_launcher_fault(node); !fault.empty())
     throw InputError(formatted("{}: {}", kCommandField, fault));
   if (const std::string& name = command.front(); !find_executable(name)) {
     const bool looks_like_a_script = name.ends_with(".py") || name.find(' ') != std::string::npos;
@@ -105,9 +105,9 @@ void check_programs(const Seat& seat, const std::vector<std::string>& command) {
     throw InputError(formatted("{}: there is no {} (the working folder is {})", kCommandField, command[1],
                                fs::current_path().string()));
   }
-  const Launcher launcher = seat.options.work.launcher;
-  if (!uses_stand_ins(launcher)) return;
-  if (const std::string name = launcher_command(seat, {}, {}).front(); !find_executable(name)) {
+  const Launcher launcher = node.options.work.launcher;
+  if (!uses_shims(launcher)) return;
+  if (const std::string name = launcher_command(node, {}, {}).front(); !find_executable(name)) {
     throw InputError(formatted("spec.launcher: is {}, but {} {}. Install it, or use the launcher torch",
                                launcher_name(launcher), name, where_searched(name)));
   }
@@ -115,20 +115,20 @@ void check_programs(const Seat& seat, const std::vector<std::string>& command) {
 
 }  // namespace
 
-Placeholders prepare_node(const Seat& seat) {
-  const Options& options = seat.options;
+Placeholders prepare_node(const NodeContext& node) {
+  const Options& options = node.options;
   const WorkSpec& work = options.work;
   const fs::path config_file = options.scratch / "deepspeed_config.json";
   const Placeholders values =
       shared_placeholders(work, {options.base, options.output, options.hostfile, config_file});
   try_to("write the hostfile (spec.hostfilePath)",
-         [&] { write_hostfile(options.hostfile, hostfile_text(seat.assignment.hosts, options.slots)); });
+         [&] { write_hostfile(options.hostfile, hostfile_text(node.assignment.hosts, options.slots)); });
   if (work.is_own_program) {
     try_to("make the output folder (spec.outputDir)", [&] { fs::create_directories(options.output); });
     // A container starts at the root if its image names no working folder.
     if (fs::current_path() == "/") try_to("enter the volume", [&] { fs::current_path(options.base); });
     if (!options.code.empty()) try_to("copy the code (spec.code)", [&] { enter_code(options); });
-    check_programs(seat, rank_command(work, options.command, values, 0, ""));
+    check_programs(node, rank_command(work, options.command, values, 0, ""));
   }
   if (work.config) {
     try_to("read spec.deepspeedConfig",

@@ -8,7 +8,7 @@ namespace deepscale::agent {
 /// makes the output folder, enters the working folder and checks that the command and the launcher exist.
 /// Returns the placeholders. Throws InputError for what a retry cannot mend, and other exceptions for the
 /// rest.
-Placeholders prepare_node(const Seat& seat);
+Placeholders prepare_node(const NodeContext& node);
 
 /// What the user should hear of before the ranks start, though it need not be a fault.
 std::vector<std::string> node_warnings(const WorkSpec& work, const Placeholders& values);

@@ -12,7 +12,7 @@
 namespace deepscale::agent {
 namespace {
 
-constexpr const char* kHandoverVariable = "DEEPSCALE_HANDOVER";
+constexpr const char* kShimFolderVariable = "DEEPSCALE_SHIM_FOLDER";
 constexpr const char* kRankNote = ".rank";
 constexpr const char* kHostNote = ".host";
 
@@ -27,7 +27,7 @@ Descriptor lock_folder(const fs::path& folder, int kind) {
 }
 
 int leave_note_and_wait(const char* kind, const Note& note) {
-  const char* folder = std::getenv(kHandoverVariable);
+  const char* folder = std::getenv(kShimFolderVariable);
   if (folder == nullptr) throw std::runtime_error("only a launcher that an agent started can use this verb");
   replace_file(fs::path(folder) / formatted("{}{}", getpid(), kind), join(note, std::string(1, '\0')));
   lock_folder(folder, LOCK_SH);
@@ -49,11 +49,12 @@ std::vector<Note> take_notes(const fs::path& folder, const char* kind) {
 
 }  // namespace
 
-Handover::Handover(const fs::path& scratch) : folder_(scratch), lock_(lock_folder(folder_.path(), LOCK_EX)) {}
+ShimFolder::ShimFolder(const fs::path& scratch)
+    : folder_(scratch), lock_(lock_folder(folder_.path(), LOCK_EX)) {}
 
-Variables Handover::variables() const { return {{kHandoverVariable, folder_.path()}}; }
+Variables ShimFolder::variables() const { return {{kShimFolderVariable, folder_.path()}}; }
 
-std::vector<Variables> Handover::take_ranks() const {
+std::vector<Variables> ShimFolder::take_ranks() const {
   std::vector<Variables> ranks;
   for (const Note& note : take_notes(folder_.path(), kRankNote)) {
     Variables& variables = ranks.emplace_back();
@@ -65,7 +66,7 @@ std::vector<Variables> Handover::take_ranks() const {
   return ranks;
 }
 
-std::map<std::string, std::string> Handover::take_remote_starts() const {
+std::map<std::string, std::string> ShimFolder::take_remote_starts() const {
   std::map<std::string, std::string> commands;
   for (const Note& note : take_notes(folder_.path(), kHostNote))
     commands[note.front()] = join({note.begin() + 1, note.end()}, " ");
@@ -79,9 +80,9 @@ std::string install_remote_shell(const fs::path& scratch) {
   return formatted("{} {}", link.string(), kRemoteShellVerb);
 }
 
-int stand_in_for_rank() { return leave_note_and_wait(kRankNote, environment_with({})); }
+int run_rank_shim() { return leave_note_and_wait(kRankNote, environment_with({})); }
 
-int stand_in_for_ssh(std::span<const std::string> arguments) {
+int run_ssh_shim(std::span<const std::string> arguments) {
   return leave_note_and_wait(kHostNote, {arguments.begin(), arguments.end()});
 }
 

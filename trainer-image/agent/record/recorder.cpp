@@ -20,8 +20,8 @@ std::string setting(const char* name, const char* fallback = "") {
 
 }  // namespace
 
-Recorder::Leading::Leading(std::shared_ptr<ProgressWatch> watch, std::shared_ptr<Curves> charge,
-                           bool is_restart)
+Recorder::MetricsTasks::MetricsTasks(std::shared_ptr<ProgressWatch> watch, std::shared_ptr<Curves> charge,
+                                     bool is_restart)
     : progress(std::move(watch)),
       curves(std::move(charge)),
       watching([watch = progress] { return watch->look(); }, kBetweenLooks),
@@ -51,19 +51,19 @@ Recorder::Recorder(std::string run, std::string_view rendezvous_key, AgentState&
 void Recorder::begin(int attempt, int node_rank) {
   attempt_ = attempt;
   node_rank_ = node_rank;
-  leading_.reset();
-  if (node_rank == 0 && !output_.empty()) lead();
+  metrics_tasks_.reset();
+  if (node_rank == 0 && !output_.empty()) start_metrics_tasks();
 }
 
-void Recorder::lead() {
+void Recorder::start_metrics_tasks() {
   ProgressWatch::Listener listener;  // the built-in trainer tells its progress by itself
   if (setting(kTrainVariable).empty())
     listener = [&agent_state = agent_state_, attempt = attempt_](const Progress& now) {
       agent_state.set_progress(attempt, now);
     };
   const OutputFolder output(output_);
-  leading_.emplace(std::make_shared<ProgressWatch>(output.metrics(), std::move(listener)),
-                   std::make_shared<Curves>(output, run_, attempt_, notes_), attempt_ > 1);
+  metrics_tasks_.emplace(std::make_shared<ProgressWatch>(output.metrics(), std::move(listener)),
+                         std::make_shared<Curves>(output, run_, attempt_, notes_), attempt_ > 1);
   catch_up();
 }
 
@@ -78,7 +78,7 @@ std::string Recorder::record(int rank, std::string line) {
 
 void Recorder::tend() {
   if (bridge_) {
-    const auto standing = leading_ ? leading_->curves->standing() : Curves::Standing::kSuperseded;
+    const auto standing = metrics_tasks_ ? metrics_tasks_->curves->standing() : Curves::Standing::kSuperseded;
     if (standing == Curves::Standing::kSuperseded) bridge_->kill();
     bridge_->tend();
     if (standing == Curves::Standing::kInCharge) bridge_->start();
@@ -92,12 +92,12 @@ void Recorder::print_notes() {
 }
 
 void Recorder::catch_up() const {
-  if (leading_) leading_->watching.await_idle(kBriefWait);
+  if (metrics_tasks_) metrics_tasks_->watching.await_idle(kBriefWait);
 }
 
 void Recorder::finish(bool job_is_over) {
   catch_up();
-  if (leading_) leading_->copying.await_idle(kWaitForLastWrites);
+  if (metrics_tasks_) metrics_tasks_->copying.await_idle(kWaitForLastWrites);
   tend();
   if (bridge_) {
     bridge_->ask_to_finish();

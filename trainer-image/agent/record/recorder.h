@@ -45,9 +45,9 @@ class Recorder {
 
  private:
   /// What node 0 does in one attempt.
-  struct Leading {
-    Leading(std::shared_ptr<ProgressWatch> watch, std::shared_ptr<Curves> charge, bool is_restart);
-    ~Leading() { progress->silence(); }
+  struct MetricsTasks {
+    MetricsTasks(std::shared_ptr<ProgressWatch> watch, std::shared_ptr<Curves> charge, bool is_restart);
+    ~MetricsTasks() { progress->silence(); }
 
     std::shared_ptr<ProgressWatch> progress;
     std::shared_ptr<Curves> curves;
@@ -55,7 +55,7 @@ class Recorder {
     Background copying;
   };
 
-  void lead();
+  void start_metrics_tasks();
   void print_notes();
 
   std::string run_;
@@ -66,7 +66,7 @@ class Recorder {
   std::shared_ptr<Notes> notes_ = std::make_shared<Notes>();
   std::shared_ptr<LogWriter> log_;
   std::optional<Background> logging_;
-  std::optional<Leading> leading_;
+  std::optional<MetricsTasks> metrics_tasks_;
   std::optional<WandbBridge> bridge_;
   int attempt_ = 0;
   int node_rank_ = 0;

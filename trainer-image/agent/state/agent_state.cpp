@@ -85,10 +85,10 @@ void AgentState::note_next(int attempt, const std::optional<AgentStatus>& next) 
   status.finished_after = std::max(status.finished_after, finished);
 }
 
-void AgentState::note_search(int attempt, bool is_confirmed) {
+void AgentState::note_probe(int attempt, bool is_confirmed) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(attempt)) return;
-  ++view_.isolation.vain_searches;
+  ++view_.isolation.failed_probes;
   if (is_confirmed) confirm();
 }
 
@@ -107,7 +107,7 @@ void AgentState::give_up(const std::string& reason) {
 
 void AgentState::confirm() {
   confirmed_ = Clock::now();
-  view_.isolation.vain_searches = 0;
+  view_.isolation.failed_probes = 0;
 }
 
 void AgentState::set_unkillable() {

@@ -38,6 +38,11 @@ class AgentState {
   /// Returns once there is news after `seen`, or the time is up, or `stop` is requested.
   View await_news(int64_t seen, std::chrono::milliseconds timeout, const std::stop_token& stop);
 
+  /// Sleeps for that long, unless `stop` is requested.
+  View view_after(std::chrono::milliseconds pause, const std::stop_token& stop) {
+    return await_news(INT64_MAX, pause, stop);
+  }
+
   void set_terminating();
   void set_unkillable();
   /// What a look at quiet ranks and at the other agents has shown.
@@ -46,8 +51,8 @@ class AgentState {
   // These are dropped if `attempt` has been halted or replaced meanwhile.
   /// What the next agent in rank order has answered to a probe, if anything.
   void note_next(int attempt, const std::optional<AgentStatus>& next);
-  /// Whether a search has shown that this node is not cut off.
-  void note_search(int attempt, bool is_confirmed);
+  /// Whether a probe of the operator has shown that this node is not cut off.
+  void note_probe(int attempt, bool is_confirmed);
   /// Has running ranks killed, as the operator's halt does.
   void halt(int attempt, const std::string& reason);
   /// Times the steps of a program that does not do so itself.

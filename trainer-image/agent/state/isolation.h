@@ -15,14 +15,14 @@ namespace deepscale::agent {
 struct Isolation {
   std::optional<Seconds> halt_after;  ///< Absent for ranks that can do no harm beside their replacements.
   Seconds unconfirmed_for{};
-  int vain_searches = 0;  ///< For the operator, since the last confirmation.
+  int failed_probes = 0;  ///< For the operator, since the last confirmation.
   /// The next agent has answered in this attempt, and had neither finished nor been told to stop.
   bool expects_next = false;
 };
 
-enum class Course { kGoOn, kSearch, kHalt };
+enum class FencingAction { kContinue, kProbe, kHalt };
 
-Course choose_course(const Isolation& isolation, const AgentStatus& status);
+FencingAction choose_fencing_action(const Isolation& isolation, const AgentStatus& status);
 
 /// Whether the next agent's silence means nothing, as in a job of one node. Only the network's own state can
 /// then tell an operator that is away from one that is out of reach.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,14 +20,19 @@ struct Options {
   std::string hostfile;
   std::vector<std::string> command;  ///< Fixed at start: no call can choose what runs.
   WorkSpec work;
-  fs::path base;                 ///< Where the job's relative paths start.
-  fs::path output;               ///< The job's output folder.
-  fs::path scratch;              ///< For the config and the launcher's files.
-  fs::path config_map;           ///< Where that of `deepspeedConfig` is mounted, if there is one.
-  fs::path code;                 ///< Likewise that of `code`.
-  bool output_vanishes = false;  ///< The job has no volume, so `output` ends with the pod.
+  fs::path base;                     ///< Where the job's relative paths start.
+  fs::path output;                   ///< The job's output folder.
+  fs::path scratch;                  ///< For the config and the launcher's files.
+  fs::path config_map;               ///< Where that of `deepspeedConfig` is mounted, if there is one.
+  fs::path code;                     ///< Likewise that of `code`.
+  bool is_output_ephemeral = false;  ///< The job has no volume, so `output` ends with the pod.
   /// Only ever connected to, to tell an operator that is away from a network that is down.
   std::optional<Endpoint> api_server;
+
+  /// `hosts` are an attempt's, and include this agent.
+  size_t node_rank_among(const std::vector<Endpoint>& hosts) const {
+    return std::ranges::find(hosts, self.pod_uid, &Endpoint::pod_uid) - hosts.begin();
+  }
 };
 
 }  // namespace deepscale::agent
