@@ -13,7 +13,7 @@
 namespace deepscale {
 
 /// How a call ended that brought no answer.
-enum class Rebuff {
+enum class CallError {
   kNone,      ///< Nothing came back.
   kNoAgent,   ///< The pod is there, and no agent listens in it.
   kOtherKey,  ///< An agent listens, and does not take our signature.
@@ -24,9 +24,9 @@ struct Contact {
   std::optional<AgentStatus> status;  ///< Absent until it first answers.
   Seconds since_asked{};              ///< Since the start of the last call that it answered.
   Seconds since_state_changed{};
-  Seconds since_step{1e9};        ///< Since it last showed a new step.
-  Seconds silent_for{};           ///< How long calls have gone unanswered; 0 if the last was answered.
-  Rebuff rebuff = Rebuff::kNone;  ///< Of the last call.
+  Seconds since_step{1e9};  ///< Since it last showed a new step.
+  Seconds silent_for{};     ///< How long calls have gone unanswered; 0 if the last was answered.
+  CallError call_error = CallError::kNone;  ///< Of the last call.
 
   bool awaits_first_call() const { return !status && silent_for == Seconds::zero(); }
 };

@@ -34,16 +34,16 @@ class Dialer::PendingCall {
       post_ = post_for_challenge();
     } else {
       call_.on_end({answer && envelope_ ? open_answer(call_.job.key, *envelope_, answer->body) : std::nullopt,
-                    rebuff_in(answer), call_.challenge});
+                    error_in(answer), call_.challenge});
       return true;
     }
     return false;
   }
 
  private:
-  Rebuff rebuff_in(const std::optional<HttpAnswer>& answer) const {
-    if (answer && envelope_) return answer->status == 403 ? Rebuff::kOtherKey : Rebuff::kNone;
-    return post_.was_ended_by_peer() ? Rebuff::kNoAgent : Rebuff::kNone;
+  CallError error_in(const std::optional<HttpAnswer>& answer) const {
+    if (answer && envelope_) return answer->status == 403 ? CallError::kOtherKey : CallError::kNone;
+    return post_.was_ended_by_peer() ? CallError::kNoAgent : CallError::kNone;
   }
 
   PendingPost post_for_challenge() {

@@ -25,7 +25,7 @@ class Dialer {
 
   struct Outcome {
     std::optional<Json> answer;  ///< What `call` would return.
-    Rebuff rebuff = Rebuff::kNone;
+    CallError call_error = CallError::kNone;
     Challenge challenge;  ///< For the next call.
   };
 

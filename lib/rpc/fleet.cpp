@@ -104,7 +104,7 @@ std::map<std::string, Contact> Fleet::contacts(const std::string& job_uid) const
     contact.since_state_changed = now - agent.state_changed;
     if (agent.stepped) contact.since_step = now - *agent.stepped;
     contact.silent_for = agent.silent_for;
-    contact.rebuff = agent.rebuff;
+    contact.call_error = agent.call_error;
   }
   return contacts;
 }
@@ -235,7 +235,7 @@ void Fleet::end_call(const Sent& sent, const Dialer::Outcome& outcome) {
   if (agent == nullptr) return;
   Job& job = jobs_.at(sent.job_uid);
   agent->challenge = outcome.challenge;
-  agent->rebuff = outcome.rebuff;
+  agent->call_error = outcome.call_error;
   agent->dismissed = answer && sent.directive->kind == Directive::Kind::kExit;
   agent->busy = false;
   job.is_calm = false;

@@ -62,7 +62,7 @@ class Fleet {
     std::optional<Clock::time_point> stepped;
     std::optional<Clock::time_point> silent_since;
     Seconds silent_for{};
-    Rebuff rebuff = Rebuff::kNone;
+    CallError call_error = CallError::kNone;
     Clock::time_point retry_at;
     Dialer::Challenge challenge;
     bool wanted = false;

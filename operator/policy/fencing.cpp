@@ -16,7 +16,7 @@ std::vector<const Pod*> find_predecessors(const Observation& seen) {
 }
 
 bool may_still_save(const Pod& predecessor, const Observation& seen) {
-  return seen.contact_with(predecessor).rebuff != Rebuff::kNoAgent;
+  return seen.contact_with(predecessor).call_error != CallError::kNoAgent;
 }
 
 std::optional<Seconds> halt_after(const JobSpec& spec) {

@@ -27,7 +27,7 @@ std::set<std::string> awaited_keys(const Observation& seen) {
 bool replace_pods_with_other_key(Decision& decision, const Observation& seen) {
   const auto found = std::ranges::find_if(seen.pods, [&](const Pod& pod) {
     const auto contact = seen.contacts.find(pod.uid);
-    if (contact == seen.contacts.end() || contact->second.rebuff != Rebuff::kOtherKey) return false;
+    if (contact == seen.contacts.end() || contact->second.call_error != CallError::kOtherKey) return false;
     // An agent reads its key once, so one that has ever answered has the right one.
     return seen.keeps(pod) && pod.state == Pod::State::kRunning && !contact->second.status &&
            (pod.key_secret != seen.job.pod_template.key_secret ||

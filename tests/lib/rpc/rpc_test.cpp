@@ -193,7 +193,8 @@ TEST(Fleet, TellsAnAgentWithAnotherKeyFromOneThatHasEnded) {
   fleet.direct({"job", job_key("new master", "job")}, {agent.endpoint(), ended}, {});
   EXPECT_TRUE(eventually([&] {
     auto contacts = fleet.contacts("job");
-    return contacts["pod"].rebuff == Rebuff::kOtherKey && contacts["ended"].rebuff == Rebuff::kNoAgent;
+    return contacts["pod"].call_error == CallError::kOtherKey &&
+           contacts["ended"].call_error == CallError::kNoAgent;
   }));
 }
 

@@ -25,14 +25,14 @@ TEST(Suspend, WaitsForTheSaveAndNotForASidecar) {
   world.edit(R"({"suspend": false})");
   world.pass(500);
   // A deleted job of this name has another key.
-  for (const Rebuff rebuff : {Rebuff::kNone, Rebuff::kOtherKey}) {
-    world.contacts[earlier.uid].rebuff = rebuff;
+  for (const CallError call_error : {CallError::kNone, CallError::kOtherKey}) {
+    world.contacts[earlier.uid].call_error = call_error;
     world.settle();
     EXPECT_THAT(world.placement(), IsEmpty());
     EXPECT_THAT(world.decision.agents.predecessors, ElementsAre(Field(&Endpoint::pod_uid, earlier.uid)));
     EXPECT_THAT(world.decision.agents.endpoints, IsEmpty());
   }
-  world.contacts[earlier.uid].rebuff = Rebuff::kNoAgent;
+  world.contacts[earlier.uid].call_error = CallError::kNoAgent;
   world.settle();
   EXPECT_THAT(world.placement(), ElementsAre("n1"));
 }

@@ -25,7 +25,7 @@ TEST(Key, OfAnotherInstallationMakesThePodsSaveAndGo) {
   EXPECT_THAT(world.deletions, IsEmpty()) << "after an upgrade the name differs, and the key does not";
 
   for (auto& [uid, contact] : world.contacts)
-    contact = {.silent_for = Seconds(0.1), .rebuff = Rebuff::kOtherKey};
+    contact = {.silent_for = Seconds(0.1), .call_error = CallError::kOtherKey};
   world.settle();
   EXPECT_THAT(world.deletions,
               ElementsAre(Field(&PodDeletion::may_save, true), Field(&PodDeletion::may_save, true)));
