@@ -41,7 +41,7 @@ SettingsFile read_config_file(const std::string& path) {
   // Hjson is lax enough to take much of YAML.
   if (text.starts_with("distributed_type:") || text.find("\ndistributed_type:") != std::string::npos)
     throw InputError(path + ": is a file of Accelerate, not a DeepSpeed config. Give it with --accelerate");
-  return {path, deepspeed::parse_config(text, path), !bytes.starts_with("\xEF") && Json::accept(text),
+  return {path, deepspeed::parse_config(text, path), without_bom(bytes) == bytes && Json::accept(text),
           is_utf16(bytes)};
 }
 

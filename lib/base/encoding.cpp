@@ -35,10 +35,14 @@ bool is_utf16(std::string_view bytes) {
   return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
 }
 
+std::string_view without_bom(std::string_view bytes) {
+  return bytes.substr(utf8::starts_with_bom(bytes) ? 3 : 0);
+}
+
 // In place, since a list of nodes may take hundreds of megabytes.
 std::string decode_text(std::string bytes) {
   if (is_utf16(bytes)) bytes = from_utf16(bytes, bytes[0] == '\xFE');
-  if (utf8::starts_with_bom(bytes)) bytes.erase(0, 3);
+  bytes.erase(0, bytes.size() - without_bom(bytes).size());
   size_t kept = std::min(bytes.find('\r'), bytes.size());
   for (size_t at = kept; at < bytes.size(); ++at) {
     if (bytes[at] != '\r') {

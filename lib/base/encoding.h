@@ -11,6 +11,9 @@ namespace deepscale {
 /// Whether the bytes start with a byte order mark of UTF-16, which is the only way that it is known.
 bool is_utf16(std::string_view bytes);
 
+/// Without the byte order mark of UTF-8, if it starts with one.
+std::string_view without_bom(std::string_view bytes);
+
 /// The text as UTF-8 with "\n" for line ends and no byte order mark. Bytes that are not UTF-8 pass through.
 std::string decode_text(std::string bytes);
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "lib/base/encoding.h"
+
 namespace deepscale {
 namespace {
 
@@ -123,8 +125,7 @@ std::optional<double> MetricsLine::number(std::string_view name) const {
 
 std::optional<MetricsLine> parse_metrics_line(std::string_view text) {
   constexpr double kLargestStep = 1e15;
-  LineScanner scanner(text);
-  scanner.take("\xEF\xBB\xBF");
+  LineScanner scanner(without_bom(text));
   if (!scanner.take("{")) return std::nullopt;
   MetricsLine line;
   line.numbers.reserve(8);
