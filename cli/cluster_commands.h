@@ -50,17 +50,18 @@ inline void add_sending_commands(CLI::App& app, Command& command) {
   submit.app->footer("Example: deepscale submit job.yaml --code src --input epochs=5 --follow");
 
   auto& copy = add_cluster_verb<jobs::CopyFlags>(app, command, "cp",
-                                                 "Copy a file or a folder to or from a volume", jobs::copy);
+                                                 "Copy files and folders to or from a volume", jobs::copy);
   copy.app
-      ->add_option("from", copy.flags.from, "A local path, CLAIM:PATH, or job/NAME:PATH in a job's output")
-      ->required();
-  copy.app->add_option("to", copy.flags.to, "The copy's own name; or, with a / at the end, its folder")
-      ->required();
+      ->add_option("paths", copy.flags.paths,
+                   "FROM... TO, each a local path, CLAIM:PATH, or job/NAME:PATH in a job's output. TO is the "
+                   "copy's own name; or its folder, with a / at the end or after several sources")
+      ->required()
+      ->expected(2, -1)
+      ->allow_extra_args(false);  // or CLI11 would take a name in square brackets for a list
   copy.app->add_option("--user", copy.flags.user, "The user id that reads or writes the volume")
       ->check(CLI::Range(0, INT32_MAX));
   copy.app->add_option("--image", copy.flags.image, "DeepScale's trainer image. Default: the chart's");
-  copy.app->footer(
-      "Examples: deepscale cp models/smol shared:models/smol; deepscale cp job/smol:model tuned");
+  copy.app->footer("Examples: deepscale cp a.jsonl b.jsonl shared:chats; deepscale cp job/smol:model tuned");
 }
 
 inline void add_watching_commands(CLI::App& app, Command& command) {

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <map>
+#include <span>
 
 #include "cli/remote/pod_session.h"
 #include "cli/remote/status_text.h"
@@ -64,6 +66,69 @@ void report_copy(const volume::CopyProgress& done, double seconds, bool as_json)
       done.bytes_spared > 0 ? formatted("; {}B was there already", amount_text(done.bytes_spared)) : ""));
 }
 
+std::string full_target(const CopyEnd& from, const CopyEnd& to, bool is_one_of_several) {
+  const auto last_part = [](const std::string& path) { return fs::path(path).filename().string(); };
+  const std::string last = last_part(to.path);
+  const bool is_a_folder_to_copy_into = is_one_of_several || last.empty() || last == "." || last == "..";
+  const bool copies_content = last_part(from.path) == ".";
+  if (!is_a_folder_to_copy_into || copies_content) return to.path;
+  const std::string name =
+      last_part(normal(from.kind == Kind::kLocal ? fs::absolute(from.path) : "/" / fs::path(from.path)));
+  return fs::path(to.path) / (name.empty() ? from.owner : name);
+}
+
+volume::CopyProgress sum_of(volume::CopyProgress total, const volume::CopyProgress& more) {
+  total.files += more.files;
+  total.bytes += more.bytes;
+  total.bytes_sent += more.bytes_sent;
+  total.bytes_spared += more.bytes_spared;
+  total.links_left_out.insert(total.links_left_out.end(), more.links_left_out.begin(),
+                              more.links_left_out.end());
+  return total;
+}
+
+/// A claim or a job's output, through a pod of its own. One of the job's would take cores and memory from its
+/// ranks.
+class RemoteVolume {
+ public:
+  RemoteVolume(Cluster& cluster, const CopyEnd& end, const CopyFlags& flags)
+      : end_(end),
+        location_(end.kind == Kind::kJob ? output_location(cluster.job(end.owner))
+                                         : claim_location(end.owner)),
+        pod_(cluster, cluster.ns(), location_, {flags.image, flags.user}),
+        session_(cluster, pod_.pod(), std::chrono::seconds(60)) {}
+
+  bool holds(const CopyEnd& end) const { return end.kind == end_.kind && end.owner == end_.owner; }
+
+  volume::CopyProgress copy(const Transfer& transfer, const std::string& target,
+                            const std::function<void(const volume::CopyProgress&)>& report) {
+    try {
+      return volume::copy_tree(place(transfer.from, transfer.argument), place(transfer.to, target), report);
+    } catch (const volume::Disconnected& error) {
+      throw InputError(formatted("{}. The same command goes on where this one stopped", error.what()));
+    } catch (const InputError& error) {
+      const std::string_view cause = error.what();
+      if (!cause.starts_with(location_.folder) || cause.find("Permission denied") == std::string_view::npos)
+        throw;
+      throw InputError(formatted("{}, or name its owner with --user", cause));
+    }
+  }
+
+ private:
+  volume::Place place(const CopyEnd& end, const std::string& name) {
+    if (end.kind != Kind::kLocal)
+      return {session_, normal(fs::path(location_.folder) / end.path), name, false};
+    const fs::path path = fs::absolute(end.path);
+    return {here_, path.has_filename() ? path : path.parent_path(), name};
+  }
+
+  CopyEnd end_;
+  VolumeLocation location_;
+  TemporaryPod pod_;
+  PodSession session_;
+  volume::LocalVolume here_;
+};
+
 }  // namespace
 
 CopyEnd parse_copy_end(const std::string& argument) {
@@ -81,61 +146,52 @@ CopyEnd parse_copy_end(const std::string& argument) {
   return end;
 }
 
-std::string full_target(const CopyEnd& from, const CopyEnd& to) {
-  const auto last_part = [](const std::string& path) { return fs::path(path).filename().string(); };
-  const std::string last = last_part(to.path);
-  const bool is_a_folder_to_copy_into = last.empty() || last == "." || last == "..";
-  const bool copies_content = last_part(from.path) == ".";
-  if (!is_a_folder_to_copy_into || copies_content) return to.path;
-  const std::string name =
-      last_part(normal(from.kind == Kind::kLocal ? fs::absolute(from.path) : "/" / fs::path(from.path)));
-  return fs::path(to.path) / (name.empty() ? from.owner : name);
+std::vector<Transfer> plan_transfers(const std::vector<std::string>& paths) {
+  const CopyEnd target = parse_copy_end(paths.back());
+  std::vector<Transfer> transfers;
+  std::map<std::string, std::string> sources;  // by the copy's path
+  for (const std::string& argument : std::span(paths).first(paths.size() - 1)) {
+    Transfer transfer{argument, parse_copy_end(argument), target};
+    if ((transfer.from.kind == Kind::kLocal) == (target.kind == Kind::kLocal)) {
+      throw InputError(formatted(
+          "{} and {}: one of the two must be a local path, and the other CLAIM:PATH or job/NAME:PATH. For a "
+          "local name with a colon, start with ./",
+          argument, paths.back()));
+    }
+    transfer.to.path = full_target(transfer.from, target, paths.size() > 2);
+    const auto [first, is_new] = sources.emplace(transfer.to.path, argument);
+    if (!is_new && first->second == argument) continue;  // as from two globs that overlap
+    if (!is_new && transfer.to != target) {
+      throw InputError(formatted("{} and {} would both become {}. Copy them to different folders",
+                                 first->second, argument, transfer.to.path));
+    }
+    transfers.push_back(std::move(transfer));
+  }
+  return transfers;
 }
 
 int copy(const ClusterFlags& where, const CopyFlags& flags) {
-  CopyEnd from = parse_copy_end(flags.from);
-  CopyEnd to = parse_copy_end(flags.to);
-  const bool is_upload = from.kind == Kind::kLocal;
-  if (is_upload == (to.kind == Kind::kLocal))
-    throw InputError(
-        "one of the two must be a local path, and the other CLAIM:PATH or job/NAME:PATH. For a local name "
-        "with a colon, start with ./");
-  if (is_upload && !fs::exists(from.path)) throw InputError(from.path + ": there is no such file or folder");
-  to.path = full_target(from, to);
-  const CopyEnd& remote = is_upload ? to : from;
-
-  Cluster cluster(where);
-  const VolumeLocation location =
-      remote.kind == Kind::kJob ? output_location(cluster.job(remote.owner)) : claim_location(remote.owner);
-  // Never a pod of the job: a copy would take cores and memory from its ranks.
-  const TemporaryPod pod(cluster, cluster.ns(), location, {flags.image, flags.user});
-  PodSession there(cluster, pod.pod(), std::chrono::seconds(60));
-  volume::LocalVolume here;
-  const auto place = [&](const CopyEnd& end, const std::string& name) -> volume::Place {
-    if (end.kind != Kind::kLocal) return {there, normal(fs::path(location.folder) / end.path), name, false};
-    const fs::path path = fs::absolute(end.path);
-    return {here, path.has_filename() ? path : path.parent_path(), name};
-  };
-
-  std::optional<CopyMeter> meter(std::in_place);
-  try {
-    const auto done =
-        volume::copy_tree(place(from, flags.from), place(to, flags.to), [&](const auto& progress) {
-          cluster.interrupt().check();
-          meter->show(progress);
-        });
-    const double seconds = meter->seconds();
-    meter.reset();
-    report_copy(done, seconds, where.wants_json());
-    return 0;
-  } catch (const volume::Disconnected& error) {
-    throw InputError(formatted("{}. The same command goes on where this one stopped", error.what()));
-  } catch (const InputError& error) {
-    const std::string_view cause = error.what();
-    if (!cause.starts_with(location.folder) || cause.find("Permission denied") == std::string_view::npos)
-      throw;
-    throw InputError(formatted("{}, or name its owner with --user", cause));
+  const std::vector<Transfer> transfers = plan_transfers(flags.paths);
+  for (const Transfer& transfer : transfers) {
+    if (transfer.from.kind == Kind::kLocal && !fs::exists(transfer.from.path))
+      throw InputError(transfer.from.path + ": there is no such file or folder");
   }
+  Cluster cluster(where);
+  std::optional<RemoteVolume> remote;
+  std::optional<CopyMeter> meter;
+  volume::CopyProgress done;
+  for (const Transfer& transfer : transfers) {
+    if (!remote || !remote->holds(transfer.remote())) remote.emplace(cluster, transfer.remote(), flags);
+    if (!meter) meter.emplace();
+    done = sum_of(done, remote->copy(transfer, flags.paths.back(), [&](const volume::CopyProgress& progress) {
+      cluster.interrupt().check();
+      meter->show(sum_of(done, progress));
+    }));
+  }
+  const double seconds = meter ? meter->seconds() : 0;
+  meter.reset();
+  report_copy(done, seconds, where.wants_json());
+  return 0;
 }
 
 }  // namespace deepscale::jobs

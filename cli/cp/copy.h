@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace deepscale::jobs {
 
@@ -17,7 +18,16 @@ struct CopyEnd {
 /// Reads "CLAIM:PATH", "job/NAME:PATH" or a local path. Throws InputError if a path leads out of its volume.
 CopyEnd parse_copy_end(const std::string& argument);
 
-/// The target's path with the source's name added, if it only names the folder to copy into.
-std::string full_target(const CopyEnd& from, const CopyEnd& to);
+struct Transfer {
+  std::string argument;  ///< The source as the user wrote it.
+  CopyEnd from;
+  CopyEnd to;  ///< With the source's name added, if the target only names the folder to copy into.
+
+  const CopyEnd& remote() const { return from.kind == CopyEnd::Kind::kLocal ? to : from; }
+};
+
+/// One for each of `paths` but the last, which is the target. Throws InputError if both ends of one are local
+/// or both remote, or if two would get the same name.
+std::vector<Transfer> plan_transfers(const std::vector<std::string>& paths);
 
 }  // namespace deepscale::jobs

@@ -30,8 +30,7 @@ struct SubmitFlags {
 };
 
 struct CopyFlags {
-  std::string from;
-  std::string to;
+  std::vector<std::string> paths;  ///< The sources, and then the target.
   std::string image;
   std::optional<int64_t> user;
 };

@@ -92,6 +92,12 @@ def test_a_copy_that_is_killed_changes_nothing_and_goes_on_and_comes_back_whole(
     deepscale("cp", "shared:models/big", "back/")
     assert contents(tmp_path / "back/big") == contents(model)
 
+    (tmp_path / "[a,b]").write_text("notes")
+    assert deepscale.json("cp", "[a,b]", "model/many", "shared:several")["files"] == 601
+    deepscale("cp", "shared:several/[a,b]", "shared:several/many", "both")
+    assert contents(tmp_path / "both") == contents(cluster.storage / "several") != {}
+    assert sorted(path.name for path in (tmp_path / "both").iterdir()) == ["[a,b]", "many"]
+
     assert "no claim sharde" in deepscale("cp", "model", "sharde:", code=1)
     assert "shared:nothing: there is no such" in deepscale("cp", "shared:nothing", ".", code=1)
     assert "does not start" in deepscale("cp", "model", "shared:", "--image=Not An Image!", code=1)

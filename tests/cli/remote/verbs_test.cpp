@@ -101,10 +101,25 @@ TEST(CopyArguments, NameTheCopyUnlessTheyNameAFolderToCopyInto) {
                                                          {"job/a:", "out/", "out/a"},
                                                          {"shared:x", "./a:b", "./a:b"}};
   for (const auto& [from, to, target] : cases)
-    EXPECT_EQ(full_target(parse_copy_end(from), parse_copy_end(to)), target) << from;
+    EXPECT_EQ(plan_transfers({from, to}).at(0).to.path, target) << from;
   EXPECT_EQ(parse_copy_end("job/a.b:c:d"), (CopyEnd{CopyEnd::Kind::kJob, "a.b", "c:d"}));
   EXPECT_EQ(parse_copy_end("job/a/b:c").kind, CopyEnd::Kind::kLocal);
   EXPECT_THAT(complaint_of([] { parse_copy_end("shared:a/../../etc"); }), HasSubstr("leads out"));
+}
+
+TEST(CopyArguments, PutSeveralSourcesIntoOneFolder) {
+  const auto targets = [](const std::vector<std::string>& paths) {
+    std::vector<std::string> found;
+    for (const Transfer& transfer : plan_transfers(paths)) found.push_back(transfer.to.path);
+    return found;
+  };
+  EXPECT_THAT(targets({"a", "x/b/", "a", "c/.", "d/.", "shared:in"}),
+              testing::ElementsAre("in/a", "in/b", "in", "in"));
+  EXPECT_THAT(targets({"job/a:", "shared:x/b", "out"}), testing::ElementsAre("out/a", "out/b"));
+  EXPECT_THAT(complaint_of([&] { targets({"x/a", "y/a", "shared:"}); }),
+              HasSubstr("x/a and y/a would both become a"));
+  EXPECT_THAT(complaint_of([&] { targets({"a", "shared:b", "shared:c"}); }),
+              HasSubstr("shared:b and shared:c: one of"));
 }
 
 TEST(Code, LeavesOutWhatIsHiddenAndNamesWhatIsTooLarge) {
