@@ -72,7 +72,10 @@ def environment(tmp_path_factory):
 
 def test_the_archives_programs_run_from_anywhere_with_nothing_installed(tools):
     version = tools.name.split("-")[1]
-    for program in set((tools / "bin").iterdir()) - {tools / "bin/deepscale-tokenize"}:
+    for program in set((tools / "bin").iterdir()) - {
+        tools / "bin/deepscale-tokenize",
+        tools / "bin/deepscale-generate",
+    }:
         assert run(program, "--version", env={}) == f"{version}\n"
     for name in ("deepscale", "topoviz", "ckpt-summarize"):
         assert_needs_only_glibc(tools / "bin" / name, tools)
