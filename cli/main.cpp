@@ -27,14 +27,17 @@ int main(int argc, char** argv) {
   cli::add_export_command(app, command);
   app.add_subcommand("tokenize",
                      "Turn text or JSON Lines into training data; needs Python with transformers");
+  app.add_subcommand("generate",
+                     "Answer a prompt with a model or an adapter; needs Python with transformers");
   cli::add_completion_command(app, command);
 
   for (CLI::App* verb : app.get_subcommands({})) verb->set_version_flag("--version", DEEPSCALE_VERSION);
   app.footer("Example: deepscale submit examples/tiny-llama.yaml --follow");
 
   try {
-    if (argc > 1 && std::string_view(argv[1]) == "tokenize") {  // it reads its own flags
-      const std::string program = cli::find_program("deepscale-tokenize");
+    // These are Python programs, which read their own flags.
+    if (const std::string verb = argc > 1 ? argv[1] : ""; verb == "tokenize" || verb == "generate") {
+      const std::string program = cli::find_program("deepscale-" + verb);
       execv(program.c_str(), argv + 1);
       throw std::system_error(errno, std::generic_category(), program);
     }

@@ -12,7 +12,7 @@ _deepscale_complete() {
   elif [[ $program == *deepscale && -z $verb ]]; then
     offers='/^SUBCOMMANDS/,/^$/ s/^  ([a-z0-9]+) .*/\1/p'
   elif [[ $before == -* && $before != *[^a-zA-Z-]* ]]; then # the choices of that flag, if it has any
-    offers='/^ {2,10}(-[a-zA-Z], *)?'$before'[ ,]/ s/.*:[{]([^}]*)[}].*/\1/p'
+    offers='/^ {2,10}(-[a-zA-Z], *)?'$before'[ ,]/ s/.*[: ][{]([^}]*)[}].*/\1/p'
   else
     return # the shell offers files
   fi

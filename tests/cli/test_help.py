@@ -31,7 +31,7 @@ def completions(line):
 def test_every_command_has_an_example_the_version_and_completion():
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
     verbs = completions("deepscale ")
-    assert {"run", "submit", "tokenize", "completion", *LINKS} <= set(verbs)
+    assert {"run", "submit", "tokenize", "generate", "completion", *LINKS} <= set(verbs)
     for command in PROGRAMS + [f"deepscale {verb}" for verb in verbs]:
         words = command.split()
         example = re.search(r"^Examples?: (.*)", output(*words, "--help"), re.MULTILINE | re.DOTALL)
@@ -56,6 +56,7 @@ def test_the_examples_of_the_clusters_programs_give_each_required_flag(program):
     [
         ("deepscale su", ["submit", "suspend"]),
         ("deepscale logs smol --t", ["--tail", "--timestamps"]),
+        ("deepscale generate m --dtype f", ["float32", "float16"]),
         ("deepscale list -o ", ["text", "json"]),
         ("topoassign --output h", ["hostfile"]),
         ("deepscale list --namespace ", []),

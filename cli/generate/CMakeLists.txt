@@ -1,0 +1,1 @@
+deepscale_python_verb(generate)

@@ -1,0 +1,1 @@
+"""`deepscale generate`, which answers a prompt through transformers."""
