@@ -143,6 +143,9 @@ def test_under_each_launcher_a_job_loses_a_node_resumes_and_saves_on_a_drain(
         )
         state = json.loads((volume.output("trainer") / "checkpoint-6/trainer_state.json").read_text())
         assert [line["step"] for line in state["log_history"]] == [1, 2, 3, 4, 5, 6]
+        progress = trainer.status()["progress"]
+        assert progress["step"] == 6
+        assert float(progress["loss"]) == pytest.approx(state["log_history"][-1]["loss"], abs=1e-3)
         assert cluster.kubectl("logs", trainer.pod_names()[0]).count("'grad_norm'") == 4  # steps 3 to 6
 
         # With no node to go to, no third attempt starts.

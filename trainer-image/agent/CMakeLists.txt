@@ -1,12 +1,14 @@
 deepscale_library(agent
-  FOLDERS . launch record state volume
+  FOLDERS . launch lease record state volume
   USES deepscale_rpc deepscale_process deepscale_volume)
 
-# The bridge's source goes into the agent, which is all that a user's image gets from us.
-set(bridge ${PROJECT_SOURCE_DIR}/trainer-image/wandb/bridge.py)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${bridge})
-file(READ ${bridge} bridge_source)
-file(CONFIGURE OUTPUT generated/bridge_source.inc CONTENT "R\"python(@bridge_source@)python\"" @ONLY)
+# These Python sources go into the agent, which is all that a user's image gets from us.
+foreach(script ../wandb/bridge.py python/deepscale_callback.py python/sitecustomize.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  cmake_path(GET script STEM name)
+  file(READ ${script} source)
+  file(CONFIGURE OUTPUT generated/${name}_source.inc CONTENT "R\"python(@source@)python\"" @ONLY)
+endforeach()
 target_include_directories(deepscale_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 deepscale_program(deepscale-agent COMPONENT trainer USES deepscale_agent CLI11::CLI11)

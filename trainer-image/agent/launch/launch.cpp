@@ -11,6 +11,7 @@
 #include "lib/process/search_path.h"
 #include "trainer-image/agent/launch/nccl_log.h"
 #include "trainer-image/agent/launch/preparation.h"
+#include "trainer-image/agent/launch/python_modules.h"
 #include "trainer-image/agent/launch/resume.h"
 
 namespace deepscale::agent {
@@ -153,6 +154,7 @@ std::vector<Command> Launch::rank_commands() const {
         !has_accelerator()) {
       variables["ACCELERATE_USE_CPU"] = "true";
     }
+    if (work_.is_own_program) offer_python_modules(variables, options.scratch);
     ++local_rank;
   }
   turn_on_nccl_log(commands.back().environment, node_);

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/process/search_path.h"
 #include "trainer-image/agent/launch/code.h"
+#include "trainer-image/agent/launch/python_modules.h"
 
 namespace deepscale::agent {
 namespace {
@@ -128,6 +129,7 @@ Placeholders prepare_node(const NodeContext& node) {
     // A container starts at the root if its image names no working folder.
     if (fs::current_path() == "/") try_to("enter the volume", [&] { fs::current_path(options.base); });
     if (!options.code.empty()) try_to("copy the code (spec.code)", [&] { enter_code(options); });
+    try_to("write the callback for transformers", [&] { install_python_modules(options.scratch); });
     check_programs(node, rank_command(work, options.command, values, 0, ""));
   }
   if (work.config) {

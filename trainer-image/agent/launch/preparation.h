@@ -5,9 +5,9 @@
 namespace deepscale::agent {
 
 /// Gets a node ready for an attempt: writes the hostfile and the DeepSpeed config, and for a user's program
-/// makes the output folder, enters the working folder and checks that the command and the launcher exist.
-/// Returns the placeholders. Throws InputError for what a retry cannot mend, and other exceptions for the
-/// rest.
+/// makes the output folder, writes our Python modules, enters the working folder and checks that the command
+/// and the launcher exist. Returns the placeholders. Throws InputError for what a retry cannot mend, and
+/// other exceptions for the rest.
 Placeholders prepare_node(const NodeContext& node);
 
 /// What the user should hear of before the ranks start, though it need not be a fault.
