@@ -28,11 +28,11 @@ def post(port, path, body=""):
         return connection.getresponse().read().decode()
 
 
-def call(port, request, pod="pod"):
+def call(port, request, pod="pod", job="job"):
     """The agent's status, or nothing while it does not listen."""
     try:
         text = "\n".join(
-            ["call v1", "job", pod, post(port, "/challenge"), secrets.token_hex(), json.dumps(request)]
+            ["call v1", job, pod, post(port, "/challenge"), secrets.token_hex(), json.dumps(request)]
         )
     except ConnectionRefusedError:
         return None

@@ -161,8 +161,7 @@ def is_running(pid):
 
 
 def snapshot(folder):
-    return {
-        path: path.read_bytes()
-        for path in folder.rglob("*")
-        if path.is_file() and path.relative_to(folder).parts[0] != "logs"
-    }
+    """Without what a job's agents write whatever its ranks do."""
+    own = [folder / "logs", folder / ".deepscale/leases"]
+    files = [path for path in folder.rglob("*") if not any(map(path.is_relative_to, own))]
+    return {path: path.read_bytes() for path in files if path.is_file()}

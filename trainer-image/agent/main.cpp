@@ -58,7 +58,9 @@ int supervise_as_told(int argc, char** argv) {
   options.job.key = read_file(key_file);
   if (options.job.key.size() < 32) throw std::runtime_error(key_file + " holds no key");
   if (const char* work = std::getenv(kWorkVariable)) options.work = restore_work(Json::parse(work));
+  if (const char* name = std::getenv(kJobVariable)) options.job_name = name;
   const char* output = std::getenv(kOutputVariable);
+  options.has_output_folder = output != nullptr;
   options.output = output == nullptr ? "." : output;
   options.hostfile = fs::absolute(options.hostfile);
   for (fs::path* path : {&options.base, &options.output, &options.scratch}) *path = fs::absolute(*path);

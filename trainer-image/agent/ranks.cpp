@@ -7,6 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
+#include "lib/formats/output/heartbeat.h"
 #include "lib/process/table.h"
 #include "trainer-image/agent/completion_markers.h"
 #include "trainer-image/agent/ephemeral_output.h"
@@ -20,15 +21,44 @@ constexpr int kEventsDescriptor = 3;
 }  // namespace
 
 Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state,
-             LaunchInfoStore& store, Recorder& recorder)
+             LaunchInfoStore& store, Recorder& recorder, LeaseKeeper& lease)
     : attempt_(assignment.attempt),
       node_{options, assignment, static_cast<int>(options.node_rank_among(assignment.hosts))},
       agent_state_(agent_state),
-      recorder_(recorder) {
+      store_(store),
+      recorder_(recorder),
+      lease_(lease) {
+  lease.acquire(node_);
+}
+
+void Ranks::follow_lease() {
+  using State = LeaseStatus::State;
+  if (killed_ || all_ended()) return;
+  const LeaseStatus lease = lease_.status();
+  if (lease.state == State::kDenied) return fail_for_good(lease.message);
+  if (lease.state == State::kSuperseded) {
+    // The built-in trainer finds out by itself, and can do no harm until then.
+    if (is_starting_ || node_.options.work.is_own_program) agent_state_.halt(attempt_, lease.message);
+    return;
+  }
+  if (std::exchange(lease_message_, lease.message) != lease.message && !lease.message.empty())
+    say(recorder_, lease.message);
+  if (!is_starting_ || launch_) return;
+  if (lease.state == State::kGranted) return prepare();
+  if (!lease.message.empty()) agent_state_.note_output(attempt_);  // unlike a silent volume, this is no hang
+}
+
+void Ranks::fail_for_good(const std::string& message) {
+  agent_state_.set_failed(
+      attempt_, {.rank = node_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(message)});
+  kill();
+}
+
+void Ranks::prepare() {
   recorder_.begin(attempt_, node_.node_rank);
   try_to_start([&] {
     if (!has_finished_before(node_)) {
-      launch_.emplace(node_, store, recorder_);
+      launch_.emplace(node_, store_, recorder_);
       return;
     }
     say(recorder_, "the program has finished in an earlier attempt, and is not run again");
@@ -89,12 +119,14 @@ std::vector<int> Ranks::descriptors() const {
 }
 
 std::chrono::milliseconds Ranks::patience() const {
-  return is_starting_ && launch_ ? launch_->patience() : std::chrono::seconds(1);
+  if (!is_starting_) return kBetweenBeats;  // to follow the lease
+  return launch_ ? launch_->patience() : std::chrono::milliseconds(20);
 }
 
 void Ranks::tend() {
+  follow_lease();
   if (launch_) launch_->tend();
-  if (is_starting_) {
+  if (is_starting_ && launch_) {
     try_to_start([&] {
       if (auto commands = launch_->advance()) start(std::move(*commands));
     });
@@ -122,11 +154,7 @@ void Ranks::guard_output(bool have_just_ended) {
       (!have_just_ended && (all_ended() || now < next_look_at_output_)))
     return;
   next_look_at_output_ = now + std::chrono::seconds(1);
-  if (const auto error = find_ephemeral_output(node_.options.output)) {
-    agent_state_.set_failed(
-        attempt_, {.rank = node_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
-    kill();
-  }
+  if (const auto error = find_ephemeral_output(node_.options.output)) fail_for_good(*error);
 }
 
 void Ranks::read_from(Rank& rank) {

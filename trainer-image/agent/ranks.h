@@ -2,6 +2,7 @@
 
 #include "trainer-image/agent/launch/launch.h"
 #include "trainer-image/agent/launch/peers.h"
+#include "trainer-image/agent/lease/keeper.h"
 #include "trainer-image/agent/state/agent_state.h"
 
 namespace deepscale::agent {
@@ -9,10 +10,10 @@ namespace deepscale::agent {
 /// This node's ranks in one attempt.
 class Ranks {
  public:
-  /// `tend` starts them when all is ready. If that fails, the attempt is marked as failed and there are none.
-  /// Nor are there any if the job turns out to have finished already.
+  /// `tend` starts them when the output folder is theirs and all is ready. If that fails, the attempt is
+  /// marked as failed and there are none. Nor are there any if the job turns out to have finished already.
   Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, LaunchInfoStore& store,
-        Recorder& recorder);
+        Recorder& recorder, LeaseKeeper& lease);
 
   int attempt() const { return attempt_; }
   bool all_ended() const;
@@ -51,6 +52,9 @@ class Ranks {
     std::optional<RankExit> worker_exit;  // of one that torchrun started
   };
 
+  void follow_lease();
+  void prepare();
+  void fail_for_good(const std::string& message);
   void try_to_start(const std::function<void()>& step);
   void start(std::vector<Command> commands);
   bool has_mpi_daemon() const;
@@ -61,7 +65,10 @@ class Ranks {
   int attempt_;
   NodeContext node_;
   AgentState& agent_state_;
+  LaunchInfoStore& store_;
   Recorder& recorder_;
+  const LeaseKeeper& lease_;
+  std::string lease_message_;  // the last that was printed
   std::optional<Launch> launch_;
   PeerWatch peers_;
   std::vector<Rank> ranks_;

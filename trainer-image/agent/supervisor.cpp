@@ -31,6 +31,11 @@ void reap_orphans(const std::optional<Ranks>& ranks, const Recorder& recorder) {
   }
 }
 
+Activity activity_of(const AgentStatus& status) {
+  if (status.terminating) return Activity::kTerminating;
+  return status.state == AgentStatus::State::kRunning ? Activity::kRunning : Activity::kIdle;
+}
+
 }  // namespace
 
 int supervise(const Options& options) {
@@ -60,6 +65,7 @@ int supervise(const Options& options) {
   const StallDetector stall_detector(options, agent_state);
   const SelfFencing self_fencing(options, agent_state);
   Recorder recorder(options.job.uid, rendezvous_key, agent_state);
+  LeaseKeeper lease(options);
 
   std::optional<Ranks> ranks;
   while (true) {
@@ -80,14 +86,16 @@ int supervise(const Options& options) {
           !options.work.is_own_program && heartbeat.neighbour_silent_for() > kGiveUpSavingAfter;
       if (!are_wanted || (view.status.terminating && (cannot_save || ranks->may_leave()))) ranks->kill();
       if (ranks->outlive_kill()) agent_state.set_unkillable();
-      if (!ranks->clear_away()) continue;
     }
+    lease.set_activity(activity_of(view.status));
+    if (ranks && !ranks->clear_away()) continue;
     if (view.exit_code || view.status.terminating) {
+      lease.release(view.exit_code.has_value());
       recorder.finish(view.exit_code.has_value());
       return view.exit_code.value_or(kExitStopped);
     }
     if (view.assignment && !are_wanted) {
-      ranks.emplace(options, *view.assignment, agent_state, store, recorder);
+      ranks.emplace(options, *view.assignment, agent_state, store, recorder, lease);
       waiter.wake();
     }
   }

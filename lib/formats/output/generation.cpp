@@ -12,21 +12,6 @@
 namespace deepscale {
 namespace {
 
-/// The N of each entry called PREFIX-N, highest first.
-std::vector<int64_t> numbered_entries(const fs::path& folder, std::string_view prefix) {
-  std::vector<int64_t> numbers;
-  if (!fs::exists(folder)) return numbers;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with(prefix)) continue;
-    int64_t number = 0;
-    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-    if (number > 0 && name == formatted("{}{}", prefix, number)) numbers.push_back(number);
-  }
-  std::ranges::sort(numbers, std::greater<>());
-  return numbers;
-}
-
 fs::path claim_path(const OutputFolder& folder, int64_t number) {
   return folder.bookkeeping() / formatted("generation-{}", number);
 }
@@ -35,14 +20,9 @@ fs::path staging_path(const OutputFolder& folder, int64_t number) {
   return folder.bookkeeping() / formatted("staging-{}", number);
 }
 
-/// Has no fields while the claimant is still writing it.
-Json read_claim(const OutputFolder& folder, int64_t number) {
-  return Json::parse(read_file(claim_path(folder, number)), nullptr, false);
-}
-
-bool try_to_claim(const OutputFolder& folder, int64_t number, const Json& claim) {
+bool try_to_claim(const OutputFolder& folder, int64_t number, const Claimant& claimant) {
   try {
-    write_new_file(claim_path(folder, number), to_text(claim) + "\n");
+    write_new_file(claim_path(folder, number), claim_text(claimant));
     return true;
   } catch (const fs::filesystem_error& error) {
     if (error.code() != std::errc::file_exists) throw;
@@ -51,32 +31,33 @@ bool try_to_claim(const OutputFolder& folder, int64_t number, const Json& claim)
 }
 
 /// A killed writer's files may have filled the disk, so that not even a claim fits.
-bool try_to_claim_and_make_room(const OutputFolder& folder, int64_t number, const Json& claim) {
+bool try_to_claim_and_make_room(const OutputFolder& folder, int64_t number, const Claimant& claimant) {
   try {
-    return try_to_claim(folder, number, claim);
+    return try_to_claim(folder, number, claimant);
   } catch (const fs::filesystem_error& error) {
     if (error.code() != std::errc::no_space_on_device && error.code().value() != EDQUOT) throw;
     for (const int64_t earlier : numbered_entries(folder.bookkeeping(), "staging-")) {
       if (earlier < number) fs::remove_all(staging_path(folder, earlier));
     }
     fs::remove(claim_path(folder, number));
-    return try_to_claim(folder, number, claim);
+    return try_to_claim(folder, number, claimant);
   }
 }
 
 void check_holder_is_gone(const OutputFolder& folder, int64_t number, const Claimant& claimant,
                           const OnProgress& on_progress) {
-  const Json holder = read_claim(folder, number);
-  if (holder.is_object() && text_at(holder, "run") == claimant.run) {
-    if (integer_at(holder, "attempt") <= claimant.attempt) return;
+  const std::optional<Claimant> claimed = read_claimant(claim_path(folder, number));
+  const Claimant holder = claimed.value_or(Claimant());
+  if (claimed && holder.run == claimant.run) {
+    if (holder.attempt <= claimant.attempt) return;
     throw Superseded(formatted("a later attempt has taken over {}", folder.root().string()));
   }
-  const std::string name = text_at(holder, "job");
-  if (!name.empty() && name == claimant.name) return;  // no two jobs have one name at a time
-  // A job with a name is restarted when it fails, and is silent until then.
-  if (!is_beating(claim_path(folder, number), Seconds(name.empty() ? 4 : 30), on_progress)) return;
-  throw InputError(formatted("another job{} is training in {}. Give each job its own outputDir",
-                             name.empty() ? "" : " (" + name + ")", folder.root().string()));
+  if (!holder.name.empty() && holder.name == claimant.name) return;  // no two jobs have one name at a time
+  // A job with a name is silent here while it restarts. A claimant with a name has an agent, which has
+  // already listened for the agents of that job.
+  const Seconds patience(!holder.name.empty() && claimant.name.empty() ? 30 : 4);
+  if (is_beating(claim_path(folder, number), patience, on_progress))
+    throw InputError(conflict_text(holder, "is training in", folder.root()));
 }
 
 bool is_checkpoint_file(const fs::path& path) {
@@ -101,6 +82,36 @@ void remove_earlier_staging(const Generation& generation) {
 }
 
 }  // namespace
+
+std::vector<int64_t> numbered_entries(const fs::path& folder, std::string_view prefix) {
+  std::vector<int64_t> numbers;
+  if (!fs::exists(folder)) return numbers;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(prefix)) continue;
+    int64_t number = 0;
+    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
+    if (number > 0 && name == formatted("{}{}", prefix, number)) numbers.push_back(number);
+  }
+  std::ranges::sort(numbers, std::greater<>());
+  return numbers;
+}
+
+std::string claim_text(const Claimant& claimant) {
+  return to_text({{"run", claimant.run}, {"attempt", claimant.attempt}, {"job", claimant.name}}) + "\n";
+}
+
+std::optional<Claimant> read_claimant(const fs::path& file) {
+  const Json claim = Json::parse(read_file(file), nullptr, false);
+  if (!claim.is_object()) return std::nullopt;
+  return Claimant{text_at(claim, "run"), static_cast<int>(integer_at(claim, "attempt")),
+                  text_at(claim, "job")};
+}
+
+std::string conflict_text(const Claimant& other, std::string_view what_it_does, const fs::path& folder) {
+  return formatted("another job{} {} {}. Give each job its own outputDir",
+                   other.name.empty() ? "" : " (" + other.name + ")", what_it_does, folder.string());
+}
 
 fs::path OutputFolder::checkpoint(int64_t step) const { return checkpoints() / formatted("step-{}", step); }
 
@@ -132,10 +143,9 @@ Generation Generation::claim(const OutputFolder& folder, const Claimant& claiman
   fs::create_directories(folder.checkpoints());
   const std::vector<int64_t> claimed = numbered_entries(folder.bookkeeping(), "generation-");
   int64_t latest = claimed.empty() ? 0 : claimed.front();
-  const Json claim = {{"run", claimant.run}, {"attempt", claimant.attempt}, {"job", claimant.name}};
   for (;; ++latest) {
     if (latest > 0) check_holder_is_gone(folder, latest, claimant, on_progress);
-    if (try_to_claim_and_make_room(folder, latest + 1, claim)) break;
+    if (try_to_claim_and_make_room(folder, latest + 1, claimant)) break;
   }
   Generation generation(folder, claimant.run, latest + 1);
   fs::create_directory(generation.staging());
@@ -154,11 +164,9 @@ fs::path Generation::claim_file() const { return claim_path(folder_, number_); }
 
 void Generation::check_current() const {
   if (!fs::exists(claim_path(folder_, number_ + 1))) return;
-  if (text_at(read_claim(folder_, number_ + 1), "run", run_) == run_) {
-    throw Superseded(formatted("a later attempt has taken over {}", folder_.root().string()));
-  }
-  throw InputError(
-      formatted("another job has taken over {}. Give each job its own outputDir", folder_.root().string()));
+  const std::optional<Claimant> next = read_claimant(claim_path(folder_, number_ + 1));
+  if (next && next->run != run_) throw InputError(conflict_text(*next, "has taken over", folder_.root()));
+  throw Superseded(formatted("a later attempt has taken over {}", folder_.root().string()));
 }
 
 fs::path Generation::stage_checkpoint(int64_t step) const {

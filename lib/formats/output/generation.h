@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -43,6 +44,17 @@ struct Claimant {
   int attempt = 1;
   std::string name;  ///< For a person, and the same when the job is applied again. May be empty.
 };
+
+/// The contents of the file by which it claims the folder.
+std::string claim_text(const Claimant& claimant);
+/// Nothing while that file is still being written.
+std::optional<Claimant> read_claimant(const fs::path& file);
+
+/// The error for a job that meets another in its folder, which for example "is training in" it.
+std::string conflict_text(const Claimant& other, std::string_view what_it_does, const fs::path& folder);
+
+/// The N of each entry called PREFIX-N, highest first.
+std::vector<int64_t> numbered_entries(const fs::path& folder, std::string_view prefix);
 
 /// One start's right to change an output folder.
 ///

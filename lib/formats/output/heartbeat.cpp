@@ -8,21 +8,18 @@
 #include <mutex>
 
 namespace deepscale {
-namespace {
-
-constexpr std::chrono::milliseconds kBetweenBeats{500};
-// The volume's clock may differ from ours, so only a far older time is believed without waiting.
-constexpr std::chrono::minutes kLongAgo{10};
 
 std::chrono::nanoseconds last_beat(const fs::path& file) {
-  const Descriptor opened(
-      open(file.c_str(), O_RDONLY | O_CLOEXEC));  // NFS caches the time until it is opened
+  // NFS caches the time until the file is opened.
+  const Descriptor opened(open(file.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat info{};
   if (fstat(opened.get(), &info) != 0) return {};
   return std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec);
 }
 
-}  // namespace
+bool is_long_ago(std::chrono::nanoseconds beat) {
+  return std::chrono::system_clock::now().time_since_epoch() - beat > std::chrono::minutes(10);
+}
 
 Heartbeat::Heartbeat(const fs::path& file)
     : thread_([file](const std::stop_token& stop) {
@@ -41,9 +38,7 @@ bool is_beating(const fs::path& file, Seconds patience, const OnProgress& on_pro
   const auto looks = static_cast<int64_t>(patience / kBetweenBeats);
   for (int64_t look = 0; look <= looks; ++look) {
     const auto last = last_beat(file);
-    if (std::chrono::system_clock::now().time_since_epoch() - last > kLongAgo &&
-        (last == first || last.count() == 0))
-      return false;
+    if (is_long_ago(last) && (last == first || last.count() == 0)) return false;
     if (last != first) return true;
     on_progress("waiting to see whether another job still uses the output folder", look, looks);
     std::this_thread::sleep_for(kBetweenBeats);

@@ -11,6 +11,14 @@
 
 namespace deepscale {
 
+inline constexpr std::chrono::milliseconds kBetweenBeats{500};
+
+/// The file's time by the volume's clock, since the epoch. 0 if there is no such file.
+std::chrono::nanoseconds last_beat(const fs::path& file);
+
+/// The volume's clock may differ from ours, so only a far older time is believed without waiting.
+bool is_long_ago(std::chrono::nanoseconds beat);
+
 /// Beats for as long as it lives, and then marks the file so that nobody waits for another beat.
 class Heartbeat {
  public:

@@ -4,7 +4,8 @@
 //
 // The operator replaces a node that is silent for the job's nodeTimeout, and cannot tell it so. An attempt is
 // therefore confirmed to an agent all the time: by the operator's calls, and by the answers of the next agent
-// in rank order. Either is enough, so an operator that is away stops nothing.
+// in rank order. Either is enough, so an operator that is away stops nothing. Nodes that are all cut off
+// together still confirm each other, and are stopped by their replacements' lease: see lease/policy.h.
 
 #include <optional>
 

@@ -15,6 +15,7 @@ namespace deepscale::agent {
 struct Options {
   Endpoint self;
   rpc::JobIdentity job;
+  std::string job_name;  ///< See kJobVariable. May be empty.
   int slots = 1;
   int cores = 1;  ///< For this node's ranks together.
   std::string hostfile;
@@ -25,6 +26,7 @@ struct Options {
   fs::path scratch;                  ///< For the config and the launcher's files.
   fs::path config_map;               ///< Where that of `deepspeedConfig` is mounted, if there is one.
   fs::path code;                     ///< Likewise that of `code`.
+  bool has_output_folder = false;    ///< Else `output` is the working folder.
   bool is_output_ephemeral = false;  ///< The job has no volume, so `output` ends with the pod.
   /// Only ever connected to, to tell an operator that is away from a network that is down.
   std::optional<Endpoint> api_server;
