@@ -56,8 +56,7 @@ inline void add_sending_commands(CLI::App& app, Command& command) {
                    "FROM... TO, each a local path, CLAIM:PATH, or job/NAME:PATH in a job's output. TO is the "
                    "copy's own name; or its folder, with a / at the end or after several sources")
       ->required()
-      ->expected(2, -1)
-      ->allow_extra_args(false);  // or CLI11 would take a name in square brackets for a list
+      ->expected(2, -1);
   copy.app->add_option("--user", copy.flags.user, "The user id that reads or writes the volume")
       ->check(CLI::Range(0, INT32_MAX));
   copy.app->add_option("--image", copy.flags.image, "DeepScale's trainer image. Default: the chart's");

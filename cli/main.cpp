@@ -43,9 +43,13 @@ int main(int argc, char** argv) {
     }
     // Called through a link that is named after a verb, as 3dtrn is, it runs that verb.
     const std::string name = fs::path(argv[0]).filename();
-    std::vector<const char*> words(argv, argv + argc);
-    if (app.get_subcommand_no_throw(name) != nullptr) words.insert(words.begin() + 1, name.c_str());
-    CLI11_PARSE(app, static_cast<int>(words.size()), words.data());
+    std::vector<std::string> words(argv + 1, argv + argc);
+    if (app.get_subcommand_no_throw(name) != nullptr) words.insert(words.begin(), name);
+    // Among several paths, CLI11 would take a name in square brackets for a list.
+    for (std::string& word : words) {
+      if (words.front() == "cp" && word.starts_with('[')) word.insert(0, "./");
+    }
+    CLI11_PARSE(app, std::vector(words.rbegin(), words.rend()));
     return command();
   } catch (const fs::filesystem_error& error) {
     std::cerr << "deepscale: " << describe(error) << '\n';
