@@ -25,7 +25,7 @@ class Dialer {
 
   struct Outcome {
     std::optional<Json> answer;  ///< What `call` would return.
-    Rebuff rebuff = Rebuff::kNone;
+    CallError call_error = CallError::kNone;
     Challenge challenge;  ///< For the next call.
   };
 
@@ -49,9 +49,9 @@ class Dialer {
   void wake() const;
 
  private:
-  class Line;
-  struct Lines;
-  std::unique_ptr<Lines> lines_;
+  class PendingCall;
+  struct PendingCalls;
+  std::unique_ptr<PendingCalls> calls_;
 };
 
 }  // namespace deepscale::rpc

@@ -52,13 +52,13 @@ std::shared_ptr<const std::string> Fleet::inquiry_with(std::optional<Directive> 
 }
 
 void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, const Directive& directive,
-                   const Precautions& precautions) {
+                   const FencingOptions& fencing) {
   const std::scoped_lock lock(mutex_);
   Job& job = jobs_[identity.uid];
   job.identity = identity;
-  if (!job.directive || *job.directive != directive || job.halt_after != precautions.halt_after) {
+  if (!job.directive || *job.directive != directive || job.halt_after != fencing.halt_after) {
     job.directive = std::make_shared<const Directive>(directive);
-    job.halt_after = precautions.halt_after;
+    job.halt_after = fencing.halt_after;
     job.directing = inquiry_with(directive, job.halt_after);
     job.asking = inquiry_with(std::nullopt, job.halt_after);
     job.hosts.clear();
@@ -67,7 +67,7 @@ void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, co
     wake_caller();
   }
   job.predecessors.clear();
-  for (const Endpoint& predecessor : precautions.predecessors) {
+  for (const Endpoint& predecessor : fencing.predecessors) {
     job.predecessors.insert(predecessor.pod_uid);
     agents.push_back(predecessor);
   }
@@ -104,7 +104,7 @@ std::map<std::string, Contact> Fleet::contacts(const std::string& job_uid) const
     contact.since_state_changed = now - agent.state_changed;
     if (agent.stepped) contact.since_step = now - *agent.stepped;
     contact.silent_for = agent.silent_for;
-    contact.rebuff = agent.rebuff;
+    contact.call_error = agent.call_error;
   }
   return contacts;
 }
@@ -235,7 +235,7 @@ void Fleet::end_call(const Sent& sent, const Dialer::Outcome& outcome) {
   if (agent == nullptr) return;
   Job& job = jobs_.at(sent.job_uid);
   agent->challenge = outcome.challenge;
-  agent->rebuff = outcome.rebuff;
+  agent->call_error = outcome.call_error;
   agent->dismissed = answer && sent.directive->kind == Directive::Kind::kExit;
   agent->busy = false;
   job.is_calm = false;

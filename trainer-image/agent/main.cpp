@@ -39,7 +39,7 @@ int supervise_as_told(int argc, char** argv) {
   app.add_option("--scratch", options.scratch, "A folder for the DeepSpeed config and the launcher's files");
   app.add_option("--config-map", options.config_map, "Where the ConfigMap of deepspeedConfig is mounted");
   app.add_option("--code", options.code, "Where the ConfigMap of code is mounted");
-  app.add_flag("--output-vanishes", options.output_vanishes,
+  app.add_flag("--output-vanishes", options.is_output_ephemeral,
                "Fail if a rank leaves a file in the output folder");
   app.add_option("--api-server", api_server, "ADDRESS:PORT, whose silence shows that this node is cut off");
   app.footer(
@@ -58,7 +58,9 @@ int supervise_as_told(int argc, char** argv) {
   options.job.key = read_file(key_file);
   if (options.job.key.size() < 32) throw std::runtime_error(key_file + " holds no key");
   if (const char* work = std::getenv(kWorkVariable)) options.work = restore_work(Json::parse(work));
+  if (const char* name = std::getenv(kJobVariable)) options.job_name = name;
   const char* output = std::getenv(kOutputVariable);
+  options.has_output_folder = output != nullptr;
   options.output = output == nullptr ? "." : output;
   options.hostfile = fs::absolute(options.hostfile);
   for (fs::path* path : {&options.base, &options.output, &options.scratch}) *path = fs::absolute(*path);

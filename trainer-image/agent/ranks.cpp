@@ -7,33 +7,58 @@
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
+#include "lib/formats/output/heartbeat.h"
 #include "lib/process/table.h"
-#include "trainer-image/agent/finish_marks.h"
+#include "trainer-image/agent/completion_markers.h"
+#include "trainer-image/agent/ephemeral_output.h"
 #include "trainer-image/agent/launch/nccl_log.h"
-#include "trainer-image/agent/vanishing_output.h"
 
 namespace deepscale::agent {
 namespace {
 
 constexpr int kEventsDescriptor = 3;
 
-Seat seat_in(const Directive& assignment, const Options& options) {
-  const auto own = std::ranges::find(assignment.hosts, options.self.pod_uid, &Endpoint::pod_uid);
-  return {options, assignment, static_cast<int>(own - assignment.hosts.begin())};
-}
-
 }  // namespace
 
-Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, BriefingDesk& desk,
-             Recorder& recorder)
+Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state,
+             LaunchInfoStore& store, Recorder& recorder, LeaseKeeper& lease)
     : attempt_(assignment.attempt),
-      seat_(seat_in(assignment, options)),
+      node_{options, assignment, static_cast<int>(options.node_rank_among(assignment.hosts))},
       agent_state_(agent_state),
-      recorder_(recorder) {
-  recorder_.begin(attempt_, seat_.node_rank);
+      store_(store),
+      recorder_(recorder),
+      lease_(lease) {
+  lease.acquire(node_);
+}
+
+void Ranks::follow_lease() {
+  using State = LeaseStatus::State;
+  if (killed_ || all_ended()) return;
+  const LeaseStatus lease = lease_.status();
+  if (lease.state == State::kDenied) return fail_for_good(lease.message);
+  if (lease.state == State::kSuperseded) {
+    // The built-in trainer finds out by itself, and can do no harm until then.
+    if (is_starting_ || node_.options.work.is_own_program) agent_state_.halt(attempt_, lease.message);
+    return;
+  }
+  if (std::exchange(lease_message_, lease.message) != lease.message && !lease.message.empty())
+    say(recorder_, lease.message);
+  if (!is_starting_ || launch_) return;
+  if (lease.state == State::kGranted) return prepare();
+  if (!lease.message.empty()) agent_state_.note_output(attempt_);  // unlike a silent volume, this is no hang
+}
+
+void Ranks::fail_for_good(const std::string& message) {
+  agent_state_.set_failed(
+      attempt_, {.rank = node_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(message)});
+  kill();
+}
+
+void Ranks::prepare() {
+  recorder_.begin(attempt_, node_.node_rank);
   try_to_start([&] {
-    if (!has_finished_before(seat_)) {
-      launch_.emplace(seat_, desk, recorder_);
+    if (!has_finished_before(node_)) {
+      launch_.emplace(node_, store_, recorder_);
       return;
     }
     say(recorder_, "the program has finished in an earlier attempt, and is not run again");
@@ -47,7 +72,7 @@ void Ranks::try_to_start(const std::function<void()>& step) {
     step();
   } catch (const std::exception& error) {
     const bool is_fatal = dynamic_cast<const InputError*>(&error) != nullptr;
-    agent_state_.set_failed(attempt_, {.rank = seat_.first_rank(),
+    agent_state_.set_failed(attempt_, {.rank = node_.first_rank(),
                                        .code = is_fatal ? kExitFatal : 1,
                                        .message = recorder_.conceal(error.what())});
     kill();
@@ -56,13 +81,13 @@ void Ranks::try_to_start(const std::function<void()>& step) {
 
 void Ranks::start(std::vector<Command> commands) {
   is_starting_ = false;
-  for (int number = seat_.first_rank(); Command& command : commands) {
+  for (int number = node_.first_rank(); Command& command : commands) {
     LinePipe output;
     LinePipe events;
     const Descriptor to_output = output.take_writer();
     const Descriptor to_events = events.take_writer();
     command.descriptors = {{STDOUT_FILENO, to_output.get()}, {STDERR_FILENO, to_output.get()}};
-    if (seat_.options.work.launcher != Launcher::kNode) {  // whose workers would not inherit it
+    if (node_.options.work.launcher != Launcher::kNode) {  // whose workers would not inherit it
       command.descriptors[kEventsDescriptor] = to_events.get();
       command.environment[kEventsVariable] = std::to_string(kEventsDescriptor);
     }
@@ -94,12 +119,14 @@ std::vector<int> Ranks::descriptors() const {
 }
 
 std::chrono::milliseconds Ranks::patience() const {
-  return is_starting_ && launch_ ? launch_->patience() : std::chrono::seconds(1);
+  if (!is_starting_) return kBetweenBeats;  // to follow the lease
+  return launch_ ? launch_->patience() : std::chrono::milliseconds(20);
 }
 
 void Ranks::tend() {
+  follow_lease();
   if (launch_) launch_->tend();
-  if (is_starting_) {
+  if (is_starting_ && launch_) {
     try_to_start([&] {
       if (auto commands = launch_->advance()) start(std::move(*commands));
     });
@@ -117,28 +144,24 @@ void Ranks::tend() {
   guard_output(!just_ended.empty());
   if (!just_ended.empty() && all_ended() && !killed_) {
     recorder_.catch_up();
-    if (agent_state_.set_succeeded(attempt_)) mark_as_finished(seat_);
+    if (agent_state_.set_succeeded(attempt_)) mark_as_finished(node_);
   }
 }
 
 void Ranks::guard_output(bool have_just_ended) {
   const auto now = std::chrono::steady_clock::now();
-  if (!seat_.options.output_vanishes || killed_ ||
+  if (!node_.options.is_output_ephemeral || killed_ ||
       (!have_just_ended && (all_ended() || now < next_look_at_output_)))
     return;
   next_look_at_output_ = now + std::chrono::seconds(1);
-  if (const auto error = find_doomed_output(seat_.options.output)) {
-    agent_state_.set_failed(
-        attempt_, {.rank = seat_.first_rank(), .code = kExitFatal, .message = recorder_.conceal(*error)});
-    kill();
-  }
+  if (const auto error = find_ephemeral_output(node_.options.output)) fail_for_good(*error);
 }
 
 void Ranks::read_from(Rank& rank) {
   for (std::string& line : rank.output.read_lines()) {
     agent_state_.note_output(attempt_);
     if (tells_of_sockets(line)) agent_state_.set_uses_sockets(attempt_);
-    if (seat_.options.work.launcher == Launcher::kNode && !rank.worker_exit) {
+    if (node_.options.work.launcher == Launcher::kNode && !rank.worker_exit) {
       rank.worker_exit = torchrun_failure(line);
       // What follows is torchrun's own traceback.
       if (rank.worker_exit) rank.worker_exit->message = rank.transcript.last_lines();
@@ -174,16 +197,16 @@ void Ranks::note_exit(const Rank& rank) {
 }
 
 bool Ranks::has_mpi_daemon() const {
-  return seat_.options.work.launcher == Launcher::kMpi && launch_ && launch_->is_launcher_running();
+  return node_.options.work.launcher == Launcher::kMpi && launch_ && launch_->is_launcher_running();
 }
 
-bool Ranks::may_leave() { return all_ended() && (!has_mpi_daemon() || peers_.have_all_ended(seat_)); }
+bool Ranks::may_leave() { return all_ended() && (!has_mpi_daemon() || peers_.have_all_ended(node_)); }
 
 void Ranks::ask_to_stop() {
   if (std::exchange(asked_to_stop_, true)) return;
   for (Rank& rank : ranks_) rank.process.ask_to_stop();
   if (!is_starting_) return;
-  agent_state_.set_failed(attempt_, {.rank = seat_.first_rank(), .code = kExitStopped});
+  agent_state_.set_failed(attempt_, {.rank = node_.first_rank(), .code = kExitStopped});
   kill();
 }
 

@@ -10,8 +10,8 @@
 #include "lib/rpc/signing.h"
 #include "trainer-image/agent/heartbeat.h"
 #include "trainer-image/agent/ranks.h"
+#include "trainer-image/agent/self_fencing.h"
 #include "trainer-image/agent/stall_detector.h"
-#include "trainer-image/agent/tether.h"
 
 namespace deepscale::agent {
 namespace {
@@ -31,6 +31,11 @@ void reap_orphans(const std::optional<Ranks>& ranks, const Recorder& recorder) {
   }
 }
 
+Activity activity_of(const AgentStatus& status) {
+  if (status.terminating) return Activity::kTerminating;
+  return status.state == AgentStatus::State::kRunning ? Activity::kRunning : Activity::kIdle;
+}
+
 }  // namespace
 
 int supervise(const Options& options) {
@@ -40,16 +45,16 @@ int supervise(const Options& options) {
   const Waiter waiter({SIGCHLD, SIGTERM, SIGINT});
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   AgentState agent_state(options.self.pod_uid, [&] { waiter.wake(); });
-  BriefingDesk desk;
+  LaunchInfoStore store;
   const rpc::Listener listener(
       options.self,
       [&](const std::string& job_uid) {
         return job_uid == options.job.uid ? std::optional(options.job.key) : std::nullopt;
       },
       [&](const std::string&, const Json& request) -> Json {
-        if (rpc::is_briefing_request(request)) {
-          const std::optional<rpc::Briefing> briefing = desk.find(request);
-          return briefing ? Json(*briefing) : Json();
+        if (rpc::is_launch_info_request(request)) {
+          const std::optional<rpc::LaunchInfo> info = store.find(request);
+          return info ? Json(*info) : Json();
         }
         const auto inquiry = request.get<rpc::Inquiry>();
         Json status = agent_state.take(inquiry);
@@ -58,8 +63,9 @@ int supervise(const Options& options) {
       });
   const Heartbeat heartbeat(options, agent_state);
   const StallDetector stall_detector(options, agent_state);
-  const Tether tether(options, agent_state);
+  const SelfFencing self_fencing(options, agent_state);
   Recorder recorder(options.job.uid, rendezvous_key, agent_state);
+  LeaseKeeper lease(options);
 
   std::optional<Ranks> ranks;
   while (true) {
@@ -80,14 +86,16 @@ int supervise(const Options& options) {
           !options.work.is_own_program && heartbeat.neighbour_silent_for() > kGiveUpSavingAfter;
       if (!are_wanted || (view.status.terminating && (cannot_save || ranks->may_leave()))) ranks->kill();
       if (ranks->outlive_kill()) agent_state.set_unkillable();
-      if (!ranks->clear_away()) continue;
     }
+    lease.set_activity(activity_of(view.status));
+    if (ranks && !ranks->clear_away()) continue;
     if (view.exit_code || view.status.terminating) {
+      lease.release(view.exit_code.has_value());
       recorder.finish(view.exit_code.has_value());
       return view.exit_code.value_or(kExitStopped);
     }
     if (view.assignment && !are_wanted) {
-      ranks.emplace(options, *view.assignment, agent_state, desk, recorder);
+      ranks.emplace(options, *view.assignment, agent_state, store, recorder, lease);
       waiter.wake();
     }
   }

@@ -45,6 +45,17 @@ struct Claimant {
   std::string name;  ///< For a person, and the same when the job is applied again. May be empty.
 };
 
+/// The contents of the file by which it claims the folder.
+std::string claim_text(const Claimant& claimant);
+/// Nothing while that file is still being written.
+std::optional<Claimant> read_claimant(const fs::path& file);
+
+/// The error for a job that meets another in its folder, which for example "is training in" it.
+std::string conflict_text(const Claimant& other, std::string_view what_it_does, const fs::path& folder);
+
+/// The N of each entry called PREFIX-N, highest first.
+std::vector<int64_t> numbered_entries(const fs::path& folder, std::string_view prefix);
+
 /// One start's right to change an output folder.
 ///
 /// Every change is a rename from or into the generation's own staging folder, and a later generation
