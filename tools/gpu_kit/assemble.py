@@ -13,10 +13,14 @@ HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
 OURS = ["LICENSE", "cmake", "lib", "trainer-image/runtime", "tools/gpu_kit"]
 FROM_ENVIRONMENT = [
+    "include/miniz",
     "include/nlohmann",
     "include/utf8",
     "include/utf8.h",
     "include/xxhash.h",
+    "lib/cmake/miniz",
+    "lib/libminiz.so.3",
+    "lib/libminiz.so.3.1.1",
     "share/cmake/nlohmann_json",
 ]
 

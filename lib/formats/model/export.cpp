@@ -43,6 +43,10 @@ std::string exported_dtype(const Manifest& manifest, const ExportSettings& setti
   return settings.dtype.empty() ? manifest.dtype : settings.dtype;
 }
 
+std::string stored_dtype(const Manifest& manifest, const ExportSettings& settings) {
+  return settings.is_unrounded ? "F32" : exported_dtype(manifest, settings);
+}
+
 void write_floats(OutputFile& file, const TensorInfo& tensor, std::span<const float> values) {
   const size_t size = dtype_size(tensor.dtype);
   std::vector<std::byte> bytes(values.size() * size);
@@ -112,7 +116,7 @@ void export_model(CheckpointReader& checkpoint, const ExportSettings& settings, 
   const std::string dtype = exported_dtype(manifest, settings);
   TrainedWeights weights(checkpoint, settings.base);
   std::vector<TensorInfo> tensors = weights.tensors();
-  for (TensorInfo& tensor : tensors) tensor.dtype = dtype;
+  for (TensorInfo& tensor : tensors) tensor.dtype = stored_dtype(manifest, settings);
   const auto files = split_into_files(tensors, settings.largest_file);
   const int64_t total_size = export_bytes(checkpoint, settings);
   const double factor = query_factor(model);
@@ -169,7 +173,7 @@ int64_t export_bytes(CheckpointReader& checkpoint, const ExportSettings& setting
   const TrainedWeights weights(checkpoint, settings.base);
   int64_t count = 0;
   for (const TensorInfo& tensor : weights.tensors()) count += element_count(tensor.shape);
-  return count * static_cast<int64_t>(dtype_size(exported_dtype(checkpoint.manifest(), settings)));
+  return count * static_cast<int64_t>(dtype_size(stored_dtype(checkpoint.manifest(), settings)));
 }
 
 }  // namespace deepscale

@@ -11,6 +11,7 @@ struct ExportSettings {
   const ModelSource* base = nullptr;  ///< See TrainedWeights.
   std::string dtype;                  ///< Empty for the type that the model came in.
   OnProgress on_progress = ignore_progress;
+  bool is_unrounded = false;  ///< The weights stay in F32, and only the config names that type.
   int64_t largest_file = 5'000'000'000;
 };
 

@@ -26,30 +26,15 @@ void refuse_other_weights(const fs::path& folder) {
   }
 }
 
-std::set<fs::path> weight_files(const fs::path& folder) {
+std::vector<fs::path> safetensors_files(const fs::path& folder) {
   if (const fs::path adapter = folder / "adapter_config.json"; fs::exists(adapter)) {
     throw InputError(adapter.string() +
                      ": an adapter's weights are not read. Merge them into the model, or remove this file");
   }
   if (!fs::exists(folder / "config.json"))
     throw InputError(folder.string() + ": holds a checkpoint. Make a model of it with deepscale export");
-  if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
-  const fs::path index_path = folder / "model.safetensors.index.json";
-  if (!fs::exists(index_path)) {
-    refuse_other_weights(folder);
-    return {};
-  }
-  std::set<fs::path> files;
-  const Json index = read_json_file(index_path);
-  for (const Json& name : at_path(index, "weight_map")) {
-    const fs::path file = folder / text_at(name, "");
-    if (!fs::is_regular_file(file)) {
-      throw InputError(
-          formatted("{}: is missing, though the index names it. Download it again", file.string()));
-    }
-    files.insert(file);
-  }
-  if (files.empty()) throw InputError(index_path.string() + ": has no weight_map. Download it again");
+  std::vector<fs::path> files = weight_files(folder, "model.safetensors");
+  if (files.empty()) refuse_other_weights(folder);
   return files;
 }
 
@@ -95,6 +80,24 @@ std::vector<std::pair<std::string, TensorView>> parameters_in(std::string name, 
 
 }  // namespace
 
+std::vector<fs::path> weight_files(const fs::path& folder, const std::string& name) {
+  if (fs::exists(folder / name)) return {folder / name};
+  const fs::path index_path = folder / (name + ".index.json");
+  if (!fs::exists(index_path)) return {};
+  std::set<fs::path> files;
+  const Json index = read_json_file(index_path);
+  for (const Json& listed : at_path(index, "weight_map")) {
+    const fs::path file = folder / text_at(listed, "");
+    if (!fs::is_regular_file(file)) {
+      throw InputError(
+          formatted("{}: is missing, though the index names it. Download it again", file.string()));
+    }
+    files.insert(file);
+  }
+  if (files.empty()) throw InputError(index_path.string() + ": has no weight_map. Download it again");
+  return {files.begin(), files.end()};
+}
+
 ModelSource::ModelSource(const Json& model)
     : config_(load_model_config(model)), own_vocabulary_(config_.vocabulary) {
   if (const std::string name = text_at(model, ""); fs::is_directory(name)) {
@@ -104,7 +107,7 @@ ModelSource::ModelSource(const Json& model)
 }
 
 void ModelSource::open_folder() {
-  for (const fs::path& path : weight_files(folder_)) {
+  for (const fs::path& path : safetensors_files(folder_)) {
     stamp_ += file_stamp(path);
     for (const auto& [name, view] : files_.emplace_back(path).tensors()) {
       if (!is_constant(name)) add_weight(name, view);

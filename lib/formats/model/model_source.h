@@ -14,6 +14,9 @@ namespace deepscale {
 /// hub}.
 inline constexpr const char* kOriginFile = "deepscale_hub.json";
 
+/// The file of that name, or else those in its index, or none. Throws InputError if one of those is missing.
+std::vector<fs::path> weight_files(const fs::path& folder, const std::string& name);
+
 /// The model that `train.model` names: a Hugging Face folder, else a preset, or an inline config.
 class ModelSource {
  public:

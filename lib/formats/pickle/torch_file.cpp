@@ -85,6 +85,7 @@ TorchFile read_zip_format(std::string_view bytes) {
     if (entry == entries.end() || entry->second.size < size) {
       throw InputError("is damaged: the data of a tensor is missing or short. Copy or save it again");
     }
+    file.storages[key] = entry->second.is_compressed ? "" : zip_contents(bytes, entry->second);
   }
   return file;
 }
@@ -95,7 +96,13 @@ TorchFile read_legacy_format(ByteReader reader) {
   for (int header = 0; header < 3; ++header) const Pickle skipped(reader);
   TorchFile file{"torch-legacy", Pickle(reader)};
   const Pickle keys(reader);
-  for (const auto& [key, size] : storages_in(file.pickle)) reader.take(sizeof(int64_t) + size);
+  std::map<std::string, uint64_t> sizes = storages_in(file.pickle);
+  for (const Pickled* key : keys.root().items) {
+    const auto storage = sizes.extract(std::string(key->text));
+    reader.take(sizeof(int64_t));
+    if (storage) file.storages[storage.key()] = reader.take(storage.mapped());
+  }
+  if (!sizes.empty()) throw InputError("is damaged: the data of a tensor is missing. Copy or save it again");
   return file;
 }
 
@@ -125,7 +132,10 @@ std::optional<PickledTensor> rebuilt_tensor(const std::string& function, const P
   if (!storage) return std::nullopt;
   PickledTensor tensor = sized(function.ends_with("_v3") ? shorten(arguments[6][1].text, 30) : storage->dtype,
                                arguments[2].items, formatted("{} {}", storage->place, arguments[1].integer));
+  tensor.storage = storage->place;
+  tensor.offset = arguments[1].integer;
   for (size_t i = 0; i < tensor.shape.size(); ++i) {
+    tensor.strides.push_back(arguments[3][i].integer);
     tensor.place += formatted(" {}:{}", tensor.shape[i], arguments[3][i].integer);
   }
   return tensor;

@@ -1,7 +1,8 @@
 #pragma once
 
-// What torch.save writes, read without PyTorch and without the tensors' data.
+// What torch.save writes, read without PyTorch.
 
+#include <map>
 #include <optional>
 
 #include "lib/formats/pickle/pickle.h"
@@ -12,6 +13,7 @@ namespace deepscale {
 struct TorchFile {
   std::string_view format;  ///< "torch-zip", "torch-legacy", or "pickle" for a bare one.
   Pickle pickle;
+  std::map<std::string, std::string_view> storages;  ///< By key. A compressed one is empty.
 };
 
 /// Whether the bytes start as one of those formats does.
@@ -26,6 +28,10 @@ struct PickledTensor {
   Shape shape;
   int64_t bytes = 0;
   std::string place;  ///< Equal for tensors that are the same elements of one storage. Empty without data.
+  // Where those are, for a tensor of PyTorch. The last two count elements.
+  std::string storage;
+  int64_t offset = 0;
+  Shape strides;
 };
 
 /// The tensor, parameter, storage or NumPy array that the value stands for, if any. Throws InputError for an

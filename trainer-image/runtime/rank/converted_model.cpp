@@ -1,0 +1,123 @@
+#include "trainer-image/runtime/rank/converted_model.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/formats/model/companions.h"
+#include "lib/formats/model/export.h"
+#include "lib/formats/model/model_config.h"
+#include "lib/formats/model/trained_weights.h"
+#include "lib/formats/output/best.h"
+#include "lib/formats/pickle/pickled_weights.h"
+
+namespace deepscale {
+namespace {
+
+constexpr const char* kPinName = "pin.json";
+
+fs::path model_store(const OutputFolder& folder) { return folder.bookkeeping() / "converted"; }
+
+/// A lost attempt may wake and rename what it finds, so nothing is taken apart under its name.
+void discard(const fs::path& path) {
+  std::error_code ignored;  // on NFS it may hold files open, and the next start tries again
+  const fs::path passing = path.parent_path() / "unused";
+  if (path != passing) fs::remove_all(passing, ignored);
+  fs::rename(path, passing, ignored);
+  fs::remove_all(passing, ignored);
+}
+
+/// Has `fill` write the folder for a source with that stamp, unless it is there.
+fs::path made_once(const std::string& stamp, const OutputFolder& folder, const RankEnvironment& place,
+                   const std::function<void(const fs::path&)>& fill) {
+  fs::path target = model_store(folder) / checksum(bytes_of(stamp));
+  if (fs::exists(target)) return target;
+  const std::string own_drafts = formatted("draft-{}-", checksum(bytes_of(place.run)));
+  fs::create_directories(model_store(folder));
+  for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(model_store(folder)), {})) {
+    if (entry.filename().string().starts_with(own_drafts)) discard(entry);
+  }
+  const fs::path draft = model_store(folder) / (own_drafts + std::to_string(place.attempt));
+  fs::create_directory(draft);
+  const auto clean_up = c10::make_scope_exit([&] { discard(draft); });
+  fill(draft);
+  sync_folder(draft);
+  fs::rename(draft, target);
+  sync_folder(model_store(folder));
+  return target;
+}
+
+fs::path convert_pickles(const fs::path& model, const OutputFolder& folder, const RankEnvironment& place,
+                         const OnProgress& on_progress) {
+  load_model_config(model.string());  // so that a fault shows under the user's path, and before the work
+  Companions copied = read_companions(model);
+  for (const char* name : {"config.json", "adapter_config.json", kOriginFile}) {
+    if (fs::exists(model / name)) copied[name] = read_file(model / name);
+  }
+  copied.try_emplace(kOriginFile, to_text({{"name", fs::absolute(model).string()}}));
+  const std::vector<fs::path> files = pickled_weight_files(model);
+  std::string stamp;
+  for (const fs::path& file : files) stamp += file_stamp(file);
+  for (const auto& [name, text] : copied) stamp += name.string() + checksum(bytes_of(text));
+  return made_once(stamp, folder, place, [&](const fs::path& draft) {
+    convert_pickled_weights(files, draft / "model.safetensors", on_progress);
+    for (const auto& [name, text] : copied) {
+      fs::create_directories((draft / name).parent_path());
+      write_new_file(draft / name, text);
+    }
+  });
+}
+
+fs::path convert_checkpoint(const fs::path& path, const OutputFolder& folder, const RankEnvironment& place,
+                            const OnProgress& on_progress) {
+  try {
+    CheckpointReader checkpoint(path);
+    const Manifest& manifest = checkpoint.manifest();
+    // The tokenizer may have moved, or have been added to the run's export.
+    const fs::path companions =
+        read_companions(manifest.source).empty() ? fs::canonical(path).parent_path().parent_path() / "model" : fs::path(manifest.source);
+    std::string stamp = checksum(MappedFile(path / kManifestName).bytes());
+    for (const auto& [name, text] : read_companions(companions)) stamp += name.string() + checksum(bytes_of(text));
+    return made_once(stamp, folder, place, [&](const fs::path& draft) {
+      const std::optional<ModelSource> base = open_base(manifest, manifest.source, on_progress);
+      export_model(checkpoint, {companions, base ? &*base : nullptr, "", on_progress, /*is_unrounded=*/true}, draft);
+    });
+  } catch (const DamagedCheckpoint& error) {
+    throw InputError(formatted("train.model: {}. Name another checkpoint", error.what()));
+  }
+}
+
+}  // namespace
+
+bool is_converted_first(const fs::path& model) {
+  if (model.empty()) return false;
+  if (!fs::exists(model)) return model.filename().string().starts_with("step-");  // pruned, but perhaps converted
+  return fs::is_directory(model) && (!fs::exists(model / "config.json") || !pickled_weight_files(model).empty());
+}
+
+fs::path convert_model(const fs::path& model, const OutputFolder& folder, const RankEnvironment& place,
+                       const OnProgress& on_progress) {
+  if (fs::exists(model / "config.json")) return convert_pickles(model, folder, place, on_progress);
+  if (std::error_code absent; fs::equivalent(model, folder.root(), absent) ||
+                              fs::equivalent(model.parent_path(), folder.checkpoints(), absent))
+    throw InputError("train.model is this job's own output. Choose another outputDir, or name the first model to resume");
+  const fs::path pin_path = model_store(folder) / kPinName;
+  const Json pin = fs::exists(pin_path) ? Json::parse(read_file(pin_path), nullptr, false) : Json();
+  const fs::path checkpoint = result_checkpoint(model);
+  if (fs::path pinned = model_store(folder) / text_at(pin, "folder", kPinName);
+      text_at(pin, "model") == model && (text_at(pin, "run") == place.run || checkpoint.empty()) && fs::is_directory(pinned))
+    return pinned;
+  load_model_config(model.string());  // which explains a folder that holds nothing
+  fs::path converted = convert_checkpoint(checkpoint, folder, place, on_progress);
+  replace_file(pin_path, to_text({{"model", model.string()}, {"run", place.run}, {"folder", converted.filename().string()}}));
+  return converted;
+}
+
+void remove_unused_models(const fs::path& model, const OutputFolder& folder) {
+  std::error_code absent;
+  for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(model_store(folder), absent), {})) {
+    if (entry.filename() != kPinName && !fs::equivalent(entry, model, absent)) discard(entry);
+  }
+}
+
+}  // namespace deepscale
