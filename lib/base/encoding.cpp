@@ -35,6 +35,18 @@ bool is_utf16(std::string_view bytes) {
   return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
 }
 
+std::string_view byte_order_mark(std::string_view bytes) {
+  return bytes.substr(0, is_utf16(bytes) ? 2 : utf8::starts_with_bom(bytes) ? 3 : 0);
+}
+
+size_t half_after_cut(std::string_view bytes, size_t offset) {
+  if (!is_utf16(bytes)) return bytes[offset] == '\n' ? 1 : 0;
+  const size_t high = bytes[0] == '\xFE' ? 0 : 1;
+  const unsigned unit = static_cast<unsigned char>(bytes[offset + high]) << 8U |
+                        static_cast<unsigned char>(bytes[offset + 1 - high]);
+  return unit == '\n' || (unit & 0xFC00U) == 0xDC00U ? 2 : 0;
+}
+
 // In place, since a list of nodes may take hundreds of megabytes.
 std::string decode_text(std::string bytes) {
   if (is_utf16(bytes)) bytes = from_utf16(bytes, bytes[0] == '\xFE');
