@@ -1,1 +1,1 @@
-deepscale_library(process USES deepscale_formats Threads::Threads)
+deepscale_library(process USES deepscale_formats)

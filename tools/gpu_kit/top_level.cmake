@@ -12,5 +12,6 @@ find_package(nlohmann_json 3.11 REQUIRED)
 include(cmake/Targets.cmake)
 
 add_subdirectory(lib)
+add_subdirectory(lib/process)
 add_subdirectory(trainer-image/runtime)
 add_subdirectory(tools/gpu_kit/probe)

@@ -4,7 +4,7 @@ find_package(Torch 2.10 REQUIRED)
 deepscale_library(runtime
   FOLDERS device comm ops/kernels ops parallel optim models train checkpoint rank
   EXCEPT comm/nccl.cpp ops/cudnn_attention.cpp
-  USES deepscale_formats torch
+  USES deepscale_formats deepscale_process torch
   PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
 set_source_files_properties(comm/gloo.cpp comm/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(ops/kernels/cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
