@@ -15,3 +15,4 @@ add_custom_command(OUTPUT ${program}
 add_custom_target(deepscale_tokenize DEPENDS ${program})
 add_dependencies(deepscale deepscale_tokenize)
 install(PROGRAMS ${program} TYPE BIN COMPONENT cli)
+install(PROGRAMS ${program} TYPE BIN COMPONENT trainer) # which tokenizes with it

@@ -103,7 +103,7 @@ class Bench:
         result = tokenize(list(paths), str(self.folder / "model"), length, self.output, **options)
         with self.output.open("rb") as file:
             tokens, description, starts = (np.load(file) for _ in range(3))
-        mask = np.load(self.folder / "out.mask.npy")
+        mask = np.load(self.output.with_suffix(".mask.npy"))
         assert len(mask) == len(tokens) and len(tokens) % length == 1
         assert starts[0] == 0 and (starts[1:] > starts[:-1]).all() and not mask[starts].any()
         warnings = "\n".join(result.warnings).replace(f"{self.folder}/", "")

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
-from .answers import Answer, Passage, passages
+from .answers import Answer, Passage
 from .problems import InputError, Report
-from .records import Chat, Completion, Text
+from .records import Chat, Completion, Text, TextPart
+from .skeletons import Skeletons
 from .template import Template
 from .vocabulary import REACH, Vocabulary, as_ordinary_text
 
@@ -14,12 +16,12 @@ from .vocabulary import REACH, Vocabulary, as_ordinary_text
 @dataclass
 class Tokens:
     ids: list[int] = field(default_factory=list)
-    is_target: list[bool] = field(default_factory=list)
+    is_target: bytearray = field(default_factory=bytearray)
     ends: list[int] = field(default_factory=list)  # the length up to and with the end token of each answer
 
     def extend(self, ids: list[int], *, is_target: bool) -> None:
         self.ids += ids
-        self.is_target += [is_target] * len(ids)
+        self.is_target += (b"\1" if is_target else b"\0") * len(ids)
 
     def end_with(self, token: int) -> None:
         self.extend([token], is_target=True)
@@ -27,37 +29,35 @@ class Tokens:
 
 
 class Encoder:
-    def __init__(self, named: Any, vocabulary: Vocabulary) -> None:
-        self._named, self._vocabulary = named, vocabulary
-        self._templates: dict[str, Template] = {}
+    def __init__(self, named: Any, vocabulary: Vocabulary, now: datetime) -> None:
+        self._named, self._vocabulary, self._now = named, vocabulary, now
+        self._begin: str = named.bos_token or ""
+        self._templates: dict[str, Skeletons] = {}
+        # None before the batch's first chat. A model's default template stands for its others too.
+        self.chat_template: str | None = None
 
-    def chat_template(self) -> str | None:
-        """None before the first chat. A model's default template stands for its others too."""
-        if not self._templates:
-            return None
-        known = self._named.chat_template
-        return str(known.get("default", next(iter(self._templates))) if isinstance(known, dict) else known)
+    def begin_batch(self) -> None:
+        """Forgets what earlier records have shown, which another process would not have seen."""
+        self._templates = {
+            key: each for key, each in self._templates.items() if not each.template.depends_on_sample
+        }
+        self.chat_template = None
 
-    def text(self, record: Text, report: Report) -> Iterator[Tokens]:
-        """The parts of one text, and none if it is empty."""
-        vocabulary, before = self._vocabulary, ""
-        parts = vocabulary.parts(record.blocks)
-        following = next(parts, None)
-        while following is not None:
-            part, following = following, next(parts, None)
-            if following is None:
-                part = self._without_end(part)
-                if not before and not part.strip():
-                    report("is left out, since it is empty")
-                    return
-            self._report_special_tokens(part, report, is_first=not before)
-            ids = vocabulary.encode_after(before, part, report)
-            tokens = Tokens()
-            tokens.extend(ids if before else self._begun(ids), is_target=True)
-            if following is None:
-                tokens.end_with(vocabulary.id_of(vocabulary.end))
-            yield tokens
-            before = part[-REACH:]
+    def whole_text(self, record: Text, report: Report) -> Iterator[Tokens]:
+        return (self.text(part, report) for part in self._vocabulary.parts([record.text]))
+
+    def text(self, part: TextPart, report: Report) -> Tokens:
+        vocabulary, tokens = self._vocabulary, Tokens()
+        text = self._without_end(part.text) if part.is_last else part.text
+        if part.is_last and not part.before and not text.strip():
+            report("is left out, since it is empty")
+            return tokens
+        self._report_special_tokens(text, report, is_first=not part.before)
+        ids = vocabulary.encode_after(part.before, text, report)
+        tokens.extend(ids if part.before else self._begun(ids), is_target=True)
+        if part.is_last:
+            tokens.end_with(vocabulary.id_of(vocabulary.end))
+        return tokens
 
     def completion(self, record: Completion, report: Report) -> Tokens:
         end = self._vocabulary.end
@@ -73,13 +73,16 @@ class Encoder:
         return self._passage(passage, report, add_beginning=True)
 
     def chat(self, record: Chat, report: Report) -> list[Tokens]:
-        found = passages(record, self._template(record), report)
+        if record.without_template and not self._named.chat_template:
+            report('is learned after "### Instruction:" and "### Response:", for lack of a chat template')
+            return [self.completion(record.without_template, report)]
+        found = self._template(record).passages(record, report)
         if len(found) > 1:
             report("is learned in several parts, since the chat template changes a turn once another follows")
         # As in apply_chat_template, a begin token is the template's business.
         return [self._passage(passage, report, add_beginning=False) for passage in found]
 
-    def _template(self, record: Chat) -> Template:
+    def _template(self, record: Chat) -> Skeletons:
         try:
             source = self._named.get_chat_template(tools=record.variables.get("tools"))
         except ValueError:
@@ -90,7 +93,12 @@ class Encoder:
                 '"completion" as text'
             )
         if source not in self._templates:
-            self._templates[source] = Template(self._named, source, self._vocabulary, record)
+            self._templates[source] = Skeletons(
+                Template(self._named, source, self._vocabulary, record, self._now)
+            )
+        if self.chat_template is None:
+            known = self._named.chat_template
+            self.chat_template = str(known.get("default", source) if isinstance(known, dict) else known)
         return self._templates[source]
 
     def _passage(self, passage: Passage, report: Report, *, add_beginning: bool) -> Tokens:
@@ -98,15 +106,17 @@ class Encoder:
         vocabulary, tokens, done = self._vocabulary, Tokens(), 0
 
         def encode(start: int, stop: int) -> list[int]:
-            before = passage.text[max(start - REACH, 0) : start]
-            return vocabulary.encode_after(before, passage.text[start:stop], report) if start < stop else []
+            before, ids = vocabulary.anchor_in(passage.text[max(start - REACH, 0) : start]), []
+            for part in vocabulary.parts([passage.text[start:stop]]) if start < stop else ():
+                ids += vocabulary.encode_after(part.before or before, part.text, report)
+            return ids
 
         for answer in passage.answers:
             context = encode(done, answer.start)
             if not tokens.ids:
                 context = self._begun(context) if add_beginning else context
                 # The answer's first token needs one to be predicted from.
-                context = context or [vocabulary.id_of(self._named.bos_token or vocabulary.end)]
+                context = context or [vocabulary.id_of(self._begin or vocabulary.end)]
             tokens.extend(context, is_target=False)
             stop = answer.stop
             if vocabulary.added[answer.end_token].lstrip:  # such a token takes the spaces before it
@@ -126,6 +136,6 @@ class Encoder:
         return text.rstrip().removesuffix(end) if text.rstrip().endswith(end) else text
 
     def _report_special_tokens(self, text: str, report: Report, *, is_first: bool) -> None:
-        text = text.removeprefix(self._named.bos_token or "") if is_first else text
+        text = text.removeprefix(self._begin) if is_first else text
         for token in sorted(self._vocabulary.special & set(self._vocabulary.added_pattern.findall(text))):
             report(f"the text holds {token}, which becomes that special token")

@@ -1,12 +1,25 @@
 """What the user is told: an error ends the run, and findings are printed after it."""
 
-from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 MOST_FINDINGS = 30
+INSTALL = "Install it with: pip install transformers jinja2 pyarrow"
 
 Report = Callable[[str], None]
 """Takes a sentence about the present record."""
+
+
+Working = Callable[[str, int, int], None]
+"""Takes what is being done, how much of it is done, and how much there is. It starts with nothing done."""
+
+
+def ignore_progress(doing: str, done: int, total: int) -> None:
+    pass
+
+
+class Transient(Exception):
+    """No fault of the input, so another attempt may succeed."""
 
 
 class InputError(Exception):
@@ -16,28 +29,29 @@ class InputError(Exception):
 class Findings:
     """Counts the records that each sentence holds for, and remembers the first."""
 
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-        self._counts: Counter[str] = Counter()
+    def __init__(self, found: dict[str, list[Any]] | None = None) -> None:
+        self.found = found or {}  # for each sentence, the first place, the last place and the count
 
     def about(self, place: str) -> Report:
-        said: set[str] = set()
+        return lambda sentence: self._note(sentence, place, place, 1)
 
-        def report(sentence: str) -> None:
-            if sentence not in said:
-                said.add(sentence)
-                self._first.setdefault(sentence, place)
-                self._counts[sentence] += 1
+    def add(self, later: "Findings") -> None:
+        for sentence, (first, last, count) in later.found.items():
+            self._note(sentence, first, last, count)
 
-        return report
+    def _note(self, sentence: str, first: str, last: str, count: int) -> None:
+        known = self.found.setdefault(sentence, [first, None, 0])
+        known[1:] = last, known[2] + count - (known[1] == first)  # a record counts once
 
     def lines(self) -> list[str]:
         lines = []
-        for sentence, count in self._counts.most_common(MOST_FINDINGS):
+        for sentence, (first, _, count) in sorted(self.found.items(), key=lambda each: -each[1][2])[
+            :MOST_FINDINGS
+        ]:
             others = f" and {count_of(count - 1, 'more record')}" if count > 1 else ""
-            lines.append(f"{self._first[sentence]}{others}: {sentence}")
-        if len(self._counts) > MOST_FINDINGS:
-            lines.append(f"{count_of(len(self._counts) - MOST_FINDINGS, 'rarer warning')} not shown")
+            lines.append(f"{first}{others}: {sentence}")
+        if len(self.found) > MOST_FINDINGS:
+            lines.append(f"{count_of(len(self.found) - MOST_FINDINGS, 'rarer warning')} not shown")
         return lines
 
 

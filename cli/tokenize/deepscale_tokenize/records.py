@@ -1,16 +1,17 @@
 """Says what a JSON value asks to be learned. Every field is taken, reported or refused."""
 
-import contextlib
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from .dialects import from_json, from_sharegpt, take_alpaca
 from .problems import InputError, Report
 
 Fields = dict[str, Any]
 
+NEEDS = 'needs "text", "prompt" and "completion", "messages", "conversations", or "instruction" and "output"'
+CHAT_FIELDS = ("messages", "conversations", "conversation")
 REASONING = ("reasoning_content", "reasoning", "thinking")
 LEARN_FLAGS = ("weight", "loss_weight", "train", "training", "loss", "loss_mask")
 CONTEXT_ROLES = ("system", "developer", "user", "tool", "function", "ipython")
@@ -19,7 +20,23 @@ ANSWER_ROLES = ("assistant", "gpt", "model", "bot", "chatbot", "ai")
 
 @dataclass
 class Text:
-    blocks: Iterable[str]
+    text: str
+
+
+@dataclass
+class TextPart:
+    """Of a text that is too long to be encoded at once."""
+
+    before: str  # the end of the part before
+    text: str
+    is_last: bool
+
+
+@dataclass
+class Note:
+    """No record, but something to be reported about a file."""
+
+    sentence: str
 
 
 @dataclass
@@ -42,6 +59,7 @@ class Turn:
 class Chat:
     turns: list[Turn]  # the last is learned
     variables: Fields = field(default_factory=dict)  # of the template
+    without_template: Completion | None = None
 
 
 Record = Text | Completion | Chat
@@ -54,8 +72,9 @@ def parse(value: object, report: Report) -> Record | None:
     if fields.get("label") in (0, 1) and "completion" in fields:  # unpaired preferences
         is_wanted &= bool(fields.pop("label"))
     record = _take_record(fields, report)
-    _refuse_unknown_flags({key: None for key in fields if re.search("train_on|to_train", key)})
     for key in fields:
+        if "train_on" in key or "to_train" in key:
+            _refuse_unknown_flags({key: None})
         report(f'the field "{key}" is not used')
     if record is None or not is_wanted:
         report("is left out, since it is marked as not to be learned")
@@ -69,21 +88,31 @@ def _present(fields: Fields) -> Fields:
 
 
 def _take_record(fields: Fields, report: Report) -> Record | None:
+    for key in CHAT_FIELDS:
+        if key not in fields:
+            continue
+        if isinstance(messages := from_json(fields[key]), list):
+            del fields[key]
+            return _take_chat([], messages, fields, report)
+        if key == "messages":
+            raise InputError('"messages" must be a list, not text or an object')
     match fields:
-        case {"messages": list()}:
-            return _take_chat([], fields.pop("messages"), fields, report)
         case {"prompt": list(), "completion": list()}:
             return _take_chat(fields.pop("prompt"), fields.pop("completion"), fields, report)
-        case {"messages": _}:
-            raise InputError('"messages" must be a list, not text or an object')
         case {"prompt": str(), "completion": str()}:
             return Completion(fields.pop("prompt"), fields.pop("completion"))
         case {"prompt": _, "completion": _}:
             raise InputError('"prompt" and "completion" must both be text, or both be lists of messages')
+        case {"instruction": _, "output": _}:
+            messages, prompt = take_alpaca(fields)
+            chat = _take_chat([], messages, fields, report)
+            if chat and len(chat.turns) == 2 and not chat.variables:
+                chat.without_template = Completion(prompt, chat.turns[1].content)
+            return chat
         case {"text": str()}:
-            return Text([fields.pop("text")])
+            return Text(fields.pop("text"))
     has = f". It has {', '.join(json.dumps(key) for key in list(fields)[:8])}" if fields else ""
-    raise InputError(f'needs "text", or "prompt" and "completion", or a list of "messages"{has}')
+    raise InputError(NEEDS + has)
 
 
 def _take_flags(fields: Fields) -> bool | None:
@@ -92,7 +121,7 @@ def _take_flags(fields: Fields) -> bool | None:
     for key, value in flags.items():
         if value not in (0, 1):
             raise InputError(
-                f'"{key}" is {json.dumps(value)[:40]}, but a token is either learned or not. '
+                f'"{key}" is {json.dumps(value, default=str)[:40]}, but a token is either learned or not. '
                 "Give 0 or 1, or remove it"
             )
     return all(flags.values()) if flags else None
@@ -104,7 +133,7 @@ def _take_chat(prompt: list[Any], rest: list[Any], fields: Fields, report: Repor
     turns = [_turn(message, index >= len(prompt), report) for index, message in enumerate(prompt + rest)]
     if all(turn.role != "assistant" for turn in turns[len(prompt) :]):
         raise InputError('has no answer with the role "assistant", so nothing to learn')
-    variables = fields.pop("chat_template_kwargs", {})
+    variables = from_json(fields.pop("chat_template_kwargs", {}))
     if not isinstance(variables, dict):
         raise InputError('"chat_template_kwargs" must be an object')
     for key in ("tools", "documents"):
@@ -119,8 +148,15 @@ def _take_chat(prompt: list[Any], rest: list[Any], fields: Fields, report: Repor
 
 
 def _turn(message: object, may_be_learned: bool, report: Report) -> Turn:
-    fields = _present(message) if isinstance(message, dict) else {}
+    message = from_json(message)
+    fields = from_sharegpt(_present(message)) if isinstance(message, dict) else {}
     role = fields.pop("role", None)
+    if (
+        len(fields) == 1
+        and role in ("user", "assistant", "system")
+        and isinstance(fields.get("content"), str)
+    ):
+        return Turn(role, fields["content"], role == "assistant" and may_be_learned)  # as nearly all are
     calls = _objects("tool_calls", fields.pop("tool_calls", []))
     if "function_call" in fields:
         calls.append({"function": fields.pop("function_call")})
@@ -162,7 +198,7 @@ def _content(role: str, content: object, report: Report) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
         return "".join(_text_of(_present(part), report) for part in content)
     if role in ("tool", "function", "ipython"):
-        return json.dumps(content, ensure_ascii=False)
+        return json.dumps(content, ensure_ascii=False, default=str)
     raise InputError('"content" must be text, or a list of parts such as {"type": "text", "text": "..."}')
 
 
@@ -176,16 +212,9 @@ def _text_of(part: Fields, report: Report) -> str:
     return text
 
 
-def _from_json(value: object) -> object:
-    """OpenAI's format and many data sets keep JSON in a string."""
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            return json.loads(value)
-    return value
-
-
 def _objects(key: str, value: object) -> list[Fields]:
-    objects = _from_json(value or [])
+    objects = from_json(value or [])
+    objects = [from_json(each) for each in objects] if isinstance(objects, list) else objects
     if not isinstance(objects, list) or not all(isinstance(each, dict) for each in objects):
         raise InputError(f'"{key}" must be a list of objects')
     return objects
@@ -199,7 +228,7 @@ def _call(call: Fields) -> Fields:
     }
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise InputError('each of "tool_calls" needs a "function" with a "name"')
-    arguments = _from_json(function.get("arguments") or {})
+    arguments = from_json(function.get("arguments") or {})
     unknown = (set(call) - {"id", "type", "index"}) | (set(_present(function)) - {"name", "arguments"})
     if unknown:
         raise InputError(f'a tool call has "{min(unknown)}". Give only its "name" and its "arguments"')

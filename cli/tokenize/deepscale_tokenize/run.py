@@ -1,121 +1,147 @@
 """One run, from the input files to the output and what is said of it."""
 
+import contextlib
+import functools
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-from . import inputs, records, vocabulary
-from .encoding import Encoder, Tokens
+from . import batches, files, inputs, preview, vocabulary, workers
+from .batches import Encoded, Tally
+from .encoding import Encoder
 from .output import PLAIN_CLASS, Output, paths_of, replacing
-from .packing import Packer, whole_answers
-from .problems import Findings, InputError, Report, count_of
+from .packing import Packer
+from .problems import InputError, Working, count_of, ignore_progress
 
 LONGEST_SAMPLE = 1 << 24
+MOST_WORKERS = 64  # one process reads and packs for all, and keeps no more busy
+
+Position = tuple[int, int]  # of a batch: the number of its file, and its own in that
 
 
 @dataclass
 class Result:
     summary: str
     warnings: list[str]
+    counts: str
+    preview: list[str]
 
 
 def tokenize(
-    paths: list[Path], model: str, length: int, output: Path, chat_template: Path | None = None
+    paths: list[Path],
+    model: str,
+    length: int,
+    output: Path,
+    chat_template: Path | None = None,
+    cores: int = 1,
+    working: Working = ignore_progress,
 ) -> Result:
-    _check_arguments(paths, length, output)
-    template = inputs.whole_text(chat_template) if chat_template else None
-    named, words = vocabulary.load(model)
-    named.chat_template = template or named.chat_template
-    encoder = Encoder(named, words)
-    class_differs = named.encode(vocabulary.PROBE, add_special_tokens=False) != words.encode(vocabulary.PROBE)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(paths_of(output)) as files:
-        written = Output(files, words)
-        packer = Packer(written, length, words.id_of(words.end))
-        run = _Run(encoder, packer, length)
-        for path in paths:
-            run.add_file(path)
-        if written.targets == 0:
-            causes = "; ".join(run.warnings()) or "give some records"
-            raise InputError(f"no token would be a target: {causes}")
-        packer.finish()
-        written.finish(length, packer.end_tokens, encoder.chat_template(), class_differs)
-    warnings = run.warnings()
-    if class_differs:
-        warnings.append(
-            f"{model}: the data follows tokenizer.json, but transformers' {type(named).__name__} does "
-            f'not. So the trained model will have {PLAIN_CLASS} as its "tokenizer_class"'
-        )
-    samples, share = written.size // length, written.targets / (written.size - 1)
-    return Result(
-        f"{output}: {run.records} records in {samples} samples of {length} tokens, {share:.0%} targets",
-        warnings,
-    )
-
-
-def _check_arguments(paths: list[Path], length: int, output: Path) -> None:
     if output.suffix != ".npy":
         raise InputError(f"--output {output}: must end in .npy")
-    if not 2 <= length <= LONGEST_SAMPLE:
-        raise InputError(f"--sequence-length must be between 2 and {LONGEST_SAMPLE:,}")
-    for path in paths:  # so that the last file's fault does not show only after hours
-        path.stat()
-        if path.is_dir():
-            raise InputError(f"{path}: is a folder. Name the files in it")
-        inputs.has_records(path)
+    found = [files.find(path) for path in paths]
+    names = [file for each in found for file in each.files]
+    tokenizing = Tokenizing(
+        model, length, inputs.whole_text(chat_template) if chat_template else None, datetime.now()
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tokenizing.workers(cores, names) as mapped:
+        result = tokenizing.pack((each for _, each in mapped(tokenizing.read(names, working))), output)
+    result.warnings[:0] = [warning for each in found for warning in each.warnings]
+    return result
 
 
-class _Run:
-    def __init__(self, encoder: Encoder, packer: Packer, length: int) -> None:
-        self._encoder, self._packer, self._length = encoder, packer, length
-        self._findings = Findings()
-        self._lost_answers = self._longest = 0
-        self.records = 0
+def is_in_share(position: Position, is_small_file: bool, share: int, shares: int) -> bool:
+    """Every node reads a large file, and encodes some of its batches. A small file goes to one node."""
+    return (position[0] if is_small_file else sum(position)) % shares == share
 
-    def add_file(self, path: Path) -> None:
-        place = None
-        for place, value in inputs.read(path):
-            report = self._findings.about(place)
-            if isinstance(value, records.Text):  # whose errors have their place already
-                self.records += self._add(value, report)
-                continue
-            try:
-                self.records += self._add(records.parse(value, report), report)
-            except InputError as error:
-                raise InputError(f"{place}: {error}") from None
-            except RecursionError:
-                raise InputError(f"{place}: is nested too deeply. Flatten its fields") from None
-        if place is None:
-            self._findings.about(str(path))("has no records")
 
-    def warnings(self) -> list[str]:
-        lines = self._findings.lines()
-        if self._lost_answers:
-            lines.append(
-                f"{count_of(self._lost_answers, 'answer')} did not fit. "
-                f"--sequence-length {self._longest} would keep all"
+class Tokenizing:
+    def __init__(self, model: str, length: int, chat_template: str | None, now: datetime) -> None:
+        if not 2 <= length <= LONGEST_SAMPLE:
+            raise InputError(f"--sequence-length must be between 2 and {LONGEST_SAMPLE:,}")
+        self._model, self._length = model, length
+        self._named, self._vocabulary = vocabulary.load(model)
+        self._named.chat_template = chat_template or self._named.chat_template
+        self._encoder = Encoder(self._named, self._vocabulary, now)
+        self.has_seen_chats = False
+
+    def workers(self, cores: int, paths: list[Path]) -> contextlib.AbstractContextManager[workers.Map]:
+        """They encode what `read` gives."""
+        if all(path.is_file() for path in paths):
+            cores = min(cores, sum(map(_size_of, paths)) * 4 // inputs.BLOCK)  # which may be compressed
+        return workers.running(
+            functools.partial(batches.encode, self._encoder, self._length), min(cores, MOST_WORKERS)
+        )
+
+    def read(
+        self, paths: list[Path], working: Working, share: int = 0, shares: int = 1
+    ) -> Iterator[tuple[Position, inputs.Batch]]:
+        sizes = [_size_of(path) for path in paths]
+        total, done = max(sum(sizes), 1), 0
+        working("tokenizing", 0, total)
+        for number, (path, size) in enumerate(zip(paths, sizes, strict=True)):
+            is_small = size * shares * 8 < total
+            if not is_small or is_in_share((number, 0), is_small, share, shares):
+                for index, (batch, read) in enumerate(inputs.read(path, self._vocabulary.parts)):
+                    working("tokenizing", min(done + read, total), total)
+                    if is_in_share((number, index), is_small, share, shares):
+                        yield (number, index), batch
+            done += size
+
+    def pack(self, encoded: Iterable[Encoded], output: Path) -> Result:
+        tally, length, words = Tally(), self._length, self._vocabulary
+        class_differs = self._named.encode(vocabulary.PROBE, add_special_tokens=False) != words.encode(
+            vocabulary.PROBE
+        )
+        with replacing(paths_of(output)) as drafts, tempfile.TemporaryFile(dir=output.parent) as starts:
+            written = Output(drafts, starts, words, length)
+            packer = Packer(written, length)
+            for each in encoded:
+                tally.add(each.tally)
+                for piece in each.pieces():
+                    packer.add(*piece)
+            packer.finish()
+            warnings = _warnings(tally)
+            if written.targets == 0:
+                raise InputError(f"no token would be a target: {'; '.join(warnings) or 'give some records'}")
+            inputs_ = written.size - 1
+            samples = (
+                f"{inputs_ // length} samples of {length} tokens, {written.targets / inputs_:.0%} targets"
             )
-        return lines
+            counts = (
+                f"{count_of(tally.read, 'record')} read, {tally.cut} cut, {tally.left_out} left out; "
+                f"{samples}, {max(written.padding - 1, 0) / inputs_:.1%} padding"
+            )
+            shown = preview.lines(written.first_sample, words)
+            use = {"endTokens": sorted(tally.end_tokens), "chatTemplate": tally.chat_template}
+            use["tokenizerClass"] = PLAIN_CLASS if class_differs else None
+            written.finish(
+                {key: value for key, value in use.items() if value is not None}
+                | {"counts": counts, "preview": shown}
+            )
+        self.has_seen_chats |= tally.chat_template is not None
+        if class_differs:
+            warnings.append(
+                f"{self._model}: the data follows tokenizer.json, but transformers' "
+                f"{type(self._named).__name__} does not. "
+                f'So the trained model will have {PLAIN_CLASS} as its "tokenizer_class"'
+            )
+        return Result(
+            f"{output}: {tally.read - tally.left_out} records in {samples}", warnings, counts, shown
+        )
 
-    def _add(self, record: records.Record | None, report: Report) -> bool:
-        match record:
-            case records.Text():
-                return self._packer.add(self._encoder.text(record, report))
-            case records.Completion():
-                return self._add_answers([self._encoder.completion(record, report)], report)
-            case records.Chat():
-                return self._add_answers(self._encoder.chat(record, report), report)
-        return False
 
-    def _add_answers(self, passages: list[Tokens], report: Report) -> bool:
-        kept = lost = 0
-        for passage in passages:
-            fitting = whole_answers(passage, self._length)
-            self._packer.add(iter([fitting]))
-            kept += len(fitting.ends)
-            lost += len(passage.ends) - len(fitting.ends)
-            self._longest = max(self._longest, passage.ends[-1])
-        if lost:
-            fate = "keeps only the answers that fit whole" if kept else "is left out"
-            report(f"is longer than {self._length} tokens, and {fate}")
-        self._lost_answers += lost
-        return kept > 0
+def _size_of(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+def _warnings(tally: Tally) -> list[str]:
+    lines = tally.findings.lines()
+    if tally.lost_answers:
+        lines.append(
+            f"{count_of(tally.lost_answers, 'answer')} did not fit. "
+            f"--sequence-length {tally.longest} would keep all"
+        )
+    return lines

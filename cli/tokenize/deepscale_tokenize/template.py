@@ -32,9 +32,13 @@ FORMS = [Form(as_text, no_content) for no_content in ("", None) for as_text in (
 
 
 class Template:
-    def __init__(self, named: Any, source: str, vocabulary: Vocabulary, sample: Chat) -> None:
-        self._named = named
-        self._now = datetime.now()  # some templates write the time, and a chat is rendered more than once
+    def __init__(self, named: Any, source: str, vocabulary: Vocabulary, sample: Chat, now: datetime) -> None:
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        # What apply_chat_template calls, after work that takes longer than most templates do.
+        self._render = render_jinja_template
+        # Some templates write the time, and a chat is rendered more than once.
+        self._constants = {**named.special_tokens_map, "strftime_now": now.strftime}
         self.source = source
         self.vocabulary = vocabulary
         question, answer = Turn("user", "?"), Turn("assistant", MARK)
@@ -42,6 +46,7 @@ class Template:
         for history, variables in (([question], {}), (sample.turns[:-1], sample.variables)):
             if last := self._probe([*history, answer], variables):
                 break
+        self.depends_on_sample = not last or history != [question] or bool(variables)
         earlier = self._probe([*history, answer, question], variables)
         self.turn_end = find_turn_end(last.partition(MARK)[2], earlier.partition(MARK)[2], vocabulary)
         shown = last + earlier + self._probe([Turn("system", "!"), question], variables)
@@ -53,16 +58,15 @@ class Template:
             for token in controls & set(vocabulary.added)
             if len(token) > 1 and not THINK_TAG.match(token)
         )
+        self.notable = any_of({*filter(None, controls), *vocabulary.special, "<think>", "</think>"})
 
     def render(self, turns: list[Turn], variables: Fields, form: Form, *, prompt: bool = False) -> str:
         try:
-            [text] = self._named.apply_chat_template(
-                [[_message(turn, form) for turn in turns]],  # a batch, since a chat alone may not be empty
+            [text], _ = self._render(
+                [[_message(turn, form) for turn in turns]],
                 chat_template=self.source,
-                tokenize=False,
                 add_generation_prompt=prompt,
-                strftime_now=self._now.strftime,
-                **variables,
+                **self._constants | variables,
             )
         except ImportError:
             raise

@@ -9,34 +9,49 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from . import hub
 from .problems import InputError, Report
+from .records import TextPart
 
 # Put inside a special token's text, this has it spelled with ordinary tokens, and vanishes. It is made of
 # letters and digits so that it passes through a template's filters.
 SPELL = "q7spell0zx"
-PART = 1 << 18  # characters of a text that are encoded at once; the tokenizer needs 100s of bytes for each
+PART = 1 << 16  # characters of a text that are encoded at once; the tokenizer needs 100s of bytes for each
+LONGEST_PART = 1 << 18  # a text that has no place to cut it is cut here all the same
 REACH = 256  # characters within which one token may affect another
 PROBE = "a text of 12 words,\nand  a second line"
 
 
 def load(model: str) -> tuple[Any, "Vocabulary"]:
     """The tokenizer of transformers, which knows the chat templates, and the one that encodes."""
-    if not Path(model).is_dir() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+    source, unreachable = model, None
+    options: dict[str, Any] = {}
+    if model.startswith(hub.SCHEME):
+        name = hub.Name.parse(model)
+        source, options = name.repository, {"revision": name.revision}
+        try:
+            hub.config_text(name)  # for a clear message if the hub refuses
+        except hub.Unreachable as error:
+            unreachable, options["local_files_only"] = error, True
+    elif not Path(model).is_dir() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
         raise InputError(f"--model {model}: is no folder. Name the folder that has tokenizer.json")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # our workers use the cores
     # Only now, since this takes seconds and a bad flag should be refused at once.
     from tokenizers import Tokenizer
     from transformers import AutoTokenizer
     from transformers.utils import cached_file
 
     try:
-        named: Any = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+        named: Any = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **options)
         # A class of transformers keeps the file's vocabulary and replaces its rules, rightly or not.
         try:
-            rules = Tokenizer.from_file(cached_file(model, "tokenizer.json") or "")
+            rules = Tokenizer.from_file(cached_file(source, "tokenizer.json", **options) or "")
         except Exception:  # transformers has read the file if there is one
             rules = Tokenizer.from_str(named.backend_tokenizer.to_str())
     except Exception as error:  # transformers raises many kinds
+        if unreachable:
+            raise unreachable from None
         cause = str(error).strip().partition("\n")[0]
         if Path(model).is_dir() and not Path(model, "tokenizer.json").exists():
             cause = "Download tokenizer.json into that folder"
@@ -45,7 +60,7 @@ def load(model: str) -> tuple[Any, "Vocabulary"]:
         raise InputError(f"--model {model}: has no tokenizer with an end token. Download tokenizer.json too")
     known = {token.content for token in rules.get_added_tokens_decoder().values()}
     rules.add_tokens([t for _, t in sorted(named.added_tokens_decoder.items()) if t.content not in known])
-    vocabulary = Vocabulary(rules, named.eos_token, Path(os.path.abspath(model)).name)
+    vocabulary = Vocabulary(rules, named.eos_token, Path(os.path.abspath(source)).name)
     if rules.decode(vocabulary.encode("a a")) == "aa":
         raise InputError(f"--model {model}: its tokenizer loses spaces. Download the original tokenizer.json")
     return named, vocabulary
@@ -72,6 +87,16 @@ class Vocabulary:
         self.added: dict[str, Any] = {t.content: t for t in rules.get_added_tokens_decoder().values()}
         self.special = {text for text, token in self.added.items() if token.special} | {end}
         self.added_pattern = any_of(self.added)
+        self._barriers = any_of(
+            text for text, token in self.added.items() if not (token.normalized or token.single_word)
+        )
+        self._encode_short = functools.lru_cache(4096)(self.encode)
+        # Such a tokenizer loses only characters that it lacks, so each needs to be tried only once.
+        keeps_by_character = type(rules.model).__name__ == "BPE" and type(rules.normalizer).__name__ in (
+            "NoneType",
+            "NFC",
+        )
+        self._kept: set[str] | None = set() if keeps_by_character else None
         framed = rules.encode(PROBE)
         self.beginning: list[int] = framed.ids[: framed.special_tokens_mask.index(0)]
 
@@ -83,7 +108,18 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         rules = self._spelling_rules if SPELL in text else self._rules
-        return list(rules.encode(text, add_special_tokens=False).ids)
+        ids: list[int] = rules.encode_batch_fast([text], add_special_tokens=False)[0].ids  # without offsets
+        return ids
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._rules.decode(ids, skip_special_tokens=False))
+
+    def anchor_in(self, before: str) -> str:
+        """As little of a text's end as decides how the tokens go on: from its last added token, or a word."""
+        start = max(before.rfind(" ", 0, -16), 0)
+        for token in self._barriers.finditer(before, start):
+            start = token.start()
+        return before[start:]
 
     def encode_after(self, before: str, text: str, report: Report) -> list[int]:
         """The tokens of a text that goes on from another, whose own tokens are settled.
@@ -91,31 +127,40 @@ class Vocabulary:
         Encoded alone, the text might be given the space that some tokenizers put before a first word.
         """
         for anchor in (before[-REACH:], "\n", "0", "") if before else ("",):
-            head, tokens = self.encode(anchor), self.encode(anchor + text)
+            head = self._encode_short(anchor)
+            tokens = (self._encode_short if len(text) < 32 else self.encode)(anchor + text)
             if tokens[: len(head)] == head:
                 break
         tokens = tokens[len(head) :]
-        decoded = self._rules.decode(tokens, skip_special_tokens=False)
+        if self._kept is not None and (
+            self._kept.issuperset(text) or self._kept.issuperset(self.added_pattern.sub("", text))
+        ):
+            return tokens
+        decoded = self.decode(tokens)
         if lost := first_lost(text.replace(SPELL, ""), decoded):
             report(f"the tokenizer drops or changes characters, such as {lost!r}")
+        elif self._kept is not None:  # an added token may have characters that are lost elsewhere
+            self._kept.update(self.added_pattern.sub("", text))
         return tokens
 
-    def parts(self, blocks: Iterable[str]) -> Iterator[str]:
-        """Cuts a text only where that changes no token."""
-        text, searched = "", PART
+    def parts(self, blocks: Iterable[str]) -> Iterator[TextPart]:
+        """Cuts a text where that changes no token, as long as it has such places."""
+        text, before, searched = "", "", PART
         for block in blocks:
             text, start = text + block, 0
             while searched < len(text) - 2 * REACH:
-                if cut := self._cut(text, searched):
-                    yield text[start:cut]
-                    start = searched = cut
+                cut = self._cut(text, searched) or (searched if searched - start >= LONGEST_PART else None)
+                if cut:
+                    yield TextPart(before, text[start:cut], is_last=False)
+                    before, start, searched = text[cut - REACH : cut], cut, cut
                 searched += PART
             text, searched = text[start:], searched - start
-        yield text
+        yield TextPart(before, text, is_last=True)
 
     def _cut(self, text: str, start: int) -> int | None:
-        edges = re.compile(r"(?<=\S)\s|(?<=\n)\S").finditer(text, start, min(start + PART, len(text) - REACH))
-        for _, edge in zip(range(100), edges, strict=False):
+        """It looks at no more than `parts` waits for, so that the cut does not depend on the blocks."""
+        edges = re.compile(r"(?<=\S)\s|(?<=\n)\S|(?<=\w)[^\w\s]").finditer(text, start, start + REACH)
+        for _, edge in zip(range(20), edges, strict=False):
             cut = edge.start()
             before, after = text[cut - REACH : cut], text[cut : cut + REACH]
             head = self.encode(before)

@@ -7,9 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from deepscale_tokenize.batches import whole_answers
 from deepscale_tokenize.encoding import Tokens
 from deepscale_tokenize.output import spread
-from deepscale_tokenize.packing import whole_answers
 from deepscale_tokenize.problems import InputError
 from support.tokenizing import CORPUS, chat, template
 
@@ -25,7 +25,7 @@ def text(size):
         ([3, 5, 2], [0, 3, 8], 2),
         ([3, 6], [0, 8], 2),
         ([8, 8], [0, 8], 2),
-        ([3, 10, 3], [0, 3, 13], 2),
+        ([3, 10, 3], [0, 10, 13], 2),
         ([9], [0], 1),
     ],
 )
@@ -73,6 +73,8 @@ def test_the_three_files_hold_one_description(bench):
         "tokens": {str(token): bench.tokenizer.id_to_token(token) for token in data.tokens},
         "endTokens": [1, 3],
         "chatTemplate": template(),
+        "counts": data.description["counts"],
+        "preview": data.description["preview"],
     }
     assert json.loads((bench.folder / "out.packing.json").read_text()) == data.description
     for name, types in (("out.npy", ["<u2", "|u1", "<u8"]), ("out.mask.npy", ["|u1", "|u1"])):

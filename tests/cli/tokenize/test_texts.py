@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from deepscale_tokenize import inputs, vocabulary
+from deepscale_tokenize import inputs, json_records, vocabulary
 from deepscale_tokenize.problems import InputError
 from support.tokenizing import CORPUS, rules
 from tokenizers import pre_tokenizers
@@ -124,7 +124,7 @@ def test_json_lines_are_records_under_any_name(bench, name, start):
 
 @pytest.mark.parametrize("start", ["Yes, answer me\n", '# Config\n{"port": 1}\n', "[1] A note\n", "text\n"])
 def test_prose_is_not_taken_for_a_format(start):
-    assert not inputs.has_records(Path("a.txt"), start)
+    assert inputs.format_of(Path("a.txt"), start) == "text"
 
 
 @pytest.mark.parametrize(
@@ -139,13 +139,11 @@ def test_prose_is_not_taken_for_a_format(start):
         ("a.jsonl", b'{"text": "rye"}\r\n{"text": "\xe9"}', ":2: is not UTF-8"),
         ("a.jsonl", "{}".encode("utf-16")[:-1], ": is damaged utf-16"),
         ("a.jsonl", b"", ": has no records"),
-        ("a.json", b'[\n {"text": "rye"}\n]', ": is one JSON array"),
         ("a.txt", b'["Who?", "Ann."]\n', ": holds YAML or lists"),
-        ("a.CSV", b"rye\n", ": is a table"),
-        ("a.tsv", b"a\tb\n", ": is a table"),
-        ("a.txt", b'"prompt";"completion"\na;b\n', ": is a table"),
+        ("a.CSV", b"rye\n", ":1: is a table"),
+        ("a.tsv", b"a\tb\n", ":1: is a table"),
         ("a.txt", "rye".encode("utf-16-le"), ": is neither text nor JSON Lines"),
-        ("a.gz", b"\x1f\x8b\x08\0", ": is neither text nor JSON Lines"),
+        ("a.gz", b"\x1f\x8b\x08\0", ": cannot be read as gzip"),
         pytest.param("a.jsonl", b"[" * 1_000_000, ":1: is not JSON .nested too deeply", id="deep"),
     ],
 )
@@ -156,9 +154,11 @@ def test_bad_input_is_named_and_earlier_output_stays(bench, name, content, messa
     assert [path.read_text() for path in bench.folder.glob("*out*")] == ["earlier"]
 
 
-def test_a_line_without_end_is_refused(bench):
-    with pytest.raises(InputError, match="a.txt:2: is longer than 64,000,000 characters"):
-        bench.file("a.txt", b"rye\n" + b"y" * 66_000_000)
+@pytest.mark.parametrize("start", [b'{"text": "rye"}\n', b'[{"text": "rye"},\n'])
+def test_a_record_without_end_is_refused(bench, monkeypatch, start):
+    monkeypatch.setattr(json_records, "LONGEST_RECORD", 600_000)
+    with pytest.raises(InputError, match="a.json:2.*: is longer than 600,000 characters"):
+        bench.file("a.json", start + b'{"text": "' + b"y" * 2_000_000)
 
 
 def test_a_pipe_gives_what_a_file_does(bench):
