@@ -301,20 +301,50 @@ spec:
                             Default is every one but the head and the routers.
                     data:
                       type: object
-                      description: The tokens to train on.
-                      required: [path]
+                      description: What to train on.
                       x-kubernetes-validations:
-                        - rule: '!has(self.validateEverySteps) || has(self.validationPath)'
+                        - rule: has(self.path) != has(self.sources)
+                          fieldPath: .path
+                          message: give exactly one of path and sources
+                        - rule: '!has(self.validationFraction) || !has(self.validationPath)'
+                          fieldPath: .validationFraction
+                          message: give only one of validationFraction and validationPath
+                        - rule: '!has(self.validateEverySteps) || has(self.validationPath) || has(self.validationFraction)'
                           fieldPath: .validationPath
-                          message: is required with validateEverySteps
+                          message: is required with validateEverySteps, unless there is a validationFraction
                       properties:
                         path:
                           type: string
                           minLength: 1
                           maxLength: 4096
                           description: >-
-                            A one-dimensional .npy of integers, a Megatron .bin with its .idx, or a text file,
-                            which is read as bytes. NAME.mask.npy beside it leaves tokens out of the loss.
+                            A file, a folder or a glob. The job tokenizes text, JSON, CSV, Parquet and Arrow,
+                            and takes .npy, .bin and .ds as tokens. Give this or sources.
+                        sources:
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          description: A mix of several paths.
+                          items:
+                            type: object
+                            required: [path]
+                            properties:
+                              path: {type: string, minLength: 1, maxLength: 4096, description: Like data.path.}
+                              weight:
+                                type: number
+                                minimum: 0
+                                exclusiveMinimum: true
+                                maximum: 1000000000000000
+                                description: Samples are drawn in proportion to it. Default is 1.
+                        dtype:
+                          type: string
+                          enum: [uint8, uint16, uint32, int32, int64]
+                          description: The type of the tokens in a .bin or .ds that has no header and no index.
+                        chatTemplate:
+                          type: string
+                          minLength: 1
+                          maxLength: 32768
+                          description: A Jinja file, or the template itself. Default is the model's.
                         sequenceLength:
                           type: integer
                           format: int32
@@ -329,7 +359,14 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 4096
-                          description: Data of the same kind, whose whole loss is measured now and then.
+                          description: Like path, for data whose whole loss is measured now and then.
+                        validationFraction:
+                          type: number
+                          minimum: 0
+                          exclusiveMinimum: true
+                          maximum: 1
+                          exclusiveMaximum: true
+                          description: The share of each source's samples that is held out for that instead.
                         validateEverySteps:
                           type: integer
                           format: int32

@@ -2,15 +2,19 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 
 #include "lib/base/error.h"
-#include "lib/formats/model/model_config.h"
-#include "lib/formats/tensors/dataset.h"
+#include "lib/formats/model/data_fit.h"
+#include "lib/formats/output/generation.h"
+#include "lib/formats/tensors/training_data.h"
+#include "lib/job/hub_name.h"
 #include "lib/planner/admission.h"
 #include "lib/planner/sizes.h"
 #include "lib/process/cores.h"
+#include "lib/process/python_helper.h"
 #include "lib/recovery/rank_protocol.h"
 #include "lib/training/fit.h"
 #include "lib/training/schedule.h"
@@ -49,18 +53,28 @@ planner::Hardware local_hardware(int nodes) {
 
 JobSpec with_facts_of_data(JobSpec job, const ModelConfig& model) {
   TrainSpec& train = job.train;
-  std::error_code unreachable;
-  if ((train.data.sequence_length && train.steps > 0) || !fs::exists(train.data.path, unreachable))
-    return job;
-  const Dataset data(train.data.path, model, train.data.sequence_length);
-  train.data.sequence_length = data.sequence_length();
-  train.steps = step_count(train, data.samples());
+  if (train.data.sequence_length && train.steps > 0) return job;
+  const bool is_tokenized_later = is_on_hub(train.model) || has_tokenizer(text_at(train.model, ""));
+  bool are_samples_known = true;
+  try {
+    for (const DataSource& source : train.data.sources) {
+      const std::vector<fs::path> files = data_files(source.path);
+      if (files.empty()) return job;
+      are_samples_known = are_samples_known && (!is_tokenized_later || are_all(FileKind::kTokens, files));
+    }
+  } catch (const fs::filesystem_error&) {
+    return job;  // the path may mean something only in a pod
+  }
+  train.data.sequence_length = sequence_length_of(train.data, model);
+  if (!are_samples_known || train.steps > 0) return job;
+  const Reading reading{.indexes = OutputFolder(job.output_dir).bookkeeping() / kTextIndexes};
+  train.steps = step_count(train, TrainingData::for_training(train.data, model, reading).samples());
   return job;
 }
 
 JobSpec settled_here(const JobSpec& job) {
   if (!planner::awaits_choice(job)) return job;
-  const ModelBlocks model(load_model_config(job.train.model));
+  const ModelBlocks model(fetch_model_config(job.train.model, job.output_dir));
   const planner::Hardware hardware = local_hardware(job.nodes);
   JobSpec settled =
       planner::with_choice(job, planner::choose(with_facts_of_data(job, model.config()), model, hardware));
@@ -77,7 +91,7 @@ void check_here(const JobSpec& job) {
   JobSpec known = job;
   std::optional<planner::Hardware> hardware;
   try {
-    model.emplace(load_model_config(job.train.model));
+    model.emplace(fetch_model_config(job.train.model, job.output_dir));
     check_layout(model->config(), job.train);
     known = with_facts_of_data(job, model->config());
     hardware = local_hardware(job.nodes);

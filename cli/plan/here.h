@@ -11,7 +11,8 @@ namespace deepscale::cli {
 /// The first GPU, or else the CPU and the memory, as the trainer would choose. `nodes` nodes share it.
 planner::Hardware local_hardware(int nodes);
 
-/// The job with what its data says, if that is here: the sequence length, and the steps of its epochs.
+/// The job with what its data says, if that is here: the sequence length, and the steps of its epochs
+/// unless the data has yet to be tokenized.
 JobSpec with_facts_of_data(JobSpec job, const ModelConfig& model);
 
 /// The job with the layout that `parallelism: {auto: true}` stands for on this machine, which it prints.

@@ -10,9 +10,9 @@
 #include "lib/base/local_path.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
-#include "lib/formats/model/model_config.h"
 #include "lib/formats/yaml/reader.h"
 #include "lib/planner/admission.h"
+#include "lib/process/python_helper.h"
 #include "lib/storage/file.h"
 #include "lib/training/fit.h"
 #include "lib/training/warmup.h"
@@ -80,7 +80,8 @@ JobSpec job_to_plan(const PlanFlags& flags) {
   if (at_path(job, "spec.train").is_object()) {
     Json& spec = job["spec"];
     Json& data = spec["train"]["data"];
-    if (data.is_null() || (data.is_object() && data["path"].is_null())) data["path"] = "no data";
+    if (data.is_null() || (data.is_object() && data["path"].is_null() && data["sources"].is_null()))
+      data["path"] = "no data";
     const std::string config = text_at(spec, "deepspeedConfig.path");
     if (std::error_code unreachable; !config.empty() && fs::exists(config, unreachable)) {
       spec["deepspeedConfig"].erase("path");
@@ -137,7 +138,7 @@ std::string answer(Question question, const PlanFlags& flags, const planner::Fre
 std::string plan_job(const PlanFlags& flags) {
   const planner::Engine engine = planner::engine_named(flags.engine);
   const JobSpec written = job_to_plan(flags);
-  Question question{ModelBlocks(load_model_config(written.train.model))};
+  Question question{ModelBlocks(fetch_model_config(written.train.model, written.output_dir))};
   const ModelConfig& model = question.model.config();
   const JobSpec job = with_facts_of_data(written, model);
   question.hardware = hardware_for(job, flags, question.notes);

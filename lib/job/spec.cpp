@@ -6,6 +6,7 @@
 #include "lib/base/format.h"
 #include "lib/base/local_path.h"
 #include "lib/deepspeed/training.h"
+#include "lib/job/hub_name.h"
 #include "lib/placement/resources.h"
 
 namespace deepscale {
@@ -189,8 +190,17 @@ void refuse_urls(const JobSpec& job, const Json& container) {
   refuse_url("spec.outputDir", job.output_dir);
   refuse_url("spec.hostfilePath", job.hostfile_path);
   refuse_url("spec.template.spec.containers[0].workingDir", text_at(container, "workingDir"));
-  for (const std::string field : {"model", "data.path", "data.validationPath"})
+  const std::string model = text_at(job.train_json, "model");
+  if (!is_on_hub(model)) {
+    refuse_url("spec.train.model", model);
+  } else if (!is_well_formed_hub_name(model)) {
+    throw InputError(formatted("spec.train.model: must be hf://ORG/NAME or hf://ORG/NAME@REVISION, not {}",
+                               shorten(model, 200)));
+  }
+  for (const std::string field : {"data.path", "data.validationPath"})
     refuse_url("spec.train." + field, text_at(job.train_json, field));
+  for (size_t i = 0; const Json& source : at_path(job.train_json, "data.sources"))
+    refuse_url(formatted("spec.train.data.sources[{}].path", i++), text_at(source, "path"));
   const WorkSpec& work = job.work;
   for (const auto& [name, input] : work.inputs) {
     if (input.is_path) refuse_url(formatted("spec.inputs.{}.value", name), text_at(input.value, ""));

@@ -5,6 +5,7 @@
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/text.h"
+#include "lib/job/hub_name.h"
 #include "lib/model/presets.h"
 #include "lib/training/fit.h"
 #include "lib/training/warmup.h"
@@ -134,14 +135,18 @@ class Planning {
     }
     decision_.objects.create_reader = !reader && !is_refused;
     decision_.set_phase(Phase::kPending, reasons::kReadingModel,
-                        formatted("reading the model's config from the volume, in the pod {}{}",
-                                  reader_name(seen_.job), is_slow && !trouble.empty() ? ": " + trouble : ""));
+                        formatted("reading the model's config from the {}, in the pod {}{}",
+                                  is_on_hub(spec_.train.model) ? "hub" : "volume", reader_name(seen_.job),
+                                  is_slow && !trouble.empty() ? ": " + trouble : ""));
     return false;
   }
 
   void take(const Json& report) {
     if (const std::string error = text_at(report, "error"); !error.empty()) {
-      if (is_model_on_claim(seen_.job) && !fetches_first(seen_.job)) throw InputError(error);
+      // The hub may be out of the reader's reach, or the job's copy of the model out of its sight.
+      const bool is_final =
+          is_on_hub(spec_.train.model) ? flag_at(report, "isRefused") : is_model_on_claim(seen_.job);
+      if (is_final && !fetches_first(seen_.job)) throw InputError(error);
       go_without_model(error);
       return;
     }

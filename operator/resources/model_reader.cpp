@@ -5,6 +5,7 @@
 
 #include "lib/base/format.h"
 #include "lib/base/text.h"
+#include "lib/job/hub_name.h"
 #include "operator/resources/children.h"
 #include "operator/resources/mounts.h"
 #include "operator/resources/only_fields.h"
@@ -18,17 +19,21 @@ void erase_named(Json& list, std::string_view name) {
 }
 
 /// The name of the volume that holds a path of `spec.train`, or "".
-std::string volume_holding(const Job& job, std::string_view field) {
+std::string volume_holding(const Job& job, const std::string& written) {
+  if (is_on_hub(written)) return "";
   const Json& container = job.pod_template.spec["containers"][0];
   const std::filesystem::path start = text_at(container, "workingDir", "/");
-  const std::filesystem::path path = start / text_at(job.written_spec.train_json, field);
+  const std::filesystem::path path = start / written;
   return text_at(mount_of(container, path.lexically_normal()), "name");
 }
 
 /// A new claim is bound where its first pod runs, and the reader may run where there are no GPUs.
 bool may_be_unbound(const Job& job, const Json& volume) {
   const std::string name = text_at(volume, "name");
-  if (name == volume_holding(job, "model") || name == volume_holding(job, "data.path")) return false;
+  const auto holds = [&](const std::string& path) { return name == volume_holding(job, path); };
+  if (holds(text_at(job.written_spec.train.model, "")) ||
+      std::ranges::any_of(job.written_spec.train.data.paths(), holds))
+    return false;
   const std::string claim = text_at(volume, "persistentVolumeClaim.claimName");
   return volume.contains("ephemeral") || (!claim.empty() && claim == job.pod_template.output_claim);
 }
@@ -36,7 +41,7 @@ bool may_be_unbound(const Job& job, const Json& volume) {
 }  // namespace
 
 bool is_model_on_claim(const Job& job) {
-  const std::string name = volume_holding(job, "model");
+  const std::string name = volume_holding(job, text_at(job.written_spec.train.model, ""));
   return std::ranges::any_of(job.pod_template.spec["volumes"], [&](const Json& volume) {
     return text_at(volume, "name") == name && volume.contains("persistentVolumeClaim");
   });
@@ -48,8 +53,8 @@ std::string reader_name(const Job& job) {
 
 Json reader_object(const Job& job) {
   const Json& training = job.pod_template.spec;
-  Json container = only_fields(training["containers"][0], {"image", "imagePullPolicy", "env", "workingDir",
-                                                           "volumeMounts", "securityContext"});
+  Json container = only_fields(training["containers"][0], {"image", "imagePullPolicy", "env", "envFrom",
+                                                           "workingDir", "volumeMounts", "securityContext"});
   if (container["image"] == Json(job.defaults.trainer_cuda_image))
     container["image"] = job.defaults.trainer_image;
   container["name"] = "reader";

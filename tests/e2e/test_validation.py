@@ -42,6 +42,16 @@ REFUSED_AT_APPLY = [
     ({"train": {"zero": {"offloadParameters": True}}}, "spec.train.zero.offloadParameters", "needs stage 3"),
     ({"train": {"lossScale": {"initial": 8}}}, "spec.train.lossScale", "unless precision is fp16"),
     ({"train": {"data": {"validateEverySteps": 5}}}, "spec.train.data.validationPath", "is required"),
+    (
+        {"train": {"data": {"sources": [{"path": "a"}]}}},
+        "spec.train.data.path",
+        "exactly one of path and sources",
+    ),
+    (
+        {"train": {"data": {"validationFraction": 0.1, "validationPath": "a"}}},
+        "spec.train.data.validationFraction",
+        "only one of",
+    ),
 ]
 
 

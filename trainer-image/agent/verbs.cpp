@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "lib/formats/model/model_report.h"
+#include "lib/process/python_helper.h"
 #include "lib/process/search_path.h"
 #include "lib/recovery/rank_protocol.h"
 #include "trainer-image/agent/launch/stand_in.h"
@@ -20,8 +21,12 @@ int install_into(const fs::path& folder) {
 /// What the operator's reader pod does. The file is the kubelet's, so it is written in place.
 int describe_model(const fs::path& file) {
   const char* train = std::getenv(kTrainVariable);
+  const char* output = std::getenv(kOutputVariable);
+  const auto config_of = [&](const Json& model) {
+    return fetch_model_config(model, output == nullptr ? "" : output);
+  };
   std::ofstream answer(file);
-  answer << to_text(report_model(Json::parse(train == nullptr ? "null" : train))) << std::flush;
+  answer << to_text(report_model(Json::parse(train == nullptr ? "null" : train), config_of)) << std::flush;
   return answer ? 0 : 1;
 }
 

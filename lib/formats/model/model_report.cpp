@@ -1,18 +1,21 @@
 #include "lib/formats/model/model_report.h"
 
 #include "lib/base/error.h"
+#include "lib/base/fields.h"
 #include "lib/base/text.h"
-#include "lib/formats/model/model_config.h"
-#include "lib/formats/tensors/dataset.h"
+#include "lib/formats/tensors/training_data.h"
+#include "lib/job/hub_name.h"
 
 namespace deepscale {
 
-Json report_model(const Json& train) {
+Json report_model(const Json& train, const std::function<ModelConfig(const Json& model)>& config_of) {
   ModelConfig model;
   try {
-    model = load_model_config(at_path(train, "model"));
-  } catch (const InputError& error) {
+    model = config_of(at_path(train, "model"));
+  } catch (const HubUnreachable& error) {
     return {{"error", shorten(error.what(), 1500)}};
+  } catch (const InputError& error) {
+    return {{"error", shorten(error.what(), 1500)}, {"isRefused", true}};
   }
   Json report;
   // Lists, tables and long texts are for transformers alone.
@@ -21,9 +24,9 @@ Json report_model(const Json& train) {
     if (is_small || key.starts_with("rope_")) report["model"][key] = value;
   }
   try {
-    const int64_t given = integer_at(train, "data.sequenceLength");
-    report["sequenceLength"] =
-        given > 0 ? given : Dataset(text_at(train, "data.path"), model, {}).sequence_length();
+    const DataSpec data = parse_data(Fields(train, "spec.train"), 1);
+    if (!data.sequence_length && data_files(data.sources.front().path).empty()) return report;
+    report["sequenceLength"] = data.sequence_length ? *data.sequence_length : sequence_length_of(data, model);
   } catch (const std::runtime_error&) {
     return report;  // the trainer says what is wrong with the data
   }

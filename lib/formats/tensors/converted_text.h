@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lib/storage/file.h"
+#include "lib/storage/progress.h"
 
 namespace deepscale {
 
@@ -11,8 +12,9 @@ namespace deepscale {
 /// be larger than memory. The file must outlive it.
 class ConvertedText {
  public:
-  /// Reads the whole file once.
-  explicit ConvertedText(Bytes file);
+  /// Reads the whole file once, unless the file `index` has what that finds. It then writes the index, if the
+  /// folder for it exists.
+  ConvertedText(Bytes file, const fs::path& index, const OnProgress& on_progress);
 
   size_t size() const { return cuts_.back().converted; }
   std::string read(size_t offset, size_t count) const;
@@ -22,11 +24,11 @@ class ConvertedText {
     size_t saved, converted;
   };
 
-  size_t block_end(size_t begin) const;
+  void scan(const OnProgress& on_progress);
+  bool load(const fs::path& index);
   std::string convert(size_t begin, size_t end) const;
 
   std::string_view saved_;
-  std::string_view mark_;  // of the byte order
   std::vector<Cut> cuts_;  // between blocks, with both ends
 };
 

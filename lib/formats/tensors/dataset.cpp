@@ -25,7 +25,8 @@ bool is_source_of_tokens(const TokenFile& tokens) {
   return tokens.is_text() && fs::exists(fs::path(tokens.name()).replace_extension(".npy"));
 }
 
-/// 0 if they are not packed.
+}  // namespace
+
 int64_t packed_length(const TokenFile& tokens) {
   if (const auto& description = tokens.description()) {
     if (description->record_starts.empty() || description->sequence_length < 1)
@@ -43,30 +44,26 @@ int64_t packed_length(const TokenFile& tokens) {
   }
 }
 
-int64_t choose_length(const fs::path& path, const ModelConfig& model, std::optional<int64_t> wanted,
-                      int64_t packed) {
-  if (packed > 0 && wanted.value_or(packed) != packed) {
+int64_t checked_length(const ModelConfig& model, std::optional<int64_t> length) {
+  if (length && !model.names.positions.empty() && *length > model.context) {
+    throw InputError(formatted("train.data.sequenceLength: {} is more than the model's {} positions", *length,
+                               model.context));
+  }
+  return length.value_or(std::min(model.context, kLongestDefault));
+}
+
+Dataset::Dataset(const fs::path& path, const ModelConfig& model, std::optional<int64_t> sequence_length,
+                 const Reading& reading)
+    : tokens_(path, model.vocabulary, reading),
+      form_(reading.form),
+      packed_length_(packed_length(tokens_)),
+      length_(checked_length(model, is_packed() ? packed_length_ : sequence_length)) {
+  if (sequence_length.value_or(length_) != length_) {
     throw InputError(
         formatted("train.data.sequenceLength is {}, but {} was packed for {}, so records would be cut. "
                   "Use that length, or tokenize again",
-                  *wanted, path.string(), packed));
+                  sequence_length.value_or(length_), path.string(), length_));
   }
-  const int64_t length = packed > 0 ? packed : wanted.value_or(std::min(model.context, kLongestDefault));
-  if (!model.names.positions.empty() && length > model.context) {
-    throw InputError(formatted("train.data.sequenceLength: {} is more than the model's {} positions", length,
-                               model.context));
-  }
-  return length;
-}
-
-}  // namespace
-
-Dataset::Dataset(const fs::path& path, const ModelConfig& model, std::optional<int64_t> sequence_length,
-                 TextForm form)
-    : tokens_(path, model.vocabulary, form),
-      form_(form),
-      packed_length_(packed_length(tokens_)),
-      length_(choose_length(path, model, sequence_length, packed_length_)) {
   if (samples() < 1) {
     throw InputError(
         formatted("{}: has {}, and one sample needs {}. Give more data, or lower train.data.sequenceLength",
@@ -76,13 +73,14 @@ Dataset::Dataset(const fs::path& path, const ModelConfig& model, std::optional<i
 }
 
 void Dataset::open_mask() {
-  const fs::path path = fs::path(tokens_.name()).replace_extension(".mask.npy");
+  fs::path path = fs::path(tokens_.name()).replace_extension(".mask.npy");
+  if (!fs::exists(path) && tokens_.name().ends_with(".ds")) path = tokens_.name() + ".loss";
   if (!fs::exists(path) && is_packed()) {
     throw InputError(formatted(
         "{}: is missing, so prompts and padding would be learned. Copy it beside the tokens", path.string()));
   }
   if (!fs::exists(path) || is_source_of_tokens(tokens_)) return;
-  const TokenFile& mask = mask_.emplace(path, INT64_MAX);
+  const TokenFile& mask = mask_.emplace(path, INT64_MAX, Reading{.dtype = "uint8"});
   if (mask.description() && !knows_records()) tokens_.fail(kSavedAnew);
   if (mask.description() && mask.description()->id != tokens_.description()->id)
     mask.fail(formatted("is the mask of other tokens than {}. Copy both again", tokens_.name()));

@@ -8,17 +8,22 @@
 
 namespace deepscale {
 
+/// The sequence length that they were packed for, or 0. Throws InputError.
+int64_t packed_length(const TokenFile& tokens);
+
+/// That length, or else the default for this model. Throws InputError if the model has too few positions.
+int64_t checked_length(const ModelConfig& model, std::optional<int64_t> length);
+
 /// Tokens cut into samples, with what lies beside them: for NAME.npy, the mask NAME.mask.npy, which has 0 for
 /// each token that is no target. Packed tokens that do not describe themselves have their sequence length in
-/// NAME.packing.json.
+/// NAME.packing.json. nanotron's mask is NAME.ds.loss.
 class Dataset {
  public:
   /// Throws InputError if the data is unusable with this model and length.
   Dataset(const fs::path& path, const ModelConfig& model, std::optional<int64_t> sequence_length,
-          TextForm form = TextForm::kPlain);
+          const Reading& reading = {});
 
   const TokenFile& tokens() const { return tokens_; }
-  TextForm text_form() const { return form_; }
   bool has_mask() const { return mask_.has_value(); }
   bool is_packed() const { return packed_length_ > 0; }
   bool knows_records() const { return tokens_.description().has_value(); }

@@ -33,6 +33,8 @@ std::optional<TokenDescription> parse_token_description(Bytes appendix) {
   TokenDescription description{text_at(json, "id"), integer_at(json, "sequenceLength"),
                                text_at(json, "tokenizer")};
   description.use = model_use_in(json);
+  description.counts = text_at(json, "counts");
+  for (const Json& line : at_path(json, "preview")) description.preview.push_back(text_at(line, ""));
   if (starts_an_array(appendix)) description.record_starts = take_array(appendix, 8).value_or(Bytes());
   return description;
 }

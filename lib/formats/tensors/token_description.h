@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lib/model/model_use.h"
 #include "lib/storage/file.h"
@@ -17,6 +18,8 @@ struct TokenDescription {
   int64_t sequence_length = 0;
   std::string tokenizer;  ///< Its folder's name.
   ModelUse use;
+  std::string counts;                ///< Of the records, for the log.
+  std::vector<std::string> preview;  ///< Likewise, the lines of one sample.
   Bytes record_starts;  ///< Rising offsets of 8 bytes each, inside what was parsed. A mask has none.
 };
 

@@ -7,23 +7,16 @@
 #include "lib/base/encoding.h"
 #include "lib/base/error.h"
 #include "lib/base/format.h"
-#include "lib/base/text.h"
 #include "lib/storage/shared_checksum.h"
 
 namespace deepscale {
 namespace {
 
-constexpr size_t kSniffedBytes = 65536;
-
 fs::path must_be_data(const fs::path& path) {
-  if (!fs::exists(path)) {
-    throw InputError(formatted("the data {} does not exist. Copy the data there, or correct the path",
-                               fs::absolute(path).string()));
-  }
-  if (!fs::is_regular_file(path)) {
-    throw InputError(formatted("the data {} is not a file. Name one .npy, .bin or text file", path.string()));
-  }
-  return path;
+  if (fs::is_regular_file(path)) return path;
+  throw InputError(formatted("the data {} {}. Copy the data there, or correct the path",
+                             fs::absolute(path).string(),
+                             fs::exists(path) ? "is not a file" : "does not exist"));
 }
 
 template <typename Stored>
@@ -39,48 +32,33 @@ void widen(const std::byte* from, bool reversed, std::span<int64_t> tokens) {
 
 }  // namespace
 
-fs::path token_path(const fs::path& path) {
-  if (path.extension() == ".idx") return fs::path(path).replace_extension(".bin");
-  const fs::path with_ending = path.string() + ".bin";
-  return !fs::exists(path) && fs::exists(with_ending) ? with_ending : path;
+bool needs_conversion(Bytes text, TextForm form) {
+  const std::string_view start = text_of(text).substr(0, kSniffedBytes);
+  return is_utf16(start) || (start.find('\r') < start.find('\n') && form == TextForm::kPlain);
 }
 
-TokenFile::TokenFile(const fs::path& path, int64_t vocabulary, TextForm form)
+void index_texts(const std::vector<fs::path>& files, const Reading& reading) {
+  for (const fs::path& file : files) {
+    if (kind_of(file) == FileKind::kTokens || !needs_conversion(MappedFile(file).bytes(), reading.form))
+      continue;
+    fs::create_directories(reading.indexes);
+    const TokenFile indexed(file, INT64_MAX, reading);
+  }
+}
+
+TokenFile::TokenFile(const fs::path& path, int64_t vocabulary, const Reading& reading)
     : name_(must_be_data(token_path(path))),
       vocabulary_(vocabulary),
       stamp_(file_stamp(name_)),
       file_(name_),
-      data_(file_.bytes()) {
-  if (text_of(data_).starts_with(kNpyMagic) || fs::path(name_).extension() == ".bin") {
-    parse_binary();
-  } else if (path.extension() == ".npy") {
-    fail("is no .npy file. Write it with numpy.save");
-  } else {
-    open_text(form);
+      data_(file_.bytes()),
+      kind_(kind_of(name_, text_of(data_))) {
+  if (is_text()) {
+    open_text(reading);
+    return;
   }
-}
-
-void TokenFile::open_text(TextForm form) {
-  const std::string_view start = text_of(data_).substr(0, kSniffedBytes);
-  if (decode_text(std::string(start)).find('\0') != std::string::npos)
-    fail("is neither text nor a .npy file. Unpack it, or save the tokens with numpy.save");
-  const bool has_other_line_ends = start.find('\r') < start.find('\n');
-  if (is_utf16(start) || (has_other_line_ends && form == TextForm::kPlain)) {
-    converted_ = std::make_unique<const ConvertedText>(data_);
-  } else if (start.starts_with("\xEF\xBB\xBF")) {
-    data_ = data_.subspan(3);
-  }
-}
-
-void TokenFile::parse_binary() {
-  is_text_ = false;
-  const bool is_npy = text_of(data_).starts_with(kNpyMagic);
-  const fs::path index = fs::path(name_).replace_extension(".idx");
-  if (!is_npy && !fs::exists(index))
-    fail(formatted("has no {} beside it, which tells the type of its tokens", index.filename().string()));
   try {
-    layout_ = is_npy ? npy_layout(text_of(data_))
-                     : megatron_layout(text_of(MappedFile(index).bytes()), data_.size());
+    layout_ = binary_layout(reading.dtype);
     description_ = parse_token_description(data_.subspan(layout_.offset + layout_.bytes));
   } catch (const InputError& error) {
     fail(error.what());
@@ -88,22 +66,38 @@ void TokenFile::parse_binary() {
   data_ = data_.subspan(layout_.offset, layout_.bytes);
 }
 
-int64_t TokenFile::size() const {
-  return static_cast<int64_t>(converted_ ? converted_->size() : data_.size() / layout_.width);
+void TokenFile::open_text(const Reading& reading) {
+  if (kind_ == FileKind::kOther) {
+    fail(
+        "is neither text nor a .npy file. Parquet, Arrow and compressed files need a train.model with a "
+        "tokenizer. "
+        "Otherwise unpack it, or save the tokens with numpy.save");
+  }
+  if (needs_conversion(data_, reading.form)) {
+    const fs::path index = reading.indexes.empty() ? "" : reading.indexes / checksum(bytes_of(stamp_));
+    converted_ = std::make_unique<const ConvertedText>(data_, index, reading.on_progress);
+  } else {
+    data_ = data_.subspan(byte_order_mark(text_of(data_)).size());
+  }
 }
 
-bool TokenFile::holds_records() const {
-  if (!is_text_) return false;
-  const std::string ending = lower_case(fs::path(name_).extension().string());
-  for (const char* known : {".json", ".jsonl", ".jsonlines", ".ndjson", ".csv", ".tsv", ".yaml", ".yml"}) {
-    if (ending == known) return true;
-  }
-  const std::string start = decode_text(std::string(text_of(file_.bytes()).substr(0, kSniffedBytes)));
-  std::string opening;  // without white space
-  for (size_t at = 0; at < start.size() && opening.size() < 3; ++at) {
-    if (start[at] != ' ' && start[at] != '\t' && start[at] != '\n') opening += start[at];
-  }
-  return opening.starts_with("{\"") || opening.starts_with("[\"") || opening == "[{\"" || opening == "[[\"";
+TokenLayout TokenFile::binary_layout(const std::string& dtype) const {
+  const std::string_view file = text_of(data_);
+  if (file.starts_with(kNpyMagic)) return npy_layout(file);
+  if (name_.ends_with(".npy")) throw InputError("is no .npy file. Write it with numpy.save");
+  const fs::path index = fs::path(name_).replace_extension(".idx");
+  const bool is_bin = name_.ends_with(".bin");
+  if (is_bin && fs::exists(index)) return megatron_layout(text_of(MappedFile(index).bytes()), file.size());
+  if (const auto layout = llmc_layout(file)) return *layout;
+  if (!dtype.empty()) return bare_layout(file, dtype);
+  throw InputError(formatted(
+      "{}does not tell the type of its tokens. If it is a bare array, set train.data.dtype to the type that "
+      "numpy.fromfile would need, such as uint16",
+      is_bin ? formatted("has no {} beside it, and ", index.filename().string()) : ""));
+}
+
+int64_t TokenFile::size() const {
+  return static_cast<int64_t>(converted_ ? converted_->size() : data_.size() / layout_.width);
 }
 
 Contents TokenFile::contents() const {
@@ -126,8 +120,8 @@ void TokenFile::read(int64_t first, std::span<int64_t> tokens) const {
   if (bad == tokens.end()) return;
   fail(formatted("token {} at position {} is outside the model's vocabulary of {}. {}", *bad,
                  first + (bad - tokens.begin()), vocabulary_,
-                 is_text_ ? "Text is read as bytes, so vocab_size must be at least 256"
-                          : "Tokenize the data with this model's tokenizer, or raise vocab_size"));
+                 is_text() ? "Text is read as bytes, so vocab_size must be at least 256"
+                           : "Tokenize the data with this model's tokenizer, or raise vocab_size"));
 }
 
 void TokenFile::check(int64_t first, int64_t count) const {

@@ -1,5 +1,6 @@
 #include "lib/formats/tensors/token_layout.h"
 
+#include <array>
 #include <charconv>
 #include <cstdint>
 #include <cstring>
@@ -85,6 +86,58 @@ TokenLayout megatron_layout(std::string_view index, size_t data_size) {
   if (size != data_size)
     throw InputError(formatted("has {} bytes, and its .idx describes {}. Copy both again", data_size, size));
   return layout;
+}
+
+// The header has 256 numbers of 4 bytes: a magic number, a version and the count of tokens.
+std::optional<TokenLayout> llmc_layout(std::string_view file) {
+  constexpr size_t kHeaderSize = 1024;
+  constexpr uint32_t kNarrow = 20240520;
+  constexpr uint32_t kWide = 20240801;
+  std::array<uint32_t, 3> header{};
+  if (file.size() < sizeof header) return std::nullopt;
+  std::memcpy(header.data(), file.data(), sizeof header);
+  const auto [magic, version, count] = header;
+  if (magic != kNarrow && magic != kWide) return std::nullopt;
+  if (version != (magic == kNarrow ? 1 : 7))
+    throw InputError(formatted(
+        "is version {} of llm.c's format, which is not known. Save the tokens with numpy.save", version));
+  TokenLayout layout{.offset = kHeaderSize, .width = magic == kNarrow ? 2U : 4U};
+  layout.bytes = count * layout.width;
+  if (file.size() != kHeaderSize + layout.bytes) {
+    throw InputError(formatted("has {} bytes, and its header describes {}. Copy it again", file.size(),
+                               kHeaderSize + layout.bytes));
+  }
+  return layout;
+}
+
+TokenLayout bare_layout(std::string_view file, std::string_view dtype) {
+  TokenLayout layout{.bytes = file.size(), .is_signed = !dtype.starts_with('u')};
+  layout.width = parse_number<size_t>(dtype.substr(dtype.find('t') + 1)).value_or(8) / 8;
+  if (file.size() % layout.width != 0) {
+    throw InputError(
+        formatted("has {} bytes, which are no whole number of {}. Correct train.data.dtype, or copy it again",
+                  file.size(), dtype));
+  }
+  // A type that is too wide gives tokens outside the vocabulary. One that is too narrow would train.
+  const std::string_view start = file.substr(0, 65536);
+  bool are_upper_halves = start.size() >= 64 * layout.width && file.size() % (2 * layout.width) == 0;
+  bool are_all_small = true;
+  for (size_t at = 0; at < start.size(); at += layout.width) {
+    uint64_t value = 0;
+    std::memcpy(&value, start.data() + at, layout.width);
+    const bool is_small = value < 8;
+    are_all_small = are_all_small && is_small;
+    if (at / layout.width % 2 == 1 && !is_small) are_upper_halves = false;
+  }
+  if (are_upper_halves && !are_all_small) {
+    throw InputError(formatted(
+        "read as {}, every second token is about 0, so its type is wider. Correct train.data.dtype", dtype));
+  }
+  return layout;
+}
+
+std::string dtype_of(const TokenLayout& layout) {
+  return formatted("{}int{}", layout.is_signed ? "" : "u", 8 * layout.width);
 }
 
 }  // namespace deepscale

@@ -3,6 +3,8 @@
 // Where the tokens lie in a binary file. The functions throw InputError, without the file's name.
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace deepscale {
@@ -22,5 +24,14 @@ TokenLayout npy_layout(std::string_view file);
 
 /// Of Megatron's .bin of that size, from the whole .idx.
 TokenLayout megatron_layout(std::string_view index, size_t data_size);
+
+/// Of a whole file of llm.c. Nothing if it does not start as one.
+std::optional<TokenLayout> llmc_layout(std::string_view file);
+
+/// Of a whole file that is nothing but tokens, of a type such as "uint16".
+TokenLayout bare_layout(std::string_view file, std::string_view dtype);
+
+/// Such as "uint16".
+std::string dtype_of(const TokenLayout& layout);
 
 }  // namespace deepscale

@@ -229,6 +229,19 @@ TEST(Preflight, NeitherBindsTheOutputNorFailsAJobForAModelOnItsNodes) {
   EXPECT_THAT(planned.outcome(), testing::StartsWith("warns: its memory is not checked"));
 }
 
+TEST(Preflight, FailsAJobForTheHubsRefusalButNotForItsSilence) {
+  const std::string job = R"({"train": {"model": "hf://mill/rye"},
+      "template": {"spec": {"containers": [{"envFrom": [{"secretRef": {"name": "hub-token"}}]}]}}})";
+  EXPECT_THAT(to_text(reader_object(Planned(job).job)), HasSubstr("hub-token"));
+  for (const auto& [report, outcome] :
+       {std::pair{R"({"error": "is gated", "isRefused": true})", "failed: is gated"},
+        {R"({"error": "no route"})", "warns: its memory is not checked"}}) {
+    Planned planned(job);
+    planned.hear(report);
+    EXPECT_THAT(planned.outcome(), testing::StartsWith(outcome));
+  }
+}
+
 TEST(Preflight, SendsNoReaderAheadOfAnInitContainer) {
   const Planned planned(
       R"({"train": {"model": "models/mine"}, "template": {"spec": {"initContainers": [{"name": "fetch"}]}}})");

@@ -1,6 +1,14 @@
 #include "trainer-image/runtime/rank/inputs.h"
 
+#include <algorithm>
+#include <iostream>
+#include <numeric>
+
+#include "lib/base/error.h"
 #include "lib/base/format.h"
+#include "lib/base/paths.h"
+#include "lib/base/printable.h"
+#include "lib/base/text.h"
 #include "lib/formats/model/data_fit.h"
 #include "lib/formats/output/checkpoint.h"
 #include "trainer-image/runtime/train/batches.h"
@@ -10,70 +18,156 @@ namespace {
 
 fs::path checksums_path(const OutputFolder& folder) { return folder.bookkeeping() / "checksums.json"; }
 
-std::string fingerprint_in_checkpoint(const OutputFolder& folder) {
+struct TrainedOn {
+  std::string fingerprint;  // empty without a checkpoint
+  bool is_described = false;
+};
+
+TrainedOn data_in_checkpoint(const OutputFolder& folder) {
   for (const int64_t step : folder.checkpoint_steps()) {
     try {
-      return text_at(CheckpointReader(folder.checkpoint(step)).manifest().identity, "data.fingerprint");
+      const CheckpointReader checkpoint(folder.checkpoint(step));
+      return {text_at(checkpoint.manifest().identity, "data.fingerprint"),
+              !checkpoint.manifest().use.tokens.empty()};
     } catch (const DamagedCheckpoint&) {
       continue;  // the checkpointer reports it
     }
   }
-  return "";
+  return {};
 }
 
-Dataset open_data(const TrainSpec& spec, const ModelConfig& model, const OutputFolder& folder) {
-  Dataset plain(spec.data.path, model, spec.data.sequence_length);
-  const std::string trained_on = plain.tokens().is_text() ? fingerprint_in_checkpoint(folder) : "";
-  if (trained_on.empty() || plain.fingerprint() == trained_on) return plain;
-  const TokenFile with_returns(spec.data.path, model.vocabulary, TextForm::kWithReturns);
-  if (!trained_on.starts_with(fingerprint(with_returns.contents()))) return plain;
-  return {spec.data.path, model, spec.data.sequence_length, TextForm::kWithReturns};
+Reading reading_as_before(const DataSpec& data, const OutputFolder& folder) {
+  Reading reading = reading_in(folder);
+  reading.form = bytes_in_checkpoint(data, folder).value_or(TextForm::kPlain);
+  return reading;
+}
+
+/// Each source's share of the samples. Empty if there is only one.
+std::vector<double> shares_of_sources(const DataSpec& data) {
+  std::vector<double> shares;
+  if (data.sources.size() == 1) return shares;
+  for (const DataSource& source : data.sources) shares.push_back(source.weight);
+  const double sum = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share /= sum;
+  return shares;
+}
+
+void print_data(const DataSpec& spec, const TrainingData& data, const std::optional<TrainingData>& validation,
+                bool with_preview) {
+  std::vector<std::string> lines;
+  const auto add_counts = [&](const char* label, const TrainingData& set) {
+    for (const auto& file : set.files()) {
+      const auto& description = file->tokens().description();
+      if (!description || description->counts.empty()) continue;
+      lines.push_back(formatted("{}: {}", label, description->counts));
+      if (std::exchange(with_preview, false))
+        std::ranges::copy(description->preview, std::back_inserter(lines));
+    }
+  };
+  add_counts("data", data);
+  for (size_t source = 0; const double share : shares_of_sources(spec)) {
+    const int64_t samples = data.samples_in_source(source++);
+    lines.push_back(formatted(
+        "source {} has {} and gives {:.3g}% of those drawn, so an epoch goes through it {:.3g} times", source,
+        count_of(samples, "sample"), 100 * share, share * data.samples() / samples));
+  }
+  if (validation && spec.validation_fraction > 0) {
+    lines.push_back(formatted("validation: {} of {} samples are held out", validation->samples(),
+                              validation->samples() + data.samples()));
+  } else if (validation) {
+    add_counts("validation", *validation);
+  }
+  for (const std::string& line : lines) std::cout << plain(line) + '\n' << std::flush;
 }
 
 }  // namespace
+
+std::optional<TextForm> bytes_in_checkpoint(const DataSpec& data, const OutputFolder& folder,
+                                            const OnProgress& on_progress) {
+  const fs::path file = data.sources.front().path;
+  if (data.sources.size() > 1 || !fs::is_regular_file(file)) return std::nullopt;
+  if (const FileKind kind = kind_of(token_path(file)); kind == FileKind::kTokens || kind == FileKind::kOther)
+    return std::nullopt;
+  const TrainedOn before = data_in_checkpoint(folder);
+  if (before.fingerprint.empty() || before.is_described) return std::nullopt;
+  Reading reading = reading_in(folder, on_progress);
+  for (const TextForm form : {TextForm::kPlain, TextForm::kWithReturns}) {
+    reading.form = form;
+    if (before.fingerprint.starts_with(fingerprint(TokenFile(file, INT64_MAX, reading).contents())))
+      return form;
+  }
+  return std::nullopt;
+}
 
 TrainingInputs::TrainingInputs(const TrainSpec& spec, const RankEnvironment& place, OutputFolder folder)
     : folder_(std::move(folder)),
       model_(std::make_shared<const ModelSource>(spec.model)),
       is_preset_(spec.model.is_string() && model_->folder().empty()),
-      data_(open_data(spec, model_->config(), folder_)) {
-  if (!spec.data.validation_path.empty())
-    validation_.emplace(spec.data.validation_path, model_->config(), data_.sequence_length(),
-                        data_.text_form());
-  if (place.rank == 0) check_fit();
+      reading_(reading_as_before(spec.data, folder_)),
+      data_(TrainingData::for_training(spec.data, model_->config(), reading_)),
+      validation_(data_.for_validation(spec.data, model_->config(), reading_)) {
+  if (place.rank == 0) check_fit(spec.data);
   check_some_tokens(data_, place.rank, place.world_size);
-  if (validation_) check_some_tokens(*validation_, place.rank, place.world_size);
+  if (!spec.data.validation_path.empty())
+    check_some_tokens(validation_.value(), place.rank, place.world_size);
+  if (place.rank == 0) print_data(spec.data, data_, validation_, folder_.checkpoint_steps().empty());
 }
 
-void TrainingInputs::check_fit() {
-  const TokenFile& tokens = data_.tokens();
-  const auto needs_tokenizer = [](const TokenFile& each) { return each.is_text() || each.description(); };
+void TrainingInputs::check_fit(const DataSpec& spec) {
+  auto files = data_.files();
+  if (!spec.validation_path.empty())
+    std::ranges::copy(validation_.value().files(), std::back_inserter(files));
+  const auto has_type = [&](const auto& file) {
+    return !file->tokens().is_text() && file->tokens().dtype() == spec.dtype;
+  };
+  const auto is_own = [&](const auto& file) {
+    return is_inside(file->tokens().name(), token_store(folder_));
+  };
+  if (!spec.dtype.empty() && (std::ranges::none_of(files, has_type) || std::ranges::all_of(files, is_own)))
+    throw InputError(
+        "train.data.dtype: has no effect, since none of the data is a bare array in a .bin or .ds. Remove "
+        "it");
+  // What the run has tokenized is kept under a hash of the tokenizer, and a large one takes long to read.
+  if (std::ranges::all_of(files, is_own)) return;
+
+  const auto needs_tokenizer = [](const auto& file) {
+    return file->tokens().is_text() || file->knows_records();
+  };
   const TokenTable tokenizer =
-      needs_tokenizer(tokens) || (validation_ && needs_tokenizer(validation_->tokens()))
-          ? read_token_table(model_->folder())
-          : TokenTable();
-  if (const auto misfit = misfit_of(tokens, *model_, tokenizer)) {
-    if (data_.fingerprint() != fingerprint_in_checkpoint(folder_)) tokens.fail(*misfit);
-    warnings_.push_back(formatted("{}: {}. This run goes on as it began", tokens.name(), *misfit));
-    return;
+      std::ranges::any_of(files, needs_tokenizer) ? read_token_table(model_->folder()) : TokenTable();
+  const auto goes_on = [&] { return data_.fingerprint() == data_in_checkpoint(folder_).fingerprint; };
+  for (size_t i = 0; i < files.size(); ++i) {
+    const TokenFile& tokens = files[i]->tokens();
+    auto misfit = misfit_of(tokens, *model_, tokenizer);
+    if (!misfit) misfit = misfit_between(tokens, files.front()->tokens());
+    const bool is_trained_on = i < data_.files().size();
+    if (misfit && !is_trained_on) tokens.fail(*misfit);
+    if (!misfit) misfit = lost_mask(*files[i], *model_);
+    if (misfit) {
+      if (!goes_on()) tokens.fail(*misfit);
+      warnings_.push_back(formatted("{}: {}. This run goes on as it began", tokens.name(), *misfit));
+      return;
+    }
+    if (is_trained_on) warn_about(*files[i], !tokenizer.by_id.empty());
   }
-  if (validation_) {
-    const TokenFile& other = validation_->tokens();
-    if (const auto misfit = misfit_of(other, *model_, tokenizer)) other.fail(*misfit);
-    if (const auto misfit = misfit_between(other, tokens)) other.fail(*misfit);
-  }
-  if (data_.is_packed() && !data_.knows_records()) {
+}
+
+void TrainingInputs::warn_about(const Dataset& file, bool has_tokenizer) {
+  constexpr size_t kMostWarnings = 3;  // shards are all alike
+  if (warnings_.size() >= kMostWarnings) return;
+  const TokenFile& tokens = file.tokens();
+  if (file.is_packed() && !file.knows_records()) {
     warnings_.push_back(tokens.name() +
                         ": does not say where its records begin, so those of a sample see each "
                         "other. Tokenize again for a new run");
   }
-  if (tokens.name().ends_with(".npy") && !data_.has_mask() && !model_->weights().empty()) {
+  if (tokens.name().ends_with(".npy") && !file.has_mask() && !model_->weights().empty()) {
     warnings_.push_back(
         tokens.name() +
         ": has no mask and no description, so every token is learned, and nothing checks its tokenizer. If "
         "it is a part of what deepscale tokenize wrote, tokenize that part instead");
   }
-  if (tokens.description() && tokenizer.by_id.empty() && !model_->weights().empty()) {
+  if (tokens.description() && !has_tokenizer && !model_->weights().empty()) {
     warnings_.push_back(formatted("{} has no tokenizer, so nothing shows that it is that of {}",
                                   model_->folder().string(), tokens.name()));
   }
@@ -82,20 +176,37 @@ void TrainingInputs::check_fit() {
 Json TrainingInputs::config() const {
   Json config = model_->config().source;
   config.erase(kByteTokensField);
-  if (data_.tokens().is_text()) config[kByteTokensField] = true;
+  if (data_.files().front()->tokens().is_text()) config[kByteTokensField] = true;
   if (is_preset_ && !use().end_tokens.empty()) config.erase("eos_token_id");  // the data's tokenizer decides
   return config;
 }
 
 ModelUse TrainingInputs::use() const {
-  const auto& description = data_.tokens().description();
-  return description ? description->use : ModelUse();
+  ModelUse all;
+  for (const auto& file : data_.files()) {
+    const auto& description = file->tokens().description();
+    if (!description) continue;
+    const ModelUse& own = description->use;
+    for (const int64_t token : own.end_tokens) {
+      if (std::ranges::count(all.end_tokens, token) == 0) all.end_tokens.push_back(token);
+    }
+    if (all.chat_template.empty()) all.chat_template = own.chat_template;
+    if (all.tokenizer_class.empty()) all.tokenizer_class = own.tokenizer_class;
+    all.tokens.insert(own.tokens.begin(), own.tokens.end());
+  }
+  return all;
 }
 
 Json TrainingInputs::identity(const TrainSpec& spec, const Group& everyone, const OnProgress& on_progress) {
   const Digest weights{model_->fingerprint(), checksum_of(model_->checksum_input(), everyone, on_progress)};
   const Digest data{data_.fingerprint(), checksum_of(data_.checksum_input(), everyone, on_progress)};
-  return run_identity(spec, model_->config(), weights, data);
+  Json identity = run_identity(spec, model_->config(), weights, data);
+  // Null where they are unset, as they are in the checkpoints of earlier releases.
+  const std::vector<double> shares = shares_of_sources(spec.data);
+  const double fraction = spec.data.validation_fraction;
+  identity["data"]["sources"] = shares.empty() ? Json() : Json(shares);
+  identity["data"]["validationFraction"] = fraction > 0 ? Json(fraction) : Json();
+  return identity;
 }
 
 std::string TrainingInputs::checksum_of(const ChecksumInput& input, const Group& everyone,

@@ -5,7 +5,7 @@
 
 #include "lib/formats/model/model_source.h"
 #include "lib/formats/output/generation.h"
-#include "lib/formats/tensors/dataset.h"
+#include "lib/formats/tensors/training_data.h"
 #include "lib/training/identity.h"
 #include "lib/training/train_spec.h"
 #include "trainer-image/runtime/comm/group.h"
@@ -13,7 +13,18 @@
 
 namespace deepscale {
 
-/// The model and the data of a job.
+/// Where a run keeps the tokens that it has made of records.
+inline fs::path token_store(const OutputFolder& folder) { return folder.bookkeeping() / "tokens"; }
+
+inline Reading reading_in(const OutputFolder& folder, OnProgress on_progress = ignore_progress) {
+  return {.indexes = folder.bookkeeping() / kTextIndexes, .on_progress = std::move(on_progress)};
+}
+
+/// If the folder's checkpoint was trained on the bytes of this very text, the form in which it took them.
+std::optional<TextForm> bytes_in_checkpoint(const DataSpec& data, const OutputFolder& folder,
+                                            const OnProgress& on_progress = ignore_progress);
+
+/// The model and the data of a job, which are local and tokenized by now. Rank 0 prints what the data holds.
 class TrainingInputs {
  public:
   /// Throws InputError, on some rank, if they are faulty or do not fit each other. What a checkpoint in the
@@ -21,8 +32,8 @@ class TrainingInputs {
   TrainingInputs(const TrainSpec& spec, const RankEnvironment& place, OutputFolder folder);
 
   const std::shared_ptr<const ModelSource>& model() const { return model_; }
-  const Dataset& data() const { return data_; }
-  const std::optional<Dataset>& validation() const { return validation_; }
+  const TrainingData& data() const { return data_; }
+  const std::optional<TrainingData>& validation() const { return validation_; }
   /// On rank 0.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -37,14 +48,16 @@ class TrainingInputs {
   void remember_checksums() const;
 
  private:
-  void check_fit();
+  void check_fit(const DataSpec& spec);
+  void warn_about(const Dataset& file, bool has_tokenizer);
   std::string checksum_of(const ChecksumInput& input, const Group& everyone, const OnProgress& on_progress);
 
   OutputFolder folder_;
   std::shared_ptr<const ModelSource> model_;
   bool is_preset_;
-  Dataset data_;
-  std::optional<Dataset> validation_;
+  Reading reading_;
+  TrainingData data_;
+  std::optional<TrainingData> validation_;
   std::vector<std::string> warnings_;
   Json checksums_ = Json::object();  // by a checksum of the input's stamp
 };

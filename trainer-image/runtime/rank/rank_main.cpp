@@ -9,6 +9,7 @@
 #include "lib/deepspeed/training.h"
 #include "lib/job/work.h"
 #include "lib/storage/json_file.h"
+#include "trainer-image/runtime/rank/preparation.h"
 #include "trainer-image/runtime/rank/training_run.h"
 
 namespace deepscale {
@@ -34,7 +35,15 @@ TrainSpec settings_of(const Json& train, const RankEnvironment& place) {
   return training.spec;
 }
 
-int train(const Events& events, std::shared_ptr<World>& world, std::optional<TrainingRun>& run) {
+/// All that holds connections to other ranks.
+struct Connected {
+  std::shared_ptr<World> world;
+  std::optional<Preparation> preparation;
+  std::optional<TrainingRun> run;
+};
+
+int train(const Events& events, Connected& connected) {
+  auto& [world, preparation, run] = connected;
   const std::string train_json = variable(kTrainVariable);
   const std::string output = variable(kOutputVariable);
   if (train_json.empty() || output.empty()) {
@@ -42,23 +51,29 @@ int train(const Events& events, std::shared_ptr<World>& world, std::optional<Tra
                                kTrainVariable, kOutputVariable));
   }
   const RankEnvironment place = RankEnvironment::from_variables();
-  run.emplace(settings_of(parse_json(train_json, kTrainVariable), place), place, OutputFolder(output),
-              events);
-  world = World::join(place);
+  const OutputFolder folder(output);
+  TrainSpec spec = settings_of(parse_json(train_json, kTrainVariable), place);
+  if (needs_preparation(spec)) {
+    world = World::join(place);
+    spec = preparation.emplace(world->form_host_group(), place, folder, events).prepare(spec);
+  }
+  run.emplace(spec, place, folder, events);
+  if (!world) world = World::join(place);
   run->start(world);
+  if (place.rank == 0) remove_unused_tokens(spec, folder);
   // Until here there is nothing to save, and SIGTERM simply ends the process.
   std::signal(SIGTERM, [](int) { got_sigterm = 1; });
   return run->train([] { return got_sigterm != 0; }) ? 0 : kExitStopped;
 }
 
-int train_or_explain(const Events& events, std::shared_ptr<World>& world, std::optional<TrainingRun>& run) {
+int train_or_explain(const Events& events, Connected& connected) {
   const auto fail = [&](int code, const std::string& message) {
     std::cerr << "error: " + message + "\n";
     events.error(message);
     return code;
   };
   try {
-    return train(events, world, run);
+    return train(events, connected);
   } catch (const InputError& error) {
     return fail(kExitFatal, error.what());
   } catch (const PeerLost& error) {
@@ -89,10 +104,10 @@ void rank_main() {
   // The run is never destroyed. Its connections close only as the process ends, so that the agent hears of
   // this rank's error before the others fail, and no destructor waits for a peer that is gone.
   const Events events;
-  std::shared_ptr<World> world;
-  std::optional<TrainingRun> run;
-  const int code = train_or_explain(events, world, run);
-  if (run && (code == 0 || code == kExitFatal)) run->release_folder();  // no attempt follows
+  Connected connected;
+  const int code = train_or_explain(events, connected);
+  if (connected.run && (code == 0 || code == kExitFatal))
+    connected.run->release_folder();  // no attempt follows
   std::cout.flush();
   std::_Exit(code);
 }

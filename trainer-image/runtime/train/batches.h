@@ -2,7 +2,7 @@
 
 #include <torch/types.h>
 
-#include "lib/formats/tensors/dataset.h"
+#include "lib/formats/tensors/training_data.h"
 #include "lib/training/train_spec.h"
 
 namespace deepscale {
@@ -16,12 +16,12 @@ struct Batch {
 
 /// Checks as much of the data against the vocabulary as is quick, each rank another part. The rest is checked
 /// when it is read. Throws InputError.
-void check_some_tokens(const Dataset& data, int rank, int ranks);
+void check_some_tokens(const TrainingData& data, int rank, int ranks);
 
 /// One data-parallel rank's share of the samples of `step`.
-Batch training_batch(const Dataset& data, const TrainSpec& spec, int data_rank, int64_t step);
+Batch training_batch(const TrainingData& data, const TrainSpec& spec, int data_rank, int64_t step);
 
 /// Its share of the global batch that starts at sample `first`, in order. Rows past the end are masked.
-Batch validation_batch(const Dataset& data, const TrainSpec& spec, int data_rank, int64_t first);
+Batch validation_batch(const TrainingData& data, const TrainSpec& spec, int data_rank, int64_t first);
 
 }  // namespace deepscale

@@ -1,0 +1,133 @@
+#include "lib/formats/tensors/training_data.h"
+
+#include <algorithm>
+
+#include "lib/base/error.h"
+#include "lib/base/format.h"
+#include "lib/base/text.h"
+#include "lib/training/schedule.h"
+
+namespace deepscale {
+namespace {
+
+/// Unless that leaves nothing: a job may well be validated on what it trains on.
+std::vector<fs::path> without_files(const std::vector<fs::path>& files,
+                                    const std::vector<fs::path>& unwanted) {
+  std::vector<fs::path> rest = files;
+  std::erase_if(rest, [&](const fs::path& file) {
+    return std::ranges::any_of(unwanted, [&](const fs::path& other) { return fs::equivalent(file, other); });
+  });
+  return rest.empty() ? files : rest;
+}
+
+}  // namespace
+
+int64_t sequence_length_of(const DataSpec& spec, const ModelConfig& model, const Reading& reading) {
+  if (spec.sequence_length) return checked_length(model, spec.sequence_length);
+  for (const std::string& path : spec.paths()) {
+    const std::vector<fs::path> files = data_files(path);
+    if (!are_all(FileKind::kTokens, files)) continue;
+    Reading typed = reading;
+    typed.dtype = spec.dtype;
+    if (const int64_t packed = packed_length(TokenFile(files.front(), model.vocabulary, typed)); packed > 0)
+      return checked_length(model, packed);
+  }
+  return checked_length(model, std::nullopt);
+}
+
+TrainingData TrainingData::for_training(const DataSpec& spec, const ModelConfig& model, Reading reading) {
+  reading.dtype = spec.dtype;
+  const int64_t length = sequence_length_of(spec, model, reading);
+  const auto held = spec.validation_path.empty() ? std::vector<fs::path>() : data_files(spec.validation_path);
+  TrainingData data;
+  for (const auto& [path, weight] : spec.sources)
+    data.add_source(without_files(existing_data_files(path), held), weight, model, length, reading);
+  if (spec.validation_fraction == 0) return data;
+  for (Source& source : data.sources_)
+    source.split = HoldOut::of(source.split.total, spec.validation_fraction);
+  return data;
+}
+
+std::optional<TrainingData> TrainingData::for_validation(const DataSpec& spec, const ModelConfig& model,
+                                                         Reading reading) const {
+  if (spec.validation_fraction > 0) {
+    TrainingData held = *this;
+    held.is_held_out_ = true;
+    if (held.samples() > 0) return held;
+    throw InputError(formatted(
+        "train.data.validationFraction: the data is a single sample of {}, so none can be held out. Give "
+        "more data, or lower train.data.sequenceLength",
+        count_of(sequence_length(), "token")));
+  }
+  if (spec.validation_path.empty()) return std::nullopt;
+  reading.dtype = spec.dtype;
+  TrainingData data;
+  data.add_source(existing_data_files(spec.validation_path), 1, model, sequence_length(), reading);
+  return data;
+}
+
+void TrainingData::add_source(const std::vector<fs::path>& files, double weight, const ModelConfig& model,
+                              int64_t length, const Reading& reading) {
+  Source source{.first_file = files_.size()};
+  for (const fs::path& file : files) {
+    files_.push_back(std::make_shared<const Dataset>(file, model, length, reading));
+    source.split.total += files_.back()->samples();
+    source.ends.push_back(source.split.total);
+  }
+  sources_.push_back(std::move(source));
+  weights_.push_back(weight);
+}
+
+int64_t TrainingData::samples_in_source(size_t source) const {
+  const HoldOut& split = sources_[source].split;
+  return is_held_out_ ? split.held : split.total - split.held;
+}
+
+int64_t TrainingData::samples() const {
+  int64_t sum = 0;
+  for (size_t source = 0; source < sources_.size(); ++source) sum += samples_in_source(source);
+  return sum;
+}
+
+bool TrainingData::has_mask() const { return std::ranges::any_of(files_, &Dataset::has_mask); }
+
+bool TrainingData::knows_records() const { return std::ranges::any_of(files_, &Dataset::knows_records); }
+
+TrainingData::Sample TrainingData::in_source(size_t source, int64_t index) const {
+  const auto& [first_file, ends, split] = sources_[source];
+  const int64_t sample = split.sample(index, is_held_out_);
+  const size_t file = std::ranges::upper_bound(ends, sample) - ends.begin();
+  return {files_[first_file + file].get(), file == 0 ? sample : sample - ends[file - 1]};
+}
+
+TrainingData::Sample TrainingData::in_order(int64_t index) const {
+  size_t source = 0;
+  while (index >= samples_in_source(source)) index -= samples_in_source(source++);
+  return in_source(source, index);
+}
+
+// Each source goes through epochs of its own.
+TrainingData::Sample TrainingData::drawn(const TrainSpec& spec, int64_t step, int64_t slot) const {
+  const auto [source, earlier] = draw_at(weights_, spec.seed, (step - 1) * spec.global_batch_size + slot);
+  return in_source(source, sample_index(spec, samples_in_source(source), 1, earlier));
+}
+
+std::string TrainingData::fingerprint() const {
+  if (files_.size() == 1) return files_.front()->fingerprint();
+  std::string all;
+  for (const Source& source : sources_) all += formatted("{} ", source.first_file);
+  for (const auto& file : files_) all += file->fingerprint();
+  return checksum(bytes_of(all));
+}
+
+ChecksumInput TrainingData::checksum_input() const {
+  ChecksumInput all;
+  for (const auto& file : files_) {
+    ChecksumInput own = file->checksum_input();
+    all.stamp += own.stamp;
+    std::ranges::move(own.parts, std::back_inserter(all.parts));
+  }
+  return all;
+}
+
+}  // namespace deepscale

@@ -1,0 +1,144 @@
+#include "trainer-image/runtime/rank/preparation.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "lib/base/error.h"
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+#include "lib/formats/model/data_fit.h"
+#include "lib/formats/tensors/training_data.h"
+#include "lib/job/hub_name.h"
+#include "lib/process/cores.h"
+#include "lib/process/python_helper.h"
+#include "lib/training/fit.h"
+#include "trainer-image/runtime/rank/inputs.h"
+
+namespace deepscale {
+namespace {
+
+bool holds_tokens(const std::string& path) { return are_all(FileKind::kTokens, existing_data_files(path)); }
+
+/// In a pod, the operator tells the container's limit.
+int cores_of_node(const RankEnvironment& place) {
+  const int nodes_here = place.ranks_on_machine() / place.local_world_size;
+  const int here = std::max(1, usable_cores() / nodes_here);
+  return std::clamp(parse_number<int>(variable("DEEPSCALE_CORES")).value_or(here), 1, here);
+}
+
+}  // namespace
+
+bool needs_preparation(const TrainSpec& spec) {
+  if (is_on_hub(spec.model) || !spec.data.chat_template.empty()) return true;
+  const bool may_have_tokenizer = fs::is_directory(text_at(spec.model, ""));
+  return std::ranges::any_of(spec.data.paths(), [&](const std::string& path) {
+    const fs::path file = token_path(path);
+    if (!fs::is_regular_file(file)) return true;
+    if (kind_of(file) == FileKind::kTokens) return false;
+    return may_have_tokenizer || needs_conversion(MappedFile(file).bytes(), TextForm::kPlain);
+  });
+}
+
+Preparation::Preparation(Group everyone, RankEnvironment place, OutputFolder folder, const Events& events)
+    : everyone_(std::move(everyone)),
+      place_(std::move(place)),
+      folder_(std::move(folder)),
+      on_progress_(std::bind_front(&Events::working, &events)) {}
+
+TrainSpec Preparation::prepare(TrainSpec spec) const {
+  const Json plan =
+      Json::parse(everyone_.all_gather_values(place_.rank == 0 ? to_text(survey(spec)) : "").front());
+  if (plan.contains("draft")) tokenize(plan);
+  spec.model = plan["model"];
+  for (size_t i = 0; DataSource& source : spec.data.sources) source.path = plan["paths"][i++];
+  if (!spec.data.validation_path.empty()) spec.data.validation_path = plan["paths"].back();
+  return spec;
+}
+
+Json Preparation::survey(TrainSpec spec) const {
+  const DataSpec& data = spec.data;
+  const std::vector<std::string> paths = data.paths();
+  // Before the download, so that a wrong path does not show only after it.
+  std::vector<size_t> raw;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!holds_tokens(paths[i])) raw.push_back(i);
+  }
+  if (is_on_hub(spec.model)) spec.model = download(spec);
+  Json plan = {{"model", spec.model}, {"paths", paths}};
+  const auto model = raw.empty() ? nullptr : std::make_unique<const ModelSource>(spec.model);
+  if (!model || takes_text_as_bytes(data, *model)) {
+    if (!data.chat_template.empty()) {
+      throw InputError(
+          model ? "train.data.chatTemplate: has no effect, since text is read as bytes for this model. "
+                  "Remove it"
+                : "train.data.chatTemplate: has no effect on data that is tokenized already. Remove it");
+    }
+    for (const size_t i : raw) index_texts(existing_data_files(paths[i]), reading_in(folder_, on_progress_));
+    return plan;
+  }
+
+  check_layout(model->config(), spec);
+  Json request = {{"do", "survey"},
+                  {"model", model->folder().string()},
+                  {"length", sequence_length_of(data, model->config())},
+                  {"chat_template", data.chat_template},
+                  {"validation", data.validation_path},
+                  {"store", token_store(folder_).string()},
+                  {"run", place_.run},
+                  {"attempt", place_.attempt},
+                  {"nodes", place_.world_size / place_.local_world_size}};
+  for (const size_t i : raw) request["paths"].push_back(paths[i]);
+  const Json answer = ask(request);
+  for (size_t i = 0; i < raw.size(); ++i) plan["paths"][raw[i]] = answer.at("tokens").at(i);
+  if (answer.contains("work")) plan.update(answer["work"]);
+  return plan;
+}
+
+std::string Preparation::download(const TrainSpec& spec) const {
+  const HubModel model = look_up_on_hub(spec.model, folder_.root());
+  if (!model.folder.empty()) return model.folder;
+  check_layout(model.config, spec);
+  return ask({{"do", "download"}, {"model", spec.model}, {"output", folder_.root().string()}});
+}
+
+bool Preparation::takes_text_as_bytes(const DataSpec& data, const ModelSource& model) const {
+  if (!has_tokenizer(model.folder()) || bytes_in_checkpoint(data, folder_, on_progress_)) return true;
+  return has_byte_tokenizer(model) && std::ranges::all_of(data.paths(), [](const std::string& path) {
+           return holds_tokens(path) || are_all(FileKind::kProse, data_files(path));
+         });
+}
+
+// The first rank of each node encodes a share, on all of that node's cores. A single share is encoded as it
+// is packed.
+void Preparation::tokenize(const Json& plan) const {
+  const int64_t shares = integer_at(plan, "shares");
+  const int node = place_.rank / place_.local_world_size;
+  if (shares > 1) {
+    if (place_.local_rank == 0 && node < shares)
+      ask({{"do", "encode"}, {"draft", plan["draft"]}, {"share", node}, {"cores", cores_of_node(place_)}});
+    everyone_.value_of_rank_0(0);
+  }
+  if (place_.rank == 0) ask({{"do", "pack"}, {"draft", plan["draft"]}, {"cores", cores_of_node(place_)}});
+  everyone_.value_of_rank_0(0);
+}
+
+Json Preparation::ask(const Json& request) const {
+  return ask_python(request, on_progress_, [](const std::string& line) {
+    std::cout << line + '\n' << std::flush;
+  });
+}
+
+void remove_unused_tokens(const TrainSpec& spec, const OutputFolder& folder) {
+  std::error_code ignored;  // a lost attempt may hold files open on NFS, and the next start tries again
+  const fs::path store = token_store(folder);
+  const fs::path passing = store / "unused";
+  fs::remove_all(passing, ignored);
+  for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(store, ignored), {})) {
+    const auto is_used = [&](const std::string& path) { return is_inside(path, entry); };
+    if (std::ranges::any_of(spec.data.paths(), is_used)) continue;
+    fs::rename(entry, passing, ignored);  // so that half of it is never left under its name
+    fs::remove_all(passing, ignored);
+  }
+}
+
+}  // namespace deepscale
