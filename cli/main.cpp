@@ -25,8 +25,7 @@ int main(int argc, char** argv) {
   cli::add_inspect_commands(app, command);
   cli::add_run_command(app, command);
   cli::add_export_command(app, command);
-  app.add_subcommand("tokenize",
-                     "Turn text or JSON Lines into training data; needs Python with transformers");
+  app.add_subcommand("tokenize", "Turn texts and chats into training data; needs Python with transformers");
   cli::add_completion_command(app, command);
 
   for (CLI::App* verb : app.get_subcommands({})) verb->set_version_flag("--version", DEEPSCALE_VERSION);

@@ -52,7 +52,7 @@ Json profile_of(std::vector<Event> events, c10::Device device) {
 Json measure_steps(const Json& train) {
   const TrainSpec spec = parse_train_spec(train, {});
   LLMTrainer model(spec.model, spec);
-  const Dataset data(spec.data.path, model.config(), spec.data.sequence_length);
+  const TrainingData data = TrainingData::for_training(spec.data, model.config());
   const auto now = [] { return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count(); };
   const double began = now();
   const std::shared_ptr<World> world = World::join();
