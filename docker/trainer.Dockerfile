@@ -17,7 +17,7 @@ COPY docker/create-environment.sh docker/cudnn-frontend.txt docker/
 RUN docker/create-environment.sh /environment "${DEVICE%-efa}"
 COPY . .
 RUN docker/compile.sh /environment trainer /out
-RUN trainer-image/wandb/create-python.sh /out/lib/python
+RUN docker/create-python.sh /out/lib/python
 
 FROM ${BASE} AS base-cpu
 
@@ -38,6 +38,7 @@ COPY --from=compile /out/bin /opt/deepscale/bin
 # Some clusters mount the GPU's driver under /usr/local/nvidia, and leave it to the image to look there.
 ENV PATH=/opt/deepscale/bin:/usr/local/nvidia/bin:/usr/local/bin:/usr/bin:/bin \
     LD_LIBRARY_PATH=/opt/deepscale/lib:/usr/local/nvidia/lib64 \
+    DEEPSCALE_PYTHON=/opt/deepscale/lib/python/bin/python3 \
     DEEPSCALE_WANDB_PYTHON=/opt/deepscale/lib/python/bin/python3 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 65532:65532

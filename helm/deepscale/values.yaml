@@ -18,6 +18,9 @@ countAllPods: false
 # The node labels that describe the network, widest first. Default: the operator recognises the provider's.
 topologyLevels: []
 
+# A mirror of the Hugging Face hub, which jobs get as HF_ENDPOINT unless they set that. Default: the hub itself.
+hubEndpoint: ""
+
 # These go under every job's template, whose own values win. Changing them restarts no job.
 jobDefaults:
   tolerations: []

@@ -26,6 +26,9 @@ def _parser() -> argparse.ArgumentParser:
     cut.add_argument("node")
     cut.add_argument("--from-workers", action="store_true", help="only from the other workers' pods")
     verbs.add_parser("heal", help="undo freeze and cut").add_argument("node")
+    mirror = verbs.add_parser("mirror", help="download a model, so that jobs can name it as hf://ORG/NAME")
+    mirror.add_argument("model", metavar="ORG/NAME[@REVISION]")
+    mirror.add_argument("folder", type=Path, nargs="?", help="to take the model from, in place of the hub")
     verbs.add_parser("down", help="end the cluster; its storage and logs stay")
     verbs.add_parser("check", help="say why, if this system cannot host the cluster")
     verbs.add_parser("export", help="write the images as OCI archives").add_argument("folder", type=Path)
@@ -52,6 +55,8 @@ def _main() -> None:
             cluster.cut_off(arguments.node, only_from_workers=arguments.from_workers)
         case "heal":
             cluster.heal(arguments.node)
+        case "mirror":
+            print(f"{arguments.model} is mirrored at {cluster.mirror(arguments.model, arguments.folder)}")
         case "down":
             cluster.down()
         case "check":

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from .machines import OPERATOR_LABEL
+from .machines import HUB_ENDPOINT, OPERATOR_LABEL
 from .paths import CHECKOUT
 
 NAMESPACE = "deepscale-system"
@@ -33,6 +33,7 @@ def upgrade_command(*options: str) -> list[str]:
 def install_command(chart: Path = _CHART) -> list[str]:
     values = {
         "image": {"registry": "localhost", "pullPolicy": "Never"},
+        "hubEndpoint": HUB_ENDPOINT,
         "nodeSelector": {OPERATOR_LABEL: "true"},
         "tolerations": [{"key": OPERATOR_LABEL, "operator": "Exists"}],
     }

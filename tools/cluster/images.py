@@ -11,12 +11,16 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import chart, confinement, packages
+from . import chart, confinement, packages, python_layer
 from .errors import ClusterError, run
 from .paths import CHECKOUT, PACKAGE, Inside, StateFolder, folder_from_dev
 
-_PROGRAMS = {"operator": ["deepscale-operator"], "trainer": ["deepscale-agent", "deepscale-trainer"]}
-_CREATE_PYTHON = CHECKOUT / "trainer-image/wandb/create-python.sh"
+_PROGRAMS = {
+    "operator": ["deepscale-operator"],
+    "trainer": ["deepscale-agent", "deepscale-tokenize", "deepscale-trainer"],
+}
+_CREATE_PYTHON = CHECKOUT / "docker/create-python.sh"
+_PYTHON = "trainer/out/lib/python"
 _KEEP_UNUSED_SECONDS = 2 * 24 * 3600
 
 
@@ -35,6 +39,7 @@ def _digest(context: Path) -> str:
     """Changes when anything but the programs does."""
     digest = hashlib.sha256(f"{packages.unpacked()} {folder_from_dev('CONDA_PREFIX')}".encode())
     recipes = [PACKAGE / "base.Dockerfile", PACKAGE / "image_builder.py", *context.glob("*/Dockerfile")]
+    recipes += [PACKAGE / "python_layer.py", CHECKOUT / "tools/setup/requirements.txt"]
     for content in sorted(recipe.read_bytes() for recipe in recipes):
         digest.update(content)
     for library in sorted(context.glob("*/out/lib/*")):
@@ -78,6 +83,8 @@ class Images:
                 print(f"Building the images' lower layers into {self.store} (once)", file=sys.stderr)
                 shutil.rmtree(self.store, ignore_errors=True)
                 self.store.mkdir()
+                if (self._context / "trainer").exists():
+                    python_layer.stage(self._context / _PYTHON)
                 self._run_builder("store", writable={})
             (self.store / "used").touch()
             for mark in self.store.parent.glob("store-*/used"):
@@ -91,10 +98,9 @@ class Images:
 
     def export(self, folder: Path) -> None:
         """Writes each image into the folder as an OCI archive, with all that its compile stage leaves."""
-        python = self._context / "trainer/out/lib/python"
         cache = folder_from_dev("DEEPSCALE_CACHE")  # where ./dev keeps micromamba, and it its packages
         variables = [f"PATH={os.environ['PATH']}:{cache}/bin", f"MAMBA_ROOT_PREFIX={cache}/mamba"]
-        run("env", *variables, _CREATE_PYTHON, python)
+        run("env", *variables, _CREATE_PYTHON, self._context / _PYTHON)
         with tempfile.TemporaryDirectory(prefix="export-", dir=self.store.parent) as store:
             writable = {Inside.STATE: folder, Inside.IMAGES: Path(store)}
             self._run_builder("whole", chart.app_version(), writable=writable)

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from . import chart, confinement, control, credentials, identity, images, packages, syscalls
 from .errors import ClusterError, run, wait_until
-from .machines import MAX_WORKERS, machines
+from .machines import HUB_ENDPOINT, MAX_WORKERS, machines
 from .paths import CHECKOUT, PACKAGE, Inside, StateFolder, folder_from_dev
 from .processes import descendants
 
@@ -170,6 +170,13 @@ class Cluster:
         self.kubectl("rollout", "restart", chart.DEPLOYMENT, f"--namespace={chart.NAMESPACE}")
         self._wait_for_operator()
 
+    def mirror(self, model: str, folder: Path | None = None) -> str:
+        """Lets jobs name hf://ORG/NAME, and returns its commit. The cluster need not be up."""
+        from .mirror import mirror  # which only the host can import
+
+        self._state.root.mkdir(0o700, parents=True, exist_ok=True)
+        return mirror(self._state.hub, model, folder)
+
     def import_images(self, archive: Path) -> None:
         """Gives the running nodes the images of an OCI archive. For a cluster without the chart."""
         shutil.copy(archive, self._state.program_images)
@@ -205,7 +212,12 @@ class Cluster:
         pid = self.supervisor_pid()
         if pid is None:
             raise ClusterError(f"no cluster is up in {self._state.root}. Start one with ./dev cluster up")
-        line = ["env", f"KUBECONFIG={self.kubeconfig}", f"{FOLDER_VARIABLE}={self._state.root}", *words]
+        variables = {
+            "KUBECONFIG": self.kubeconfig,
+            FOLDER_VARIABLE: self._state.root,
+            "HF_ENDPOINT": HUB_ENDPOINT,
+        }
+        line = ["env", *(f"{name}={value}" for name, value in variables.items()), *words]
         if identity.is_host_root():  # stays the host's root, to keep its files
             return ["nsenter", f"--target={pid}", "--net", *line]
         if os.geteuid() == identity.POD_USER:  # inside already

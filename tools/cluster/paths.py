@@ -35,6 +35,7 @@ class StateFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.storage = root / "storage"
+        self.hub = root / "hub"
         self.logs = root / "logs"
         self.kubeconfig = root / "kubeconfig"
         self.runtime = root / "runtime"

@@ -125,6 +125,8 @@ def _supervise(workers: int) -> None:
     STATE.control_socket.chmod(0o666)  # the folder around it keeps other users out
     listener.listen()
     network.create_switch()
+    with (STATE.logs / "hub.log").open("ab") as log:
+        subprocess.Popen(python_module("hub"), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     plane = ControlPlane()
     nodes = Nodes(workers)
     while True:

@@ -53,9 +53,13 @@ spec:
             {{- with .Values.topologyLevels }}
             - --topology-levels={{ join "," . }}
             {{- end }}
-            {{- if .Values.jobDefaults | default dict | values | compact }}
+            {{- $defaults := .Values.jobDefaults | default dict | deepCopy }}
+            {{- with .Values.hubEndpoint }}
+            {{- $_ := set $defaults "env" (prepend ($defaults.env | default list) (dict "name" "HF_ENDPOINT" "value" .)) }}
+            {{- end }}
+            {{- if $defaults | values | compact }}
             {{- /* The kubelet would expand $(NAME) here, and not in the job's pod. */}}
-            - {{ print "--job-defaults=" (toJson .Values.jobDefaults | replace "$" "$$") | quote }}
+            - {{ print "--job-defaults=" (toJson $defaults | replace "$" "$$") | quote }}
             {{- end }}
             {{- with .Values.watchNamespaces }}
             - --watch-namespaces={{ join "," . }}
