@@ -15,6 +15,7 @@ def main(file: str, model: str, cores: str, cache: str) -> None:
 
     datasets.disable_progress_bars()
     tokenizer: Any = AutoTokenizer.from_pretrained(model)
+    del sys.modules["torch"]  # which datasets would take for imported
 
     def tokenize(batch: Any) -> Any:
         if "text" in batch:

@@ -31,12 +31,13 @@ class _Cost:
 
 
 def _passages() -> Iterator[str]:
-    """English of ever new combinations, from the sentences of Python's own documentation."""
+    """The sentences of Python's own documentation. Each gets a word that is new, as a name or a number is."""
     source = Path(sysconfig.get_path("stdlib"), "pydoc_data/topics.py").read_text()
     sentences = [each for each in re.split(r"(?<=\.) ", " ".join(source.split())) if len(each) < 400]
     chance = random.Random(0)
     while True:
-        yield " ".join(chance.choices(sentences, k=chance.randint(1, 8)))
+        chosen = chance.choices(sentences, k=chance.randint(1, 8))
+        yield " ".join(f"{''.join(chance.choices('aeioubdklmnrst', k=7)).title()}: {each}" for each in chosen)
 
 
 def _write(path: Path, kind: str, megabytes: float) -> Path:

@@ -12,6 +12,7 @@ from typing import Any
 from . import hub
 from .problems import InputError, Report
 from .records import TextPart
+from .words import Words
 
 # Put inside a special token's text, this has it spelled with ordinary tokens, and vanishes. It is made of
 # letters and digits so that it passes through a template's filters.
@@ -80,7 +81,7 @@ class Vocabulary:
         rules.no_padding()
         if getattr(rules.model, "dropout", None):
             rules.model.dropout = None
-        self._rules = rules
+        self._rules, self._words = rules, Words(rules)
         self.name = name
         self.end = end
         self.size: int = max(rules.get_vocab().values()) + 1
@@ -107,9 +108,9 @@ class Vocabulary:
         return str(self._rules.id_to_token(number))
 
     def encode(self, text: str) -> list[int]:
-        rules = self._spelling_rules if SPELL in text else self._rules
-        ids: list[int] = rules.encode_batch_fast([text], add_special_tokens=False)[0].ids  # without offsets
-        return ids
+        if SPELL in text:
+            return list(self._spelling_rules.encode(text, add_special_tokens=False).ids)
+        return self._words.encode(text)
 
     def decode(self, ids: list[int]) -> str:
         return str(self._rules.decode(ids, skip_special_tokens=False))
