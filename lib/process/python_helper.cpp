@@ -53,6 +53,7 @@ Json ask_python(const Json& request, const OnProgress& on_progress, const OnLine
     last_words.erase(0, last_words.size() - std::min(last_words.size(), kLastWords));
     for (size_t end = 0; (end = unread.find('\n')) != std::string::npos; unread.erase(0, end + 1)) {
       const Json event = Json::parse(unread.substr(0, end), nullptr, false);
+      if (event.is_discarded()) last_words += unread.substr(0, std::min(end + 1, kLastWords));  // a library's
       if (event.contains("error")) throw InputError(text_at(event, "error"));
       if (event.contains("unreachable")) throw HubUnreachable(text_at(event, "unreachable"));
       if (event.contains("failure")) throw std::runtime_error(text_at(event, "failure"));

@@ -12,7 +12,8 @@ from pathlib import Path
 
 PACKAGES = ["transformers", "jinja2", "pyarrow"]
 _UNUSED = re.compile(
-    r"/(tests?|include|idlelib|ensurepip|config-3[^/]*)/|(flight|substrait|_tkinter)[^/]*\.so|/modeling_\w+\.cpython"
+    r"/(tests?|include|idlelib|ensurepip|config-3[^/]*)/|(flight|_tkinter|_sqlite3)[^/]*\.so"
+    r"|/modeling_\w+\.cpython"
 )
 
 
@@ -26,11 +27,19 @@ def stage(prefix: Path) -> None:
     for file in files:
         _add(file, prefix / file.relative_to(environment))
     (prefix / "bin/python3").symlink_to(Path(sys.executable).resolve().name)
+    # This NumPy loads MKL, of which the image has only the parts that LibTorch uses.
+    settings = prefix / Path(sysconfig.get_path("purelib")).relative_to(environment) / "sitecustomize.py"
+    settings.write_text('import os\n\nos.environ["MKL_THREADING_LAYER"] = "GNU"\n')
     binaries = [file for file in files if ".so" in file.suffixes or file.parent.name == "bin"]
     loaded = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
-    for library in {Path(os.path.normpath(path)) for path in re.findall(r"=> (/.*) \(0x", loaded)}:
+    libraries = {Path(os.path.normpath(path)) for path in re.findall(r"=> (/.*) \(0x", loaded)}
+    for library in libraries:
         if library.parent == environment / "lib":
-            _add(library, prefix / "lib" / library.name)
+            real = prefix / "lib" / library.resolve().name
+            if not real.exists():
+                _add(library, real)
+            if real.name != library.name:
+                real.with_name(library.name).symlink_to(real.name)
 
 
 def _standard_library() -> Iterator[Path]:
