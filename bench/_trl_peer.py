@@ -42,7 +42,9 @@ def main(rank: int, settings: dict[str, Any]) -> None:
         "model",
         config,
         train_dataset=load_dataset("json", data_files="train.jsonl", split="train"),
-        peft_config=LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"),
+        peft_config=LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+        ),
         callbacks=[stopwatch],
     )
     trainer.train()

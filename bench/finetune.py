@@ -80,7 +80,9 @@ def _resident_bytes(command: list[str], work: Path, variables: dict[str, str] | 
     """A small process starts it, since a child of this one would count this one's memory as its own."""
     measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=2); "
     measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    return 1024 * int(subprocess.check_output([sys.executable, "-c", measure, *command], cwd=work, env=variables))
+    return 1024 * int(
+        subprocess.check_output([sys.executable, "-c", measure, *command], cwd=work, env=variables)
+    )
 
 
 def _train_ours(work: Path) -> Result:

@@ -5,9 +5,8 @@ include(cmake/Includes.cmake)
 set(package_folder lib/cmake/DeepScale)
 set_target_properties(deepscale_core PROPERTIES EXPORT_NAME core)
 set_target_properties(deepscale_formats PROPERTIES EXPORT_NAME formats)
-set_target_properties(deepscale_process PROPERTIES EXPORT_NAME process)
 set_target_properties(deepscale_runtime PROPERTIES EXPORT_NAME deepscale)
-install(TARGETS deepscale_core deepscale_formats deepscale_process deepscale_runtime
+install(TARGETS deepscale_core deepscale_formats deepscale_runtime
   EXPORT DeepScale COMPONENT library INCLUDES DESTINATION include/DeepScale)
 
 # Only the public header, and those that it needs.

@@ -159,6 +159,10 @@ std::string plan_job(const PlanFlags& flags) {
     question.notes.emplace_back("the layout is what parallelism: {auto: true} chooses");
   }
   check_layout(model, question.work);
+  if (job.train.is_micro_batch_open && !planner::awaits_choice(job) && !question.hardware.is_cpu &&
+      engine.name == "deepscale")
+    question.work.micro_batch_size =
+        planner::default_micro_batch(question.model, question.work, question.hardware);
   return answer(std::move(question), flags, {});
 }
 

@@ -194,7 +194,8 @@ class Planning {
     const JobSpec job = settled(plan_.choice);
     check_layout(*config, job.train);
     const planner::Workload work = planner::workload_of(job, *config);
-    plan_.flops_per_token = formatted("{:.0f}", planner::flops_per_token(model, work.sequence_length));
+    plan_.flops_per_token =
+        formatted("{:.0f}", planner::flops_per_token(model, work.sequence_length, work.lora.has_value()));
     if (job.train.awaits_deepspeed_config) return true;  // its ZeRO, precision and batch are not known
     if (const auto weight = planner::derived_pipeline_weight(job, model))
       plan_.pipeline_weight = formatted("{}", *weight);

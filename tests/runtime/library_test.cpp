@@ -226,6 +226,29 @@ TEST(Checkpointer, KeepsBuffersWhichRecomputeUpdatesOnce) {
   if (world()->rank() == 0) fs::remove_all(folder);
 }
 
+TEST(Checkpointer, ReportsItsProgressAsLoadingAModelDoes) {
+  std::set<std::string> heard;
+  const OnProgress listen = [&](std::string_view doing, int64_t done, int64_t) {
+    if (done > 0) heard.emplace(doing);
+  };
+  const Json sizes = {
+      {"vocab_size", 64}, {"hidden_size", 64}, {"intermediate_size", 64}, {"num_hidden_layers", 2}};
+  LLMTrainer model(sizes, {.global_batch_size = 4});
+  model.allocate(world());
+  model.initialize(listen);
+  const std::string name =
+      "progress-" + model.trainer().mesh().everyone.all_gather_values(new_challenge())[0];
+  const fs::path folder = fs::path(testing::TempDir()) / name;
+  Checkpointer checkpointer(OutputFolder(folder), {.on_progress = listen}, model.trainer());
+  model.train_on_batch(torch::ones({1, 3}, torch::kLong));
+  checkpointer.start_save();
+  checkpointer.finish_save();
+  EXPECT_EQ(checkpointer.resume(), 1);
+  EXPECT_EQ(heard, (std::set<std::string>{"loading the checkpoint", "saving a checkpoint",
+                                          "setting the first weights"}));
+  if (world()->rank() == 0) fs::remove_all(folder);
+}
+
 TEST(Mesh, UsesAPlainOperationOnAllRanksIfOneDoes) {
   Operations own = fused_operations();
   if (world()->rank() == 2) own.head_loss = plain_operations().head_loss;
@@ -238,6 +261,9 @@ TEST(Arguments, ThatCannotWorkAreRefused) {
   EXPECT_THROW(Mesh(world(), {.tensor = 3}), InputError);
   EXPECT_THROW(ModelParallel(blocks_of(mixers(2)), 3), InputError);
   EXPECT_THROW(DistributedTrainer(blocks_of(mixers(1)), {.global_batch_size = 6}, Mesh(world(), {})),
+               InputError);
+  EXPECT_THROW(DistributedTrainer(blocks_of(mixers(1)), {.global_batch_size = 4, .lora = LoraSpec{8}},
+                                  Mesh(world(), {})),
                InputError);
   EXPECT_THROW(LLMTrainer("70B", {.layout = {.tensor = 16}}), InputError);
 }

@@ -47,7 +47,7 @@ def examples():
 
 
 def test_each_class_computes_what_plain_code_does():
-    assert on_ranks(4, LIBRARY_TEST, f"--gtest_filter=-{ON_ONE_RANK}").count("[  PASSED  ] 10 tests") == 4
+    assert on_ranks(4, LIBRARY_TEST, f"--gtest_filter=-{ON_ONE_RANK}").count("[  PASSED  ] 11 tests") == 4
 
 
 @pytest.mark.parametrize("vectors", ["", "avx2", "default"], ids=["widest", "avx2", "baseline"])

@@ -1,5 +1,6 @@
 """Work between steps shows that it is alive, comes after the save, and gives way to a stop."""
 
+import fcntl
 import json
 import os
 import signal
@@ -74,6 +75,28 @@ def test_a_newcomer_to_the_output_folder_is_refused_and_the_running_job_trains_o
         workspace.await_steps(count=len(workspace.metrics()) + 2)
         process.send_signal(signal.SIGINT)
         assert "attempt 2" not in finish(process, 130)
+
+
+def test_the_final_export_gives_way_to_a_stop_and_the_next_start_makes_it(workspace):
+    """A full pipe holds the trainer at the line of its last step, when it is too late to stop that step."""
+
+    def start(name, output):
+        train = json.dumps(job(train={"steps": 1})["spec"]["train"])
+        variables = {"DEEPSCALE_TRAIN": train, "DEEPSCALE_OUTPUT_DIR": f"runs/{name}"}
+        return subprocess.Popen(
+            "deepscale-trainer", cwd=workspace.folder, env=os.environ | variables, stdout=output
+        )
+
+    before_the_step = start("trial", subprocess.PIPE).communicate()[0].partition(b"step 1/1")[0]
+    reader, writer = os.pipe()
+    os.write(writer, b"." * (fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1) - len(before_the_step)))
+    with start("job", writer) as trainer, os.fdopen(reader) as printed:
+        os.close(writer)
+        workspace.await_steps(count=1)
+        trainer.send_signal(signal.SIGTERM)
+        assert printed.read().endswith("saved step 1 and stopped\n") and trainer.wait() == 143
+    assert workspace.checkpoints() == [1] and not list(workspace.output().rglob("model*"))
+    assert "wrote runs/job/model" in start("job", subprocess.PIPE).communicate()[0].decode()
 
 
 def test_an_export_that_is_interrupted_or_killed_leaves_nothing_for_long(workspace):

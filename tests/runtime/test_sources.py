@@ -30,7 +30,9 @@ def tokens(workspace):
 def test_pickled_weights_load_whatever_their_strides(workspace, is_zip):
     model, folder = random_model(MODELS["gpt2"]), workspace.folder / "start"
     model.config.save_pretrained(folder)
-    stored = dict(model.state_dict()) | {"transformer.h.0.attn.bias": torch.ones(1, 1, 4, 4, dtype=torch.bool)}
+    stored = dict(model.state_dict()) | {
+        "transformer.h.0.attn.bias": torch.ones(1, 1, 4, 4, dtype=torch.bool)
+    }
     name = "transformer.h.1.mlp.c_fc.weight"
     stored[name] = torch.cat([stored[name], stored[name]]).T.contiguous().T[len(stored[name]) :]
     files = {key: "pytorch_model.bin" if is_zip else f"part-{i % 2}.bin" for i, key in enumerate(stored)}
@@ -44,7 +46,9 @@ def test_pickled_weights_load_whatever_their_strides(workspace, is_zip):
 
     save()
     workspace.run(nodes=2, train=STILL | {"model": "start"})
-    torch.testing.assert_close(load(workspace.output() / "model").state_dict(), model.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(
+        load(workspace.output() / "model").state_dict(), model.state_dict(), atol=0, rtol=0
+    )
     stored[name] = stored[name] + 1
     save()
     assert "starts from other weights" in workspace.run(code=1, train=STILL | {"model": "start", "steps": 2})
@@ -61,13 +65,17 @@ def test_a_pickle_is_never_run_and_a_short_one_is_named(workspace):
     assert "pytorch_model.bin: extra is no tensor" in workspace.run(code=1, train=STILL | {"model": "start"})
     file.write_bytes(file.read_bytes()[:-999])
     assert "pytorch_model.bin: is cut short" in workspace.run(code=1, train=STILL | {"model": "start"})
-    assert not (workspace.folder / "ran").exists() and not list(workspace.output().glob(".deepscale/converted/*"))
+    assert not (workspace.folder / "ran").exists() and not list(
+        workspace.output().glob(".deepscale/converted/*")
+    )
 
 
 @pytest.mark.parametrize("lora", [None, {"rank": 2}], ids=["whole", "adapters"])
 def test_another_run_gives_its_unrounded_weights(workspace, lora):
     random_model(MODELS["llama3"]).bfloat16().save_pretrained(workspace.folder / "start")
-    workspace.run("first", train={"model": "start", "data": STILL["data"], "lora": lora, "exportDtype": "fp32"})
+    workspace.run(
+        "first", train={"model": "start", "data": STILL["data"], "lora": lora, "exportDtype": "fp32"}
+    )
     workspace.run("folder", train=STILL | {"model": "runs/first", "exportDtype": "fp32"})
     torch.testing.assert_close(weights(workspace, "folder"), weights(workspace, "first"), atol=0, rtol=0)
 
@@ -96,7 +104,9 @@ def test_added_tokens_grow_the_embedding_as_in_transformers(workspace, case):
     train = STILL | {"model": "start"}
     assert "grows from 23 to 26 tokens" in workspace.run(**merged(layout(tensor=2), {"train": train}))
     model.resize_token_embeddings(len(tokenizer))
-    torch.testing.assert_close(load(workspace.output() / "model").state_dict(), model.state_dict(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        load(workspace.output() / "model").state_dict(), model.state_dict(), atol=1e-4, rtol=0
+    )
 
     train = {"model": "start", "lora": {"rank": 2}, "data": {"path": "new.txt"}, "steps": 2}
     workspace.run("new", train=train)

@@ -2,9 +2,9 @@ find_package(Torch 2.10 REQUIRED)
 
 # Each folder uses only those before it.
 deepscale_library(runtime
-  FOLDERS device comm ops/kernels ops parallel optim models train checkpoint rank
+  FOLDERS device comm ops/kernels ops parallel optim models train checkpoint
   EXCEPT comm/nccl.cpp ops/cudnn_attention.cpp
-  USES deepscale_formats deepscale_process torch
+  USES deepscale_formats torch
   PRECOMPILE <format> <nlohmann/json.hpp> <torch/csrc/distributed/c10d/Backend.hpp> <torch/nn/module.h>)
 set_source_files_properties(comm/gloo.cpp comm/nccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(ops/kernels/cpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
@@ -45,4 +45,12 @@ if(NOT GLOO_INCLUDE_DIR) # see comm/gloo.cpp
   target_compile_definitions(deepscale_runtime PRIVATE DEEPSCALE_DECLARE_GLOO)
 endif()
 
-deepscale_program(deepscale-trainer COMPONENT trainer USES deepscale_runtime)
+# A job's rank is no part of the library, whose users need not have what it takes to fetch and convert inputs.
+deepscale_sources(sources rank)
+add_library(deepscale_rank STATIC ${sources})
+target_link_libraries(deepscale_rank PUBLIC deepscale_runtime PRIVATE deepscale_pickle deepscale_process)
+target_compile_definitions(deepscale_rank PRIVATE $<TARGET_PROPERTY:deepscale_runtime,COMPILE_DEFINITIONS>)
+target_compile_options(deepscale_rank PRIVATE ${OpenMP_CXX_FLAGS})
+target_precompile_headers(deepscale_rank REUSE_FROM deepscale_runtime)
+
+deepscale_program(deepscale-trainer COMPONENT trainer USES deepscale_rank)

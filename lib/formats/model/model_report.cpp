@@ -21,7 +21,7 @@ Json report_model(const Json& train, const std::function<ModelConfig(const Json&
   // Lists, tables and long texts are for transformers alone.
   for (const auto& [key, value] : model.source.items()) {
     const bool is_small = value.is_primitive() && text_at(value, "").size() < 40;
-    if (is_small || key.starts_with("rope_")) report["model"][key] = value;
+    if (is_small || key.starts_with("rope_") || key == "mlp_only_layers") report["model"][key] = value;
   }
   try {
     const DataSpec data = parse_data(Fields(train, "spec.train"), 1);

@@ -109,7 +109,8 @@ void TrainedWeights::add_adapter(const ParameterShape& parameter, std::vector<fl
   }
 }
 
-std::optional<ModelSource> open_base(const Manifest& manifest, const fs::path& folder, const OnProgress& on_progress) {
+std::optional<ModelSource> open_base(const Manifest& manifest, const fs::path& folder,
+                                     const OnProgress& on_progress) {
   const std::string wanted = text_at(manifest.identity, "model.checksum");
   if (!manifest.identity.contains("lora") || wanted.empty()) return std::nullopt;
   if (!fs::is_directory(folder)) {
@@ -119,7 +120,8 @@ std::optional<ModelSource> open_base(const Manifest& manifest, const fs::path& f
                   folder.string()));
   }
   std::optional<ModelSource> base(std::in_place, Json(folder.string()));
-  if (base->weights().empty() || join_shares({checksum_share(base->checksum_input(), 0, 1, on_progress)}) != wanted) {
+  if (base->weights().empty() ||
+      join_shares({checksum_share(base->checksum_input(), 0, 1, on_progress)}) != wanted) {
     throw InputError(
         formatted("{} has other weights than those that the checkpoint's adapters were trained on. Name "
                   "the right model with deepscale export --base",

@@ -34,6 +34,7 @@ std::vector<float> read_stored(CheckpointReader& checkpoint, const std::string& 
 
 /// For a checkpoint of adapters, the frozen weights in `folder`; else nothing. It reads them whole, and
 /// throws InputError unless they are those that the run began with.
-std::optional<ModelSource> open_base(const Manifest& manifest, const fs::path& folder, const OnProgress& on_progress = ignore_progress);
+std::optional<ModelSource> open_base(const Manifest& manifest, const fs::path& folder,
+                                     const OnProgress& on_progress = ignore_progress);
 
 }  // namespace deepscale

@@ -23,7 +23,8 @@ struct StridedTensor {
 StridedTensor strided_tensor(const std::string& name, const Pickled& value, const TorchFile& file) {
   // The integers are for the causal masks that some files hold.
   constexpr std::pair<std::string_view, std::string_view> kTypes[] = {
-      {"float32", "F32"}, {"float16", "F16"}, {"bfloat16", "BF16"}, {"bool", "BOOL"}, {"uint8", "U8"}, {"int64", "I64"}};
+      {"float32", "F32"}, {"float16", "F16"}, {"bfloat16", "BF16"},
+      {"bool", "BOOL"},   {"uint8", "U8"},    {"int64", "I64"}};
   const std::optional<PickledTensor> tensor = tensor_in(value);
   if (!tensor || !file.storages.contains(tensor->storage))
     throw InputError(formatted("{} is no tensor. Save only the model's state_dict", shorten(name, 200)));
@@ -38,9 +39,12 @@ StridedTensor strided_tensor(const std::string& name, const Pickled& value, cons
   for (size_t d = 0; d < tensor->shape.size(); ++d)
     elements += static_cast<double>(tensor->shape[d] - 1) * static_cast<double>(tensor->strides[d]);
   // Nor may it repeat elements, or a small file could fill the disk.
-  if (tensor->offset < 0 || std::ranges::any_of(tensor->strides, [](int64_t stride) { return stride < 0; }) ||
+  if (tensor->offset < 0 ||
+      std::ranges::any_of(
+          tensor->strides, [](int64_t stride) { return stride < 0; }) ||
       (tensor->offset + elements) * size > storage.size() || tensor->bytes > elements * size)
-    throw InputError(formatted("the data of {} is compressed or damaged. Save it again with save_pretrained", name));
+    throw InputError(
+        formatted("the data of {} is compressed or damaged. Save it again with save_pretrained", name));
   strided.data = storage.substr(tensor->offset * size, static_cast<size_t>(elements) * size);
   return strided;
 }
@@ -55,7 +59,8 @@ void write_row_major(OutputFile& output, const StridedTensor& tensor) {
   std::vector<std::byte> ordered(element_count(shape) * size);
   for (int64_t i = 0; i < element_count(shape); ++i) {
     int64_t from = 0;
-    for (int64_t d = std::ssize(shape) - 1, rest = i; d >= 0; rest /= shape[d--]) from += rest % shape[d] * tensor.strides[d];
+    for (int64_t d = std::ssize(shape) - 1, rest = i; d >= 0; rest /= shape[d--])
+      from += rest % shape[d] * tensor.strides[d];
     std::memcpy(ordered.data() + i * size, tensor.data.data() + from * size, size);
   }
   output.write(ordered);
@@ -68,7 +73,8 @@ std::vector<fs::path> pickled_weight_files(const fs::path& folder) {
   return weight_files(folder, "pytorch_model.bin");
 }
 
-void convert_pickled_weights(const std::vector<fs::path>& files, const fs::path& target, const OnProgress& on_progress) {
+void convert_pickled_weights(const std::vector<fs::path>& files, const fs::path& target,
+                             const OnProgress& on_progress) {
   std::deque<MappedFile> mapped;
   std::map<std::string, StridedTensor> tensors;
   for (const fs::path& path : files) {
@@ -77,11 +83,13 @@ void convert_pickled_weights(const std::vector<fs::path>& files, const fs::path&
       if (!looks_like_torch_file(bytes)) throw InputError("is not what torch.save writes. Download it again");
       const TorchFile file = read_torch_file(bytes);
       const Pickled& root = file.pickle.root();
-      if (!root.has_keys || root.items.empty()) throw InputError("holds no state_dict. Write the model with save_pretrained");
+      if (!root.has_keys || root.items.empty())
+        throw InputError("holds no state_dict. Write the model with save_pretrained");
       for (size_t i = 0; i < root.items.size(); i += 2) {
         const std::string name(root[i].text);
         if (!tensors.emplace(name, strided_tensor(name, root[i + 1], file)).second)
-          throw InputError(formatted("holds {} a second time. Write the model again with save_pretrained", name));
+          throw InputError(
+              formatted("holds {} a second time. Write the model again with save_pretrained", name));
       }
     } catch (const InputError& error) {
       throw InputError(formatted("{}: {}", path.string(), error.what()));

@@ -9,10 +9,12 @@
 
 namespace deepscale {
 
-/// pytorch_model.bin, or the files in its index. None if the folder has safetensors, which transformers prefers.
+/// pytorch_model.bin, or the files in its index. None if the folder has safetensors, which transformers
+/// prefers.
 std::vector<fs::path> pickled_weight_files(const fs::path& folder);
 
 /// Writes their tensors to one new safetensors file. Throws InputError.
-void convert_pickled_weights(const std::vector<fs::path>& files, const fs::path& target, const OnProgress& on_progress);
+void convert_pickled_weights(const std::vector<fs::path>& files, const fs::path& target,
+                             const OnProgress& on_progress);
 
 }  // namespace deepscale

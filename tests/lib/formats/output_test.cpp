@@ -112,7 +112,13 @@ TEST(Export, SplitsLargeModelsAndIndexesThem) {
   CheckpointReader checkpoint(folder.path(""));
   for (const char* name : {"tokenizer.json", "additional_chat_templates/tools.jinja", "README.md"})
     folder.write(std::string("source/") + name, "tokens");
-  export_model(checkpoint, {.companions = folder.path("source"), .largest_file = 12}, folder.path("model"));
+  std::vector<int64_t> progress;
+  const auto note = [&](std::string_view, int64_t done, int64_t total) {
+    progress.push_back(100 * done / total);
+  };
+  export_model(checkpoint, {.companions = folder.path("source"), .on_progress = note, .largest_file = 12},
+               folder.path("model"));
+  EXPECT_THAT(progress, ElementsAre(0, 75));
   EXPECT_EQ(
       Json::parse(folder.read("model/model.safetensors.index.json"))["weight_map"],
       (Json{{"grid", "model-00001-of-00002.safetensors"}, {"pair", "model-00002-of-00002.safetensors"}}));

@@ -74,13 +74,16 @@ fs::path convert_checkpoint(const fs::path& path, const OutputFolder& folder, co
     CheckpointReader checkpoint(path);
     const Manifest& manifest = checkpoint.manifest();
     // The tokenizer may have moved, or have been added to the run's export.
-    const fs::path companions =
-        read_companions(manifest.source).empty() ? fs::canonical(path).parent_path().parent_path() / "model" : fs::path(manifest.source);
+    const fs::path companions = read_companions(manifest.source).empty()
+                                    ? fs::canonical(path).parent_path().parent_path() / "model"
+                                    : fs::path(manifest.source);
     std::string stamp = checksum(MappedFile(path / kManifestName).bytes());
-    for (const auto& [name, text] : read_companions(companions)) stamp += name.string() + checksum(bytes_of(text));
+    for (const auto& [name, text] : read_companions(companions))
+      stamp += name.string() + checksum(bytes_of(text));
     return made_once(stamp, folder, place, [&](const fs::path& draft) {
       const std::optional<ModelSource> base = open_base(manifest, manifest.source, on_progress);
-      export_model(checkpoint, {companions, base ? &*base : nullptr, "", on_progress, /*is_unrounded=*/true}, draft);
+      export_model(checkpoint, {companions, base ? &*base : nullptr, "", on_progress, /*is_unrounded=*/true},
+                   draft);
     });
   } catch (const DamagedCheckpoint& error) {
     throw InputError(formatted("train.model: {}. Name another checkpoint", error.what()));
@@ -91,8 +94,10 @@ fs::path convert_checkpoint(const fs::path& path, const OutputFolder& folder, co
 
 bool is_converted_first(const fs::path& model) {
   if (model.empty()) return false;
-  if (!fs::exists(model)) return model.filename().string().starts_with("step-");  // pruned, but perhaps converted
-  return fs::is_directory(model) && (!fs::exists(model / "config.json") || !pickled_weight_files(model).empty());
+  if (!fs::exists(model))
+    return model.filename().string().starts_with("step-");  // pruned, but perhaps converted
+  return fs::is_directory(model) &&
+         (!fs::exists(model / "config.json") || !pickled_weight_files(model).empty());
 }
 
 fs::path convert_model(const fs::path& model, const OutputFolder& folder, const RankEnvironment& place,
@@ -100,22 +105,27 @@ fs::path convert_model(const fs::path& model, const OutputFolder& folder, const 
   if (fs::exists(model / "config.json")) return convert_pickles(model, folder, place, on_progress);
   if (std::error_code absent; fs::equivalent(model, folder.root(), absent) ||
                               fs::equivalent(model.parent_path(), folder.checkpoints(), absent))
-    throw InputError("train.model is this job's own output. Choose another outputDir, or name the first model to resume");
+    throw InputError(
+        "train.model is this job's own output. Choose another outputDir, or name the first model to resume");
   const fs::path pin_path = model_store(folder) / kPinName;
   const Json pin = fs::exists(pin_path) ? Json::parse(read_file(pin_path), nullptr, false) : Json();
   const fs::path checkpoint = result_checkpoint(model);
   if (fs::path pinned = model_store(folder) / text_at(pin, "folder", kPinName);
-      text_at(pin, "model") == model && (text_at(pin, "run") == place.run || checkpoint.empty()) && fs::is_directory(pinned))
+      text_at(pin, "model") == model && (text_at(pin, "run") == place.run || checkpoint.empty()) &&
+      fs::is_directory(pinned))
     return pinned;
   load_model_config(model.string());  // which explains a folder that holds nothing
   fs::path converted = convert_checkpoint(checkpoint, folder, place, on_progress);
-  replace_file(pin_path, to_text({{"model", model.string()}, {"run", place.run}, {"folder", converted.filename().string()}}));
+  replace_file(
+      pin_path,
+      to_text({{"model", model.string()}, {"run", place.run}, {"folder", converted.filename().string()}}));
   return converted;
 }
 
 void remove_unused_models(const fs::path& model, const OutputFolder& folder) {
   std::error_code absent;
-  for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(model_store(folder), absent), {})) {
+  for (const fs::path& entry :
+       std::vector<fs::path>(fs::directory_iterator(model_store(folder), absent), {})) {
     if (entry.filename() != kPinName && !fs::equivalent(entry, model, absent)) discard(entry);
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// A checkpoint or a pytorch_model.bin as `train.model` becomes a plain model's folder within the output folder.
+// A checkpoint or a pytorch_model.bin as `train.model` becomes a plain model's folder within the output
+// folder.
 
 #include "lib/formats/output/generation.h"
 #include "trainer-image/runtime/device/environment.h"
@@ -9,8 +10,8 @@ namespace deepscale {
 
 bool is_converted_first(const fs::path& model);
 
-/// For one rank. Returns the folder, which it makes only if the source is new to it. All attempts of a job keep
-/// to the checkpoint that the first found, though the other run may go on. Throws InputError.
+/// For one rank. Returns the folder, which it makes only if the source is new to it. All attempts of a job
+/// keep to the checkpoint that the first found, though the other run may go on. Throws InputError.
 fs::path convert_model(const fs::path& model, const OutputFolder& folder, const RankEnvironment& place,
                        const OnProgress& on_progress);
 

@@ -21,6 +21,7 @@ fs::path checksums_path(const OutputFolder& folder) { return folder.bookkeeping(
 struct TrainedOn {
   std::string fingerprint;  // empty without a checkpoint
   bool is_described = false;
+  int64_t vocabulary = 0;
 };
 
 TrainedOn data_in_checkpoint(const OutputFolder& folder) {
@@ -28,7 +29,8 @@ TrainedOn data_in_checkpoint(const OutputFolder& folder) {
     try {
       const CheckpointReader checkpoint(folder.checkpoint(step));
       return {text_at(checkpoint.manifest().identity, "data.fingerprint"),
-              !checkpoint.manifest().use.tokens.empty()};
+              !checkpoint.manifest().use.tokens.empty(),
+              integer_at(checkpoint.manifest().config, "vocab_size")};
     } catch (const DamagedCheckpoint&) {
       continue;  // the checkpointer reports it
     }
@@ -40,6 +42,45 @@ Reading reading_as_before(const DataSpec& data, const OutputFolder& folder) {
   Reading reading = reading_in(folder);
   reading.form = bytes_in_checkpoint(data, folder).value_or(TextForm::kPlain);
   return reading;
+}
+
+/// The tokens that the model must have: all of its tokenizer's, or with LoRA only if the data needs a new
+/// one, since the embedding is then trained too.
+int64_t wanted_vocabulary(const ModelSource& model, const TrainSpec& spec, const Reading& reading) {
+  ModelConfig unlimited = model.config();
+  unlimited.vocabulary = INT32_MAX;
+  const TrainingData data = TrainingData::for_training(spec.data, unlimited, reading);
+  if (data.files().front()->tokens().is_text()) return 0;
+  auto files = data.files();
+  if (const auto validation = data.for_validation(spec.data, unlimited, reading))
+    std::ranges::copy(validation->files(), std::back_inserter(files));
+  int64_t needed = 0;
+  bool is_unknown = false;
+  for (const auto& file : files) {
+    const auto& description = file->tokens().description();
+    is_unknown = is_unknown || !description || description->use.tokens.empty();
+    if (description && !description->use.tokens.empty())
+      needed = std::max(needed, description->use.tokens.rbegin()->first + 1);
+  }
+  if (spec.lora && !is_unknown && needed <= model.config().vocabulary) return 0;
+  try {
+    const TokenTable tokenizer = read_token_table(model.folder());
+    return tokenizer.by_id.empty() ? 0 : std::max(needed, tokenizer.by_id.rbegin()->first + 1);
+  } catch (const InputError&) {
+    return 0;  // check_fit reports it, if the data needs the tokenizer
+  }
+}
+
+std::shared_ptr<const ModelSource> open_model(const TrainSpec& spec, const OutputFolder& folder,
+                                              const Reading& reading) {
+  auto model = std::make_shared<ModelSource>(spec.model);
+  const int64_t own = model->config().vocabulary;
+  // A run keeps the size that it began with, which also spares a restart the tokenizer.
+  const TrainedOn before = data_in_checkpoint(folder);
+  if (model->folder().empty() || (!before.fingerprint.empty() && before.vocabulary <= own)) return model;
+  if (const int64_t wanted = wanted_vocabulary(*model, spec, reading); wanted > own)
+    model->grow_vocabulary(wanted);
+  return model;
 }
 
 /// Each source's share of the samples. Empty if there is only one.
@@ -101,9 +142,9 @@ std::optional<TextForm> bytes_in_checkpoint(const DataSpec& data, const OutputFo
 
 TrainingInputs::TrainingInputs(const TrainSpec& spec, const RankEnvironment& place, OutputFolder folder)
     : folder_(std::move(folder)),
-      model_(std::make_shared<const ModelSource>(spec.model)),
-      is_preset_(spec.model.is_string() && model_->folder().empty()),
       reading_(reading_as_before(spec.data, folder_)),
+      model_(open_model(spec, folder_, reading_)),
+      is_preset_(spec.model.is_string() && model_->folder().empty()),
       data_(TrainingData::for_training(spec.data, model_->config(), reading_)),
       validation_(data_.for_validation(spec.data, model_->config(), reading_)) {
   if (place.rank == 0) check_fit(spec.data);

@@ -53,9 +53,9 @@ class TrainingInputs {
   std::string checksum_of(const ChecksumInput& input, const Group& everyone, const OnProgress& on_progress);
 
   OutputFolder folder_;
+  Reading reading_;
   std::shared_ptr<const ModelSource> model_;
   bool is_preset_;
-  Reading reading_;
   TrainingData data_;
   std::optional<TrainingData> validation_;
   std::vector<std::string> warnings_;

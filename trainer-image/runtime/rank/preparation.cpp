@@ -12,6 +12,7 @@
 #include "lib/process/cores.h"
 #include "lib/process/python_helper.h"
 #include "lib/training/fit.h"
+#include "trainer-image/runtime/rank/converted_model.h"
 #include "trainer-image/runtime/rank/inputs.h"
 
 namespace deepscale {
@@ -29,7 +30,9 @@ int cores_of_node(const RankEnvironment& place) {
 }  // namespace
 
 bool needs_preparation(const TrainSpec& spec) {
-  if (is_on_hub(spec.model) || !spec.data.chat_template.empty()) return true;
+  if (is_on_hub(spec.model) || is_converted_first(text_at(spec.model, "")) ||
+      !spec.data.chat_template.empty())
+    return true;
   const bool may_have_tokenizer = fs::is_directory(text_at(spec.model, ""));
   return std::ranges::any_of(spec.data.paths(), [&](const std::string& path) {
     const fs::path file = token_path(path);
@@ -64,6 +67,8 @@ Json Preparation::survey(TrainSpec spec) const {
     if (!holds_tokens(paths[i])) raw.push_back(i);
   }
   if (is_on_hub(spec.model)) spec.model = download(spec);
+  if (const fs::path given = text_at(spec.model, ""); is_converted_first(given))
+    spec.model = convert_model(given, folder_, place_, on_progress_).string();
   Json plan = {{"model", spec.model}, {"paths", paths}};
   const auto model = raw.empty() ? nullptr : std::make_unique<const ModelSource>(spec.model);
   if (!model || takes_text_as_bytes(data, *model)) {

@@ -9,6 +9,7 @@
 #include "lib/deepspeed/training.h"
 #include "lib/job/work.h"
 #include "lib/storage/json_file.h"
+#include "trainer-image/runtime/rank/converted_model.h"
 #include "trainer-image/runtime/rank/preparation.h"
 #include "trainer-image/runtime/rank/training_run.h"
 
@@ -60,7 +61,10 @@ int train(const Events& events, Connected& connected) {
   run.emplace(spec, place, folder, events);
   if (!world) world = World::join(place);
   run->start(world);
-  if (place.rank == 0) remove_unused_tokens(spec, folder);
+  if (place.rank == 0) {
+    remove_unused_tokens(spec, folder);
+    remove_unused_models(text_at(spec.model, ""), folder);
+  }
   // Until here there is nothing to save, and SIGTERM simply ends the process.
   std::signal(SIGTERM, [](int) { got_sigterm = 1; });
   return run->train([] { return got_sigterm != 0; }) ? 0 : kExitStopped;
