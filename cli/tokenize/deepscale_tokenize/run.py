@@ -106,13 +106,11 @@ class Tokenizing:
             warnings = _warnings(tally)
             if written.targets == 0:
                 raise InputError(f"no token would be a target: {'; '.join(warnings) or 'give some records'}")
-            inputs_ = written.size - 1
-            samples = (
-                f"{inputs_ // length} samples of {length} tokens, {written.targets / inputs_:.0%} targets"
-            )
+            samples, padding = written.size // length, max(written.padding - 1, 0)  # the last is no input
+            filling = f"of {length} tokens, {written.targets / (samples * length):.0%} targets"
             counts = (
                 f"{count_of(tally.read, 'record')} read, {tally.cut} cut, {tally.left_out} left out; "
-                f"{samples}, {max(written.padding - 1, 0) / inputs_:.1%} padding"
+                f"{count_of(samples, 'sample')} {filling}, {padding / (samples * length):.1%} padding"
             )
             shown = preview.lines(written.first_sample, words)
             use = {"endTokens": sorted(tally.end_tokens), "chatTemplate": tally.chat_template}
@@ -129,7 +127,10 @@ class Tokenizing:
                 f'So the trained model will have {PLAIN_CLASS} as its "tokenizer_class"'
             )
         return Result(
-            f"{output}: {tally.read - tally.left_out} records in {samples}", warnings, counts, shown
+            f"{output}: {tally.read - tally.left_out} records in {samples} samples {filling}",
+            warnings,
+            counts,
+            shown,
         )
 
 

@@ -113,6 +113,10 @@ def test_json_in_a_column_is_parsed(bench):
     assert bench.run(bench.folder / "b") == wanted
 
 
+def test_a_space_after_the_delimiter_is_no_part_of_a_cell_if_the_header_has_one(bench):
+    assert bench.file("a.csv", b'prompt, completion\nRye:, "yes, yes"\n').records() == ["Rye:«yes, yes</s>»"]
+
+
 def test_a_tables_flags_count_and_its_title_is_reported(bench):
     data = bench.file("a.csv", b"Mill export\n\n,text,train,note\n0,a b,TRUE,\n1,c d,0,\n2,,1,\n")
     assert data.records() == ["a« b</s>»"]
