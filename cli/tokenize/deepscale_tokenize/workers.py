@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -43,6 +44,7 @@ def running(function: Callable[[Any], Any], cores: int) -> Iterator[Map]:
 def _start(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
+    gc.freeze()  # or a collection would write to, and so copy, all that is shared with the parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and tidies up
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
