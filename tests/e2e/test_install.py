@@ -128,7 +128,9 @@ def test_a_confined_operator_serves_its_namespaces_and_others_refuse_jobs(
     assert sorted(pod["spec"]["nodeName"] for pod in new.pods()) == rdma_nodes
     assert get(cluster, "networkpolicies", "--selector=deepscale.io/job=new")["items"]
     spec = new.pods()[0]["spec"]
-    assert spec["containers"][0]["env"][:2] == [defaults["env"][1], {"name": "OMP_NUM_THREADS", "value": "1"}]
+    hub, *others = spec["containers"][0]["env"][:3]
+    assert hub["name"] == "HF_ENDPOINT"
+    assert others == [defaults["env"][1], {"name": "OMP_NUM_THREADS", "value": "1"}]
     assert defaults["tolerations"][0] in spec["tolerations"]
     assert spec["imagePullSecrets"] == defaults["imagePullSecrets"]
     assert running.status()["attempt"] == 1 and running.pod_names() == pods
