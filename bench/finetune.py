@@ -3,6 +3,7 @@
 All train for one epoch in fp32 on the same records, which are passages of the manual, with about as many
 tokens in a step. The speed counts the records' own tokens, and no padding, over the time of all steps. The
 memory is the largest resident size of any process. One function in transformers scores every adapter.
+TRL gets the allocator that PyTorch advises on CPUs.
 """
 
 import json
@@ -21,10 +22,10 @@ from huggingface_hub import snapshot_download
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from . import _peers, tokenizing
+from . import _peers, _tcmalloc, tokenizing
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_TRAINED, _HELD_OUT = 128, 24  # records
+_TRAINED, _HELD_OUT = 96, 24  # records
 _LENGTH, _SAMPLES_IN_A_STEP, _RANK, _RATE = 512, 2, 16, 5e-4
 _PEERS: dict[str, dict[str, Any]] = {
     "TRL as it comes": {},
@@ -51,7 +52,7 @@ def _records(tokenizer: Any) -> list[dict[str, str]]:
     for page in sorted((Path(__file__).parents[1] / "docs").glob("*.md")):
         for passage in page.read_text().split("\n\n"):
             words = passage.split()
-            if not re.match(r"[A-Z]", passage) or not 25 <= len(words) <= 150:
+            if not re.match(r"[A-Z]", passage) or not 15 <= len(words) <= 150:
                 continue
             question = f"Give the passage on {page.stem} that begins: {' '.join(words[:6])}"
             prompt = tokenizer.apply_chat_template(
@@ -98,7 +99,9 @@ def _train_ours(work: Path) -> Result:
     (work / "job.yaml").write_text(json.dumps(job | {"spec": {"nodes": 1, "train": train}}))
     resident = _resident_bytes(["deepscale", "run", "job.yaml"], work)
     lines = [json.loads(line) for line in (work / "runs/ours/metrics.jsonl").read_text().splitlines()]
-    plan = subprocess.check_output(["deepscale", "plan", "job.yaml", "--hardware=local", "-o=json"], cwd=work)
+    plan = subprocess.check_output(
+        ["deepscale", "plan", "job.yaml", "--hardware=local", "--output=json"], cwd=work
+    )
     predicted, measured = json.loads(plan)["memoryBytes"]["total"], lines[-1]["peakBytes"]
     print(f"deepscale plan predicts {predicted >> 20} MiB of tensors, and they took {measured >> 20} MiB")
     seconds = sum(_SAMPLES_IN_A_STEP * _LENGTH / line["tokensPerSecond"] for line in lines)
@@ -109,6 +112,7 @@ def _train_peer(work: Path, name: str, settings: dict[str, Any]) -> Result:
     settings = settings | {"output_dir": name, "learning_rate": _RATE, "max_length": _LENGTH}
     script = str(Path(__file__).with_name("_trl_peer.py"))
     variables = _peers.environment() | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(work / "cache")}
+    variables["LD_PRELOAD"] = str(_tcmalloc.library())
     resident = _resident_bytes([sys.executable, script, str(_RANK), json.dumps(settings)], work, variables)
     seconds = json.loads((work / name / "seconds.json").read_text())
     return Result(sum(seconds), len(seconds), resident, work / name)

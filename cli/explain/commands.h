@@ -13,7 +13,8 @@ inline void add_inspect_commands(CLI::App& app, Command& command) {
   const auto flags = std::make_shared<inspect::ExplainFlags>();
   CLI::App* explain = app.add_subcommand(
       "explain", "Show which settings of Accelerate and DeepSpeed take effect, and why memory does not fall");
-  explain->add_option("--model", flags->model, "A Hugging Face folder or a preset")->required();
+  explain->add_option("--model", flags->model, "A Hugging Face folder, hf://ORG/NAME or a preset")
+      ->required();
   explain->add_option("--accelerate", flags->accelerate, "The YAML file that accelerate launch is given");
   explain->add_option("--deepspeed", flags->deepspeed, "A DeepSpeed config");
   explain->add_option("--nodes", flags->nodes, "The sizes to compare. Default: 1 and the file's, or 1,2")

@@ -13,8 +13,10 @@
 #include "lib/base/text.h"
 #include "lib/formats/model/model_config.h"
 #include "lib/formats/yaml/reader.h"
+#include "lib/job/hub_name.h"
 #include "lib/model/presets.h"
 #include "lib/planner/units.h"
+#include "lib/process/python_helper.h"
 #include "lib/storage/file.h"
 
 namespace deepscale::inspect {
@@ -60,6 +62,7 @@ std::optional<SettingsFile> config_named_by(const SettingsFile& accelerate) {
 }
 
 ModelConfig model_named(const std::string& name) {
+  if (is_on_hub(name)) return look_up_on_hub(name, "").config;
   const fs::path path = fs::is_directory(name) ? fs::path(name) / "config.json" : fs::path(name);
   if (!fs::is_regular_file(path)) {
     if (const auto preset = find_preset(name)) return *preset;
@@ -153,7 +156,7 @@ std::string findings_text(const std::vector<std::string>& findings) {
 std::string explain(const ExplainFlags& flags) {
   if (flags.accelerate.empty() && flags.deepspeed.empty())
     throw InputError("explain needs --accelerate, --deepspeed or both");
-  refuse_url("--model", flags.model);
+  if (!is_on_hub(flags.model)) refuse_url("--model", flags.model);
   refuse_url("--accelerate", flags.accelerate);
   refuse_url("--deepspeed", flags.deepspeed);
   const SettingsFile accelerate =
