@@ -7,7 +7,7 @@ file(CONFIGURE OUTPUT generated/crd_text.h CONTENT [[#pragma once
 inline constexpr const char* kCrdText = R"crd(@crd@)crd";]] @ONLY)
 target_include_directories(deepscale_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-deepscale_library(inspect FOLDERS ckpt_summarize explain USES deepscale_pickle PRIVATE deepscale_yaml)
+deepscale_library(inspect FOLDERS ckpt_summarize explain USES deepscale_pickle PRIVATE deepscale_process deepscale_yaml)
 
 # Those that do.
 deepscale_library(jobs

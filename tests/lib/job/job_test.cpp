@@ -69,7 +69,7 @@ TEST(Job, NamesThePlaceCauseAndRemedy) {
       {R"({"nodes": null, "slots": 6, "slotsPerNode": 4})", "spec.slots: 6 do not fill nodes of 4"},
       {R"({"train": {"steps": null}})", "spec.train.steps: give exactly one of steps and epochs"},
       {R"({"train": {"data": "a.txt"}})", R"(spec.train.data: must be a mapping of fields, not "a.txt")"},
-      {R"({"train": {"model": 7}})", "spec.train.model: must be a Hugging Face folder"},
+      {R"({"train": {"model": 7}})", "spec.train.model: must be hf://ORG/NAME, a folder"},
       {R"({"train": {"model": {"hiden_size": 8}}})",
        "spec.train.model.hiden_size: unknown field. Did you mean hidden_size?"},
       {R"({"train": {"model": {"model_type": "bert"}}})", "model_type: bert is not built yet"},
