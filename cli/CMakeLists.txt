@@ -1,5 +1,5 @@
 # The verbs that need no cluster.
-deepscale_library(cli FOLDERS common export plan run USES deepscale_rpc deepscale_process deepscale_yaml)
+deepscale_library(cli FOLDERS common export plan run USES deepscale_rpc deepscale_process deepscale_yaml deepscale_pickle)
 # The CRD becomes a string constant when CMake configures, so that the linter finds it too.
 file(READ ../crds/deepscalejobs.yaml crd)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../crds/deepscalejobs.yaml)

@@ -299,6 +299,11 @@ spec:
                           description: >-
                             The linear layers to adapt, by the ends of their names, such as [q_proj, v_proj].
                             Default is every one but the head and the routers.
+                        trainEmbeddings:
+                          type: boolean
+                          description: >-
+                            Also trains the embedding and the head, whole. That happens anyway if the data has added
+                            tokens that the model has never learned.
                     data:
                       type: object
                       description: What to train on.
@@ -366,7 +371,7 @@ spec:
                           exclusiveMinimum: true
                           maximum: 1
                           exclusiveMaximum: true
-                          description: The share of each source's samples that is held out for that instead.
+                          description: The share of each source that is held out for that instead.
                         validateEverySteps:
                           type: integer
                           format: int32

@@ -14,6 +14,10 @@
 #include "lib/formats/model/floats.h"
 #include "lib/formats/model/trained_weights.h"
 #include "lib/formats/output/best.h"
+#include "lib/formats/pickle/pickled_weights.h"
+#include "lib/job/hub_name.h"
+#include "lib/process/python_helper.h"
+#include "lib/process/scratch_folder.h"
 #include "lib/process/waiter.h"
 #include "lib/training/train_spec.h"
 
@@ -27,6 +31,30 @@ fs::path find_checkpoint(const fs::path& path) {
                                path.string()));
   }
   return checkpoint;
+}
+
+/// Downloads or converts it beside the target, if need be.
+std::string as_plain_model(std::string model, const fs::path& target, std::optional<ScratchFolder>& scratch) {
+  const auto room = [&](const char* name) {
+    fs::create_directories(target.parent_path());
+    if (!scratch) scratch.emplace(target.parent_path());
+    fs::create_directory(scratch->path() / name);
+    return scratch->path() / name;
+  };
+  if (is_on_hub(model))
+    model = ask_python({{"do", "download"}, {"model", model}, {"output", room("hub").string()}});
+  const std::vector<fs::path> pickles =
+      fs::is_directory(model) ? pickled_weight_files(model) : std::vector<fs::path>();
+  if (pickles.empty()) return model;
+  const fs::path copy = room("plain");
+  Companions files = read_companions(model);
+  files["config.json"] = read_file(fs::path(model) / "config.json");
+  for (const auto& [name, text] : files) {
+    fs::create_directories((copy / name).parent_path());
+    write_new_file(copy / name, text);
+  }
+  convert_pickled_weights(pickles, copy / "model.safetensors", ignore_progress);
+  return copy;
 }
 
 /// The draft's name is always the same, so that an export finds what a killed one has left.
@@ -57,7 +85,7 @@ void write_whole(CheckpointReader& checkpoint, ExportSettings settings, bool ada
 
 std::string export_checkpoint(const ExportFlags& flags) {
   const auto& [checkpoint, folder, tokenizer, base_folder, dtype, adapter] = flags;
-  refuse_url("--base", base_folder);
+  if (!is_on_hub(base_folder)) refuse_url("--base", base_folder);
   refuse_url("the checkpoint", checkpoint);
   refuse_url("the folder", folder);
   refuse_url("--tokenizer", tokenizer);
@@ -66,11 +94,18 @@ std::string export_checkpoint(const ExportFlags& flags) {
     throw InputError(folder + " exists and is not an empty folder. Name a new one");
   }
   try {
-    CheckpointReader reader(find_checkpoint(checkpoint));
+    const fs::path found = find_checkpoint(checkpoint);
+    CheckpointReader reader(found);
     const Manifest& manifest = reader.manifest();
     if (!base_folder.empty() && !manifest.identity.contains("lora"))
       throw InputError("--base: the checkpoint holds a whole model, and no adapters. Remove the flag");
-    const std::string origin = base_folder.empty() ? manifest.source : base_folder;
+    std::string origin = base_folder.empty() ? source_folder(manifest, found).string() : base_folder;
+    const Json& hub = at_path(manifest.config, kOriginField);
+    if (base_folder.empty() && manifest.identity.contains("lora") && !adapter && !fs::exists(origin) &&
+        hub.contains("revision"))
+      origin = formatted("{}{}@{}", kHubScheme, text_at(hub, "name"), text_at(hub, "revision"));
+    std::optional<ScratchFolder> scratch;
+    if (manifest.identity.contains("lora")) origin = as_plain_model(origin, target, scratch);
     const std::string source = tokenizer.empty() ? origin : tokenizer;
     if (!tokenizer.empty() && read_companions(source).empty())
       throw InputError("--tokenizer " + tokenizer + ": has no tokenizer's files");
@@ -81,7 +116,7 @@ std::string export_checkpoint(const ExportFlags& flags) {
                     source, *difference));
     }
     const std::optional<ModelSource> base =
-        adapter && base_folder.empty() ? std::nullopt : open_base(manifest, origin);
+        adapter && !fs::exists(origin) && base_folder.empty() ? std::nullopt : open_base(manifest, origin);
     const std::optional<Precision> type = precision_named(dtype);
     write_whole(reader, {source, base ? &*base : nullptr, type ? dtype_of(*type) : ""}, adapter, target);
     const bool is_lost = !source.empty() && !fs::exists(source);

@@ -17,6 +17,8 @@ constexpr double kActivationPasses = 10;
 // The host issues a layer's kernels, forward and backward, in this time; and each expert's in a part of it.
 constexpr double kLaunchSeconds = 4e-3;
 constexpr double kExpertLaunchShare = 0.2;
+// On these, one product serves all experts.
+constexpr std::string_view kGroupingDevices[] = {"H100", "H200", "B200", "GB200"};
 // The share of the compute beside it behind which data-parallel traffic can hide.
 constexpr double kOverlap = 0.8;
 // AdamW reads the gradient, and reads and writes the weight and both moments; then the weight is cast.
@@ -125,7 +127,11 @@ class StepClock {
     }
     timing.context = std::max(0.0, (passes + 1) * context_ring() - kOverlap * attention);
     if (!device_.is_cpu) {
-      const double experts = routed > 0 ? config.mixture.experts / work_.layout.expert : 0;
+      const bool has_grouped_product = engine.has_fused_operations && work_.precision == Precision::kBf16 &&
+                                       std::ranges::count(kGroupingDevices, device_.device) > 0;
+      const double experts = routed == 0           ? 0
+                             : has_grouped_product ? 1
+                                                   : config.mixture.experts / work_.layout.expert;
       const double stall = pipeline_.size > 1 && tensor_.size > 1 ? engine.pipeline_stall * tensor_.size : 0;
       const double issuing = repeated * kLaunchSeconds * (1 + kExpertLaunchShare * experts) + stall;
       timing.launch = std::max(0.0, issuing - timing.total());

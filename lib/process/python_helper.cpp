@@ -10,6 +10,7 @@
 #include "lib/base/format.h"
 #include "lib/base/hjson.h"
 #include "lib/formats/model/model_config.h"
+#include "lib/formats/output/converted.h"
 #include "lib/job/hub_name.h"
 #include "lib/process/child.h"
 #include "lib/process/search_path.h"
@@ -80,7 +81,12 @@ HubModel look_up_on_hub(const std::string& model, const std::string& output) {
 }
 
 ModelConfig fetch_model_config(const Json& model, const std::string& output) {
-  return is_on_hub(model) ? look_up_on_hub(model, output).config : load_model_config(model);
+  if (is_on_hub(model)) return look_up_on_hub(model, output).config;
+  const std::string path = text_at(model, "");
+  const auto pin = path.empty() || fs::exists(fs::path(path) / "config.json")
+                       ? std::nullopt
+                       : read_pin(OutputFolder(output), path);
+  return load_model_config(pin ? Json(pin->copy.string()) : model);
 }
 
 }  // namespace deepscale

@@ -41,7 +41,7 @@ std::string adapters_text(const Json& identity) {
   const LoraSpec lora = lora_in(identity["lora"]);
   return formatted("adapters of rank {} and alpha {} on {}{}", lora.rank, lora.alpha.value(),
                    lora.targets.empty() ? "every linear layer" : join(lora.targets, ", "),
-                   lora.trains_embeddings ? ", beside a grown embedding" : "");
+                   lora.trains_embeddings ? ", and a trained embedding" : "");
 }
 
 }  // namespace

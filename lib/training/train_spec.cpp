@@ -41,7 +41,7 @@ std::optional<Precision> parse_precision(const Fields& train, const char* key) {
 std::optional<LoraSpec> parse_lora(const Fields& train) {
   constexpr int64_t kHighestRank = 4096;
   if (!train.has("lora")) return std::nullopt;
-  const Fields fields = train.object("lora", {"rank", "alpha", "dropout", "targets"});
+  const Fields fields = train.object("lora", {"rank", "alpha", "dropout", "targets", "trainEmbeddings"});
   LoraSpec lora{fields.integer("rank", 1, {}, kHighestRank)};
   if (fields.has("alpha")) lora.alpha = fields.positive("alpha");
   lora.dropout = fields.non_negative("dropout", 0);
@@ -49,6 +49,7 @@ std::optional<LoraSpec> parse_lora(const Fields& train) {
   lora.targets = fields.texts("targets");
   if (fields.has("targets") && lora.targets.empty())
     fields.fail("targets", "is empty. Remove it to adapt every linear layer");
+  lora.trains_embeddings = fields.flag("trainEmbeddings", false);
   return lora;
 }
 

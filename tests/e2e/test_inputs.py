@@ -12,7 +12,7 @@ def test_a_hub_name_and_a_parquet_file_are_all_that_a_job_needs(cluster, volume,
     pyarrow.parquet.write_table(
         records, volume.folder / "chats.parquet", compression="none", use_dictionary=False
     )
-    data = {"path": "chats.parquet", "sequenceLength": None, "validationFraction": 0.01}
+    data = {"path": "chats.parquet", "sequenceLength": None, "validationPath": "chats.parquet"}
     job = apply(
         "from-hub", nodes=2, parallelism={"auto": True}, train={"model": "hf://mill/rye", "data": data}
     )

@@ -35,7 +35,20 @@ def test_the_best_checkpoint_outlives_later_ones_and_is_exported(workspace):
         )
 
     workspace.run(train=train | {"steps": 42, "checkpoint": checkpoint | {"keepBest": False}})
-    assert workspace.checkpoints() == [42]
+    assert workspace.checkpoints() == [best, 42]
+    assert b"wrote step 42" in subprocess.check_output(
+        ["deepscale", "export", "runs/job", "last"], cwd=workspace.folder
+    )
+
+    late = train | {"steps": 12, "checkpoint": {"everySteps": 3, "keep": 4}}
+    workspace.run("late", train=late)
+    lowest = min(
+        (line for line in workspace.metrics("late") if "validationLoss" in line),
+        key=lambda line: line["validationLoss"],
+    )
+    assert f"step {lowest['step']} has the lowest" in workspace.run(
+        "late", train=late | {"checkpoint": {"keep": 4, "keepBest": True}}
+    )
 
 
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float16])

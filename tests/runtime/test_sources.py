@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -49,6 +50,15 @@ def test_pickled_weights_load_whatever_their_strides(workspace, is_zip):
     torch.testing.assert_close(
         load(workspace.output() / "model").state_dict(), model.state_dict(), atol=0, rtol=0
     )
+    workspace.run("lora", train=STILL | {"model": "start", "lora": {"rank": 2}})
+    workspace.output("lora").rename(workspace.folder / "moved")
+    for number, flags in enumerate([[], ["--base=start"]]):
+        subprocess.run(
+            ["deepscale", "export", "moved", f"out/{number}", *flags], cwd=workspace.folder, check=True
+        )
+        torch.testing.assert_close(
+            load_file(workspace.folder / f"out/{number}/model.safetensors"), weights(workspace)
+        )
     stored[name] = stored[name] + 1
     save()
     assert "starts from other weights" in workspace.run(code=1, train=STILL | {"model": "start", "steps": 2})
@@ -85,7 +95,40 @@ def test_another_run_gives_its_unrounded_weights(workspace, lora):
     assert workspace.losses() != workspace.losses("folder")
     shutil.rmtree(workspace.folder / train["model"])
     assert "from checkpoint" in workspace.run(train=train | {"steps": 2})
+    workspace.run("first", train={"model": "start", "data": STILL["data"], "lora": lora, "steps": 8})
+    assert "keeps to the weights" in workspace.run(
+        "folder", train=STILL | {"model": "runs/first", "steps": 2}
+    )
     assert "this job's own output" in workspace.run("first", code=1, train=train | {"model": "runs/first"})
+
+
+def add_tokenizer(workspace):
+    """It has three added tokens, which new.txt uses and old.txt does not."""
+    words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(VOCABULARY)}, "w0"))
+    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w2")
+    tokenizer.add_tokens(["<new>", "<newer>", "<newest>"])
+    tokenizer.save_pretrained(workspace.folder / "start")
+    (workspace.folder / "new.txt").write_text("w1 <new> w5 <newer> " * 60)
+    (workspace.folder / "old.txt").write_text("w1 w5 " * 120)
+    return tokenizer
+
+
+def test_lora_trains_the_embedding_for_tokens_on_spare_rows_or_if_it_is_told_to(workspace):
+    model = random_model(MODELS["llama3"] | {"vocab_size": VOCABULARY + 8})
+    model.lm_head.weight.data[VOCABULARY:] = model.lm_head.weight.data[-1].clone()
+    model.save_pretrained(workspace.folder / "start")
+    add_tokenizer(workspace)
+
+    def trained(name, text, **lora):
+        train = {"model": "start", "lora": {"rank": 2} | lora, "data": {"path": text}, "steps": 1}
+        printed = workspace.run(name, train=train)
+        return printed, not weights(workspace, name)["lm_head.weight"].equal(model.lm_head.weight)
+
+    printed, has_changed = trained("new", "new.txt")
+    assert has_changed and "has never learned the token <new>" in printed
+    assert not trained("old", "old.txt")[1]
+    assert trained("told", "old.txt", trainEmbeddings=True)[1]
 
 
 @pytest.mark.parametrize("case", ["llama3", "llama-tied"])
@@ -93,13 +136,7 @@ def test_added_tokens_grow_the_embedding_as_in_transformers(workspace, case):
     start = workspace.folder / "start"
     model = random_model(MODELS[case])
     model.save_pretrained(start)
-    words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(VOCABULARY)}, "w0"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w2")
-    tokenizer.add_tokens(["<new>", "<newer>", "<newest>"])
-    tokenizer.save_pretrained(start)
-    (workspace.folder / "new.txt").write_text("w1 <new> w5 <newer> " * 60)
-    (workspace.folder / "old.txt").write_text("w1 w5 " * 120)
+    tokenizer = add_tokenizer(workspace)
 
     train = STILL | {"model": "start"}
     assert "grows from 23 to 26 tokens" in workspace.run(**merged(layout(tensor=2), {"train": train}))

@@ -43,6 +43,7 @@ class Encoded:
     ids: Any
     is_target: Any
     sizes: Any
+    is_later_part: Any  # for each piece: whether it is of the same chat as the one before
     is_open: bool  # the last piece, since its text goes on in the next batch
     tally: Tally
 
@@ -59,15 +60,15 @@ class Encoded:
             "findings": self.tally.findings.found,
         }
         note = numpy.frombuffer(json.dumps([self.is_open, tally]).encode(), "u1")
-        for values in (self.ids, self.is_target, self.sizes, note):
+        for values in (self.ids, self.is_target, self.sizes, self.is_later_part, note):
             numpy.save(file, values)
 
     @staticmethod
     def load(file: BinaryIO) -> "Encoded":
-        ids, is_target, sizes, note = (numpy.load(file) for _ in range(4))
+        ids, is_target, sizes, is_later_part, note = (numpy.load(file) for _ in range(5))
         is_open, tally = json.loads(note.tobytes())
         tally |= {"end_tokens": set(tally["end_tokens"]), "findings": Findings(tally["findings"])}
-        return Encoded(ids, is_target, sizes, is_open, Tally(**tally))
+        return Encoded(ids, is_target, sizes, is_later_part, is_open, Tally(**tally))
 
 
 def whole_answers(tokens: Tokens, length: int) -> Tokens:
@@ -97,6 +98,7 @@ class _Gathering:
         self._encoder, self._length = encoder, length
         self._ids, self._is_target = array.array("I"), bytearray()
         self._sizes: list[int] = []
+        self._is_later_part = bytearray()
         self._is_open = False
         self.tally = Tally()
 
@@ -123,9 +125,16 @@ class _Gathering:
     def result(self) -> Encoded:
         self.tally.chat_template = self._encoder.chat_template
         ids, is_target = numpy.frombuffer(self._ids, "u4"), numpy.frombuffer(self._is_target, "u1")
-        return Encoded(ids, is_target, numpy.array(self._sizes, "i8"), self._is_open, self.tally)
+        return Encoded(
+            ids,
+            is_target,
+            numpy.array(self._sizes, "i8"),
+            numpy.frombuffer(self._is_later_part, "u1"),
+            self._is_open,
+            self.tally,
+        )
 
-    def _add_piece(self, parts: Iterator[Tokens] | list[Tokens]) -> bool:
+    def _add_piece(self, parts: Iterator[Tokens] | list[Tokens], is_later_part: bool = False) -> bool:
         start = len(self._ids)
         for part in parts:
             self._ids.fromlist(part.ids)
@@ -133,13 +142,14 @@ class _Gathering:
             self.tally.end_tokens.update([part.ids[end - 1] for end in part.ends])
         if size := len(self._ids) - start:
             self._sizes.append(size)
+            self._is_later_part.append(is_later_part)
         return size > 0
 
     def _add_answers(self, passages: list[Tokens], report: Report) -> bool:
         kept = lost = 0
         for passage in passages:
             fitting = whole_answers(passage, self._length)
-            self._add_piece([fitting])
+            self._add_piece([fitting], is_later_part=kept > 0)
             kept += len(fitting.ends)
             lost += len(passage.ends) - len(fitting.ends)
             self.tally.longest = max(self.tally.longest, passage.ends[-1])

@@ -59,6 +59,13 @@ def find(path: Path, held_out: frozenset[Path] = frozenset()) -> Found:
         found.warnings.append(
             f"{_some(unknown)}: is not read, since its ending is unknown. Name it with a glob"
         )
+    beside = [entry for match in matches for entry in (match.iterdir() if match.is_dir() else [match])]
+    if skipped := sorted(
+        each for each in beside if _may_be_records(each) and BESIDE_DATA.fullmatch(each.name)
+    ):
+        found.warnings.append(
+            f"{_some(skipped)}: is not read, because of its name. Rename it, or name it by itself"
+        )
     common = len(os.path.commonpath(found.files))
     tests = [file for file in found.files if HELD_OUT.search(str(file)[common:])]
     if 0 < len(tests) < len(found.files):
@@ -66,6 +73,10 @@ def find(path: Path, held_out: frozenset[Path] = frozenset()) -> Found:
             f"{_some(tests)}: is learned too, though its name suggests that it is for testing"
         )
     return found
+
+
+def _may_be_records(path: Path) -> bool:
+    return not path.name.startswith(".") and ending_of(path) in (".jsonl", ".csv", ".tsv", ".parquet")
 
 
 def _files_below(folder: Path) -> list[Path]:

@@ -11,11 +11,13 @@ from pathlib import Path
 from . import batches, files, inputs, preview, vocabulary, workers
 from .batches import Encoded, Tally
 from .encoding import Encoder
+from .holding_out import Dealer
 from .output import PLAIN_CLASS, Output, paths_of, replacing
 from .packing import Packer
 from .problems import InputError, Working, count_of, ignore_progress
 
 LONGEST_SAMPLE = 1 << 24
+HELD_OUT = "held-out.npy"  # where lib/formats/tensors/training_data.cpp looks
 MOST_WORKERS = 64  # one process reads and packs for all, and keeps no more busy
 
 Position = tuple[int, int]  # of a batch: the number of its file, and its own in that
@@ -90,19 +92,29 @@ class Tokenizing:
                         yield (number, index), batch
             done += size
 
-    def pack(self, encoded: Iterable[Encoded], output: Path) -> Result:
+    @contextlib.contextmanager
+    def _writing(self, output: Path) -> Iterator[Output]:
+        with replacing(paths_of(output)) as drafts, tempfile.TemporaryFile(dir=output.parent) as starts:
+            yield Output(drafts, starts, self._vocabulary, self._length)
+
+    def pack(self, encoded: Iterable[Encoded], output: Path, validation_fraction: float = 0) -> Result:
+        """What that fraction holds out goes to HELD_OUT beside the output, unless the data is too short."""
         tally, length, words = Tally(), self._length, self._vocabulary
         class_differs = self._named.encode(vocabulary.PROBE, add_special_tokens=False) != words.encode(
             vocabulary.PROBE
         )
-        with replacing(paths_of(output)) as drafts, tempfile.TemporaryFile(dir=output.parent) as starts:
-            written = Output(drafts, starts, words, length)
-            packer = Packer(written, length)
+        held_path = output.with_name(HELD_OUT)
+        with contextlib.ExitStack() as stack:
+            written = stack.enter_context(self._writing(output))
+            held = stack.enter_context(self._writing(held_path)) if validation_fraction else None
+            packers = [Packer(each, length) for each in (written, held) if each]
+            dealer = Dealer(packers[0], packers[1], validation_fraction, length) if held else None
             for each in encoded:
                 tally.add(each.tally)
-                for piece in each.pieces():
-                    packer.add(*piece)
-            packer.finish()
+                for piece, is_later_part in zip(each.pieces(), each.is_later_part.tolist(), strict=True):
+                    dealer.add(*piece, is_later_part) if dealer else packers[0].add(*piece)
+            for packer in packers:
+                packer.finish()
             warnings = _warnings(tally)
             if written.targets == 0:
                 raise InputError(f"no token would be a target: {'; '.join(warnings) or 'give some records'}")
@@ -115,10 +127,12 @@ class Tokenizing:
             shown = preview.lines(written.first_sample, words)
             use = {"endTokens": sorted(tally.end_tokens), "chatTemplate": tally.chat_template}
             use["tokenizerClass"] = PLAIN_CLASS if class_differs else None
-            written.finish(
-                {key: value for key, value in use.items() if value is not None}
-                | {"counts": counts, "preview": shown}
-            )
+            use = {key: value for key, value in use.items() if value is not None}
+            written.finish(use | {"counts": counts, "preview": shown})
+            if held:
+                held.finish(use)
+        if held and held.targets == 0:
+            held_path.unlink()
         self.has_seen_chats |= tally.chat_template is not None
         if class_differs:
             warnings.append(

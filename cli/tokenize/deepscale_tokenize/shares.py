@@ -54,7 +54,9 @@ class Work:
                 )
                 folder = self._draft / each["key"]
                 folder.mkdir()
-                result = self._tokenizing.pack((encoded for _, encoded in found), folder / TOKENS)
+                result = self._tokenizing.pack(
+                    (encoded for _, encoded in found), folder / TOKENS, self._plan["validation_fraction"]
+                )
                 for warning in each["warnings"] + result.warnings:
                     self._say(f"warning: {warning}")
                 self._check_unchanged()

@@ -35,6 +35,7 @@ def survey(
     *,
     paths: list[str],
     validation: str,
+    validation_fraction: float = 0,
     model: str,
     length: int,
     chat_template: str,
@@ -65,7 +66,13 @@ def survey(
     )
     stamps = {file: stamp_of(file) for file in [*tokenizer, *(file for each in sets for file in each.files)]}
     hashes = _hashes(stamps, folder.with_name("file-hashes.json"), working)
-    settings = [VERSION, length, template, [(file.name, hashes[file]) for file in tokenizer]]
+    settings = [
+        VERSION,
+        length,
+        template,
+        validation_fraction,
+        [(file.name, hashes[file]) for file in tokenizer],
+    ]
     keys = [
         _digest([settings, [(files.ending_of(file), hashes[file]) for file in each.files]]) for each in sets
     ]
@@ -89,6 +96,7 @@ def survey(
             "model": model,
             "length": length,
             "template": template,
+            "validation_fraction": validation_fraction,
             "now": datetime.now().isoformat(),
             "shares": shares,
         }

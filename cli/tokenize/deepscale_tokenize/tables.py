@@ -67,7 +67,7 @@ def rows(path: Path, start: str, blocks: Iterable[str]) -> Iterator[tuple[str, o
         if title.strip(DELIMITERS + " \n") and not title.startswith("sep="):
             yield f"{path}:{number}", Note("is above the table's header, and is left out"), len(title)
     # A cell's first space belongs to it, as a completion's often does, unless the header has such spaces too.
-    is_spaced = f"{delimiter} " in start.split("\n", above + 1)[above]
+    is_spaced = f"{delimiter} " in re.sub('"[^"]*"', "", start.split("\n", above + 1)[above])
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
     while True:
         place = f"{path}:{above + reader.line_num + 1}"

@@ -70,9 +70,8 @@ void write_companions(const ExportSettings& settings, const Json& config, const 
   }
 }
 
-Json adapter_config(const ModelConfig& model, const LoraSpec& lora, const fs::path& base) {
-  const Json origin =
-      !base.empty() && fs::exists(base / kOriginFile) ? read_json_file(base / kOriginFile) : Json();
+Json adapter_config(const ModelConfig& model, const LoraSpec& lora, const fs::path& base,
+                    const Json& origin) {
   const double alpha = lora.alpha.value();
   // PEFT refuses any dropout beside adapters on experts.
   const bool adapts_experts = std::ranges::any_of(parameter_shapes(model), [&](const ParameterShape& weight) {
@@ -92,6 +91,7 @@ Json adapter_config(const ModelConfig& model, const LoraSpec& lora, const fs::pa
 }
 
 Json exported_config(Json config, const ModelConfig& model, const ModelUse& use, const std::string& dtype) {
+  config.erase(kOriginField);
   config["architectures"] = Json::array({model.names.architecture});
   config["dtype"] = dtype == "F32" ? "float32" : dtype == "BF16" ? "bfloat16" : "float16";
   config["torch_dtype"] = config["dtype"];  // its name in transformers 4
@@ -109,6 +109,17 @@ Json exported_config(Json config, const ModelConfig& model, const ModelUse& use,
 }
 
 }  // namespace
+
+Json read_origin(const fs::path& model) {
+  return !model.empty() && fs::exists(model / kOriginFile) ? read_json_file(model / kOriginFile) : Json();
+}
+
+fs::path source_folder(const Manifest& manifest, const fs::path& checkpoint) {
+  const std::string& source = manifest.source;
+  const size_t own = source.rfind("/.deepscale/");
+  if (own == std::string::npos || fs::exists(source)) return source;
+  return fs::canonical(checkpoint).parent_path().parent_path() / source.substr(own + 1);
+}
 
 void export_model(CheckpointReader& checkpoint, const ExportSettings& settings, const fs::path& folder) {
   const Manifest& manifest = checkpoint.manifest();
@@ -162,9 +173,9 @@ void export_adapter(CheckpointReader& checkpoint, const ExportSettings& settings
     write_floats(file, tensor, read_stored(checkpoint, tensor.name, tensor.shape));
   }
   file.sync();
-  const Json config =
-      adapter_config(parse_model_config(manifest.config), lora_in(manifest.identity["lora"]),
-                     settings.base != nullptr ? settings.base->folder() : fs::path(manifest.source));
+  const fs::path base = settings.base != nullptr ? settings.base->folder() : fs::path(manifest.source);
+  const Json config = adapter_config(parse_model_config(manifest.config), lora_in(manifest.identity["lora"]),
+                                     base, at_path(manifest.config, kOriginField));
   write_new_file(folder / "adapter_config.json", to_text(config, 2) + "\n");
   write_companions(settings, manifest.config, manifest.use, folder);
 }

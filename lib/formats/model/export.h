@@ -6,6 +6,16 @@
 
 namespace deepscale {
 
+/// In a checkpoint's config: the kOriginFile of its source, which may be far away by now.
+inline constexpr const char* kOriginField = "deepscale_origin";
+
+/// That file's contents, or null.
+Json read_origin(const fs::path& model);
+
+/// The folder that the run of this checkpoint took its model from. One that the job made moves with its
+/// output.
+fs::path source_folder(const Manifest& manifest, const fs::path& checkpoint);
+
 struct ExportSettings {
   fs::path companions;                ///< The model's folder that has them. May be empty.
   const ModelSource* base = nullptr;  ///< See TrainedWeights.

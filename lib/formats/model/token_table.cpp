@@ -61,11 +61,14 @@ TokenTable read_token_table(const fs::path& folder) {
   if (table.by_id.empty()) return table;
 
   add_vocabulary(json_if_any(folder / "added_tokens.json"), table);
-  for (const Json& added : at_path(whole, "added_tokens"))
-    table.by_id[integer_at(added, "id", -1)] = text_at(added, "content");
+  const auto add = [&](int64_t id, const Json& token) {
+    table.by_id[id] = text_at(token, "content");
+    table.added.insert(id);
+  };
+  for (const Json& added : at_path(whole, "added_tokens")) add(integer_at(added, "id", -1), added);
   const Json settings = json_if_any(folder / "tokenizer_config.json");
   for (const auto& [id, added] : at_path(settings, "added_tokens_decoder").items())
-    table.by_id[parse_number<int64_t>(id).value_or(-1)] = text_at(added, "content");
+    add(parse_number<int64_t>(id).value_or(-1), added);
   for (const Json& names : {settings.flatten(), json_if_any(folder / "special_tokens_map.json").flatten()}) {
     for (const Json& name : names) table.special.insert(text_at(name, ""));
   }

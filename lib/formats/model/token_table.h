@@ -13,6 +13,7 @@ struct TokenTable {
   std::map<int64_t, std::string> by_id;
   /// Named as special tokens. transformers gives those that lack an id the next free ones as it loads them.
   std::set<std::string> special;
+  std::set<int64_t> added;  ///< Those that were put beside the learned vocabulary.
 };
 
 /// From a model folder's tokenizer.json, vocab.json or SentencePiece model; empty if it has none. Throws

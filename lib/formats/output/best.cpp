@@ -14,7 +14,7 @@ std::optional<BestCheckpoint> best_checkpoint(const OutputFolder& folder) {
   if (!fs::exists(path)) return std::nullopt;
   const Json record = Json::parse(read_file(path), nullptr, false);
   BestCheckpoint best{integer_at(record, "step"), number_at(record, "validationLoss"),
-                      text_at(record, "validationData")};
+                      text_at(record, "validationData"), flag_at(record, "isResult", true)};
   if (!fs::exists(folder.checkpoint(best.step))) return std::nullopt;
   return best;
 }
@@ -25,7 +25,8 @@ void set_best_checkpoint(const Generation& generation, const std::optional<BestC
   if (best) {
     const Json record = {{"step", best->step},
                          {"validationLoss", best->validation_loss},
-                         {"validationData", best->validation_data}};
+                         {"validationData", best->validation_data},
+                         {"isResult", best->is_result}};
     write_new_file(staged, to_text(record) + "\n");
     fs::rename(staged, path);
     sync_folder(path.parent_path());
@@ -38,7 +39,8 @@ void set_best_checkpoint(const Generation& generation, const std::optional<BestC
 fs::path result_checkpoint(const fs::path& path) {
   if (fs::exists(path / kManifestName)) return path;
   const OutputFolder output(path);
-  if (const auto best = best_checkpoint(output)) return output.checkpoint(best->step);
+  if (const auto best = best_checkpoint(output); best && best->is_result)
+    return output.checkpoint(best->step);
   const std::vector<int64_t> steps = output.checkpoint_steps();
   return steps.empty() ? fs::path() : output.checkpoint(steps.front());
 }

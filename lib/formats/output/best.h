@@ -12,6 +12,7 @@ struct BestCheckpoint {
   int64_t step = 0;
   double validation_loss = 0;
   std::string validation_data;  ///< Its fingerprint, since losses on other data do not compare.
+  bool is_result = true;        ///< False once the job has turned keepBest off.
 };
 
 /// Nothing if none is named, or if it is gone.

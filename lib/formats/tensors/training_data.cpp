@@ -20,6 +20,15 @@ std::vector<fs::path> without_files(const std::vector<fs::path>& files,
   return rest.empty() ? files : rest;
 }
 
+/// A job holds out whole records as it tokenizes them. Empty for any other tokens, of which samples are held
+/// out.
+fs::path held_out_beside(const Dataset& file) {
+  const fs::path tokens = file.tokens().name();
+  fs::path held = fs::path(tokens).replace_filename("held-out.npy");
+  const bool is_in_store = tokens.parent_path().parent_path().parent_path().filename() == ".deepscale";
+  return is_in_store && fs::exists(held) ? held : fs::path();
+}
+
 }  // namespace
 
 int64_t sequence_length_of(const DataSpec& spec, const ModelConfig& model, const Reading& reading) {
@@ -43,8 +52,10 @@ TrainingData TrainingData::for_training(const DataSpec& spec, const ModelConfig&
   for (const auto& [path, weight] : spec.sources)
     data.add_source(without_files(existing_data_files(path), held), weight, model, length, reading);
   if (spec.validation_fraction == 0) return data;
-  for (Source& source : data.sources_)
-    source.split = HoldOut::of(source.split.total, spec.validation_fraction);
+  for (Source& source : data.sources_) {
+    if (held_out_beside(*data.files_[source.first_file]).empty())
+      source.split = HoldOut::of(source.split.total, spec.validation_fraction);
+  }
   return data;
 }
 
@@ -53,6 +64,14 @@ std::optional<TrainingData> TrainingData::for_validation(const DataSpec& spec, c
   if (spec.validation_fraction > 0) {
     TrainingData held = *this;
     held.is_held_out_ = true;
+    for (Source& source : held.sources_) {
+      const fs::path path = held_out_beside(*files_[source.first_file]);
+      if (path.empty()) continue;
+      const int64_t samples =
+          held.files_.emplace_back(std::make_shared<const Dataset>(path, model, sequence_length(), reading))
+              ->samples();
+      source = {held.files_.size() - 1, {samples}, {samples, samples}};
+    }
     if (held.samples() > 0) return held;
     throw InputError(formatted(
         "train.data.validationFraction: the data is a single sample of {}, so none can be held out. Give "

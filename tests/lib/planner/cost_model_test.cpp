@@ -60,6 +60,14 @@ TEST(Memory, HoldsFrozenWeightsOnceAndSplitsThemUnderZero3) {
   EXPECT_EQ(estimate_memory(model, work).states(), (2 * model.parameters() + 18 * kAdapters) / 16);
 }
 
+TEST(Timing, LaunchesOneProductForAllExpertsWhereTheGpuHasIt) {
+  const Workload work = workload({64}, {3});
+  const auto launches = [&](const char* name) {
+    return estimate(preset("qwen3-30b-a3b"), work, find_hardware(name).value()).timing.launch;
+  };
+  EXPECT_LT(10 * launches("H100"), launches("A100"));
+}
+
 TEST(Search, DefaultsToAMicroBatchThatPaysAndLeavesRoom) {
   Workload work = workload({8}, {1});
   work.sequence_length = 512;

@@ -14,10 +14,15 @@ Tensor embedding(const Tensor& weight, const Tensor& rows, int64_t padding_row) 
 
 Normed norm(const Tensor& input, const Tensor& addend, const Weights& weights, const NormSpec& spec) {
   const Tensor stream = addend.defined() ? input + addend : input;
-  const Tensor gain = spec.gain_offset == 0 ? weights.weight : weights.weight + spec.gain_offset;
-  return {stream, weights.bias.defined()
-                      ? torch::layer_norm(stream, gain.sizes(), gain, weights.bias, spec.eps)
-                      : torch::rms_norm(stream, gain.sizes(), gain, spec.eps)};
+  const Tensor& bias = weights.bias;
+  if (spec.gain_offset != 0) {  // in fp32, since 16 bits would lose a small weight beside the offset
+    const Weights wide{weights.weight.to(torch::kFloat) + spec.gain_offset,
+                       bias.defined() ? bias.to(torch::kFloat) : bias};
+    return {stream, norm(stream.to(torch::kFloat), {}, wide, {spec.eps}).output.to(stream.dtype())};
+  }
+  const Tensor& gain = weights.weight;
+  return {stream, bias.defined() ? torch::layer_norm(stream, gain.sizes(), gain, bias, spec.eps)
+                                 : torch::rms_norm(stream, gain.sizes(), gain, spec.eps)};
 }
 
 /// With the hash of kernels::DropoutNoise.

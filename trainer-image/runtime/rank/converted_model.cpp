@@ -2,6 +2,8 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <iostream>
+
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/formats/model/companions.h"
@@ -9,14 +11,11 @@
 #include "lib/formats/model/model_config.h"
 #include "lib/formats/model/trained_weights.h"
 #include "lib/formats/output/best.h"
+#include "lib/formats/output/converted.h"
 #include "lib/formats/pickle/pickled_weights.h"
 
 namespace deepscale {
 namespace {
-
-constexpr const char* kPinName = "pin.json";
-
-fs::path model_store(const OutputFolder& folder) { return folder.bookkeeping() / "converted"; }
 
 /// A lost attempt may wake and rename what it finds, so nothing is taken apart under its name.
 void discard(const fs::path& path) {
@@ -73,15 +72,15 @@ fs::path convert_checkpoint(const fs::path& path, const OutputFolder& folder, co
   try {
     CheckpointReader checkpoint(path);
     const Manifest& manifest = checkpoint.manifest();
+    const fs::path source = source_folder(manifest, path);
     // The tokenizer may have moved, or have been added to the run's export.
-    const fs::path companions = read_companions(manifest.source).empty()
-                                    ? fs::canonical(path).parent_path().parent_path() / "model"
-                                    : fs::path(manifest.source);
+    const fs::path companions =
+        read_companions(source).empty() ? fs::canonical(path).parent_path().parent_path() / "model" : source;
     std::string stamp = checksum(MappedFile(path / kManifestName).bytes());
     for (const auto& [name, text] : read_companions(companions))
       stamp += name.string() + checksum(bytes_of(text));
     return made_once(stamp, folder, place, [&](const fs::path& draft) {
-      const std::optional<ModelSource> base = open_base(manifest, manifest.source, on_progress);
+      const std::optional<ModelSource> base = open_base(manifest, source, on_progress);
       export_model(checkpoint, {companions, base ? &*base : nullptr, "", on_progress, /*is_unrounded=*/true},
                    draft);
     });
@@ -92,10 +91,9 @@ fs::path convert_checkpoint(const fs::path& path, const OutputFolder& folder, co
 
 }  // namespace
 
-bool is_converted_first(const fs::path& model) {
+bool is_converted_first(const fs::path& model, const OutputFolder& folder) {
   if (model.empty()) return false;
-  if (!fs::exists(model))
-    return model.filename().string().starts_with("step-");  // pruned, but perhaps converted
+  if (!fs::exists(model)) return read_pin(folder, model).has_value();
   return fs::is_directory(model) &&
          (!fs::exists(model / "config.json") || !pickled_weight_files(model).empty());
 }
@@ -107,18 +105,16 @@ fs::path convert_model(const fs::path& model, const OutputFolder& folder, const 
                               fs::equivalent(model.parent_path(), folder.checkpoints(), absent))
     throw InputError(
         "train.model is this job's own output. Choose another outputDir, or name the first model to resume");
-  const fs::path pin_path = model_store(folder) / kPinName;
-  const Json pin = fs::exists(pin_path) ? Json::parse(read_file(pin_path), nullptr, false) : Json();
   const fs::path checkpoint = result_checkpoint(model);
-  if (fs::path pinned = model_store(folder) / text_at(pin, "folder", kPinName);
-      text_at(pin, "model") == model && (text_at(pin, "run") == place.run || checkpoint.empty()) &&
-      fs::is_directory(pinned))
-    return pinned;
+  if (const auto pin = read_pin(folder, model);
+      pin && (pin->run == place.run || checkpoint.empty() || !folder.checkpoint_steps().empty())) {
+    std::cout << formatted("this run keeps to the weights that it first took from {}\n", model.string())
+              << std::flush;
+    return pin->copy;
+  }
   load_model_config(model.string());  // which explains a folder that holds nothing
   fs::path converted = convert_checkpoint(checkpoint, folder, place, on_progress);
-  replace_file(
-      pin_path,
-      to_text({{"model", model.string()}, {"run", place.run}, {"folder", converted.filename().string()}}));
+  write_pin(folder, model, {converted, place.run});
   return converted;
 }
 
@@ -126,7 +122,7 @@ void remove_unused_models(const fs::path& model, const OutputFolder& folder) {
   std::error_code absent;
   for (const fs::path& entry :
        std::vector<fs::path>(fs::directory_iterator(model_store(folder), absent), {})) {
-    if (entry.filename() != kPinName && !fs::equivalent(entry, model, absent)) discard(entry);
+    if (fs::is_directory(entry, absent) && !fs::equivalent(entry, model, absent)) discard(entry);
   }
 }
 

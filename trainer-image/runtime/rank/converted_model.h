@@ -8,10 +8,10 @@
 
 namespace deepscale {
 
-bool is_converted_first(const fs::path& model);
+bool is_converted_first(const fs::path& model, const OutputFolder& folder);
 
-/// For one rank. Returns the folder, which it makes only if the source is new to it. All attempts of a job
-/// keep to the checkpoint that the first found, though the other run may go on. Throws InputError.
+/// For one rank. Returns the folder, which it makes only if the source is new to it. A run keeps to the
+/// checkpoint that it first found, though the other run may go on. Throws InputError.
 fs::path convert_model(const fs::path& model, const OutputFolder& folder, const RankEnvironment& place,
                        const OnProgress& on_progress);
 

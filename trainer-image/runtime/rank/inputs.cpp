@@ -10,6 +10,8 @@
 #include "lib/base/printable.h"
 #include "lib/base/text.h"
 #include "lib/formats/model/data_fit.h"
+#include "lib/formats/model/export.h"
+#include "lib/formats/model/unlearned_tokens.h"
 #include "lib/formats/output/checkpoint.h"
 #include "trainer-image/runtime/train/batches.h"
 
@@ -214,9 +216,16 @@ void TrainingInputs::warn_about(const Dataset& file, bool has_tokenizer) {
   }
 }
 
+std::string TrainingInputs::reason_to_train_embeddings() const {
+  if (model_->own_vocabulary() < model_->config().vocabulary) return "they have new rows";
+  const auto token = unlearned_token(*model_, use());
+  return token ? formatted("the model has never learned the token {}", plain(shorten(*token, 40))) : "";
+}
+
 Json TrainingInputs::config() const {
   Json config = model_->config().source;
   config.erase(kByteTokensField);
+  if (const Json origin = read_origin(model_->folder()); !origin.is_null()) config[kOriginField] = origin;
   if (data_.files().front()->tokens().is_text()) config[kByteTokensField] = true;
   if (is_preset_ && !use().end_tokens.empty()) config.erase("eos_token_id");  // the data's tokenizer decides
   return config;

@@ -37,6 +37,9 @@ class TrainingInputs {
   /// On rank 0.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
+  /// Why adapters alone would not do for this data, or "".
+  std::string reason_to_train_embeddings() const;
+
   /// For a checkpoint, and so for an export.
   Json config() const;
   ModelUse use() const;

@@ -29,8 +29,8 @@ int cores_of_node(const RankEnvironment& place) {
 
 }  // namespace
 
-bool needs_preparation(const TrainSpec& spec) {
-  if (is_on_hub(spec.model) || is_converted_first(text_at(spec.model, "")) ||
+bool needs_preparation(const TrainSpec& spec, const OutputFolder& folder) {
+  if (is_on_hub(spec.model) || is_converted_first(text_at(spec.model, ""), folder) ||
       !spec.data.chat_template.empty())
     return true;
   const bool may_have_tokenizer = fs::is_directory(text_at(spec.model, ""));
@@ -67,7 +67,7 @@ Json Preparation::survey(TrainSpec spec) const {
     if (!holds_tokens(paths[i])) raw.push_back(i);
   }
   if (is_on_hub(spec.model)) spec.model = download(spec);
-  if (const fs::path given = text_at(spec.model, ""); is_converted_first(given))
+  if (const fs::path given = text_at(spec.model, ""); is_converted_first(given, folder_))
     spec.model = convert_model(given, folder_, place_, on_progress_).string();
   Json plan = {{"model", spec.model}, {"paths", paths}};
   const auto model = raw.empty() ? nullptr : std::make_unique<const ModelSource>(spec.model);
@@ -88,6 +88,7 @@ Json Preparation::survey(TrainSpec spec) const {
                   {"length", sequence_length_of(data, model->config())},
                   {"chat_template", data.chat_template},
                   {"validation", data.validation_path},
+                  {"validation_fraction", data.validation_fraction},
                   {"store", token_store(folder_).string()},
                   {"run", place_.run},
                   {"attempt", place_.attempt},

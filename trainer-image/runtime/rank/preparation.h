@@ -10,7 +10,7 @@
 namespace deepscale {
 
 /// Whether the ranks must meet before they can open the model and the data. The same on every rank.
-bool needs_preparation(const TrainSpec& spec);
+bool needs_preparation(const TrainSpec& spec, const OutputFolder& folder);
 
 /// Downloads the model and tokenizes the data, unless an earlier attempt has. Whatever it writes takes its
 /// name only when it is whole, and is the same whoever writes it. So it needs no claim on the output folder.

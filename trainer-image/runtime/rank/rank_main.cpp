@@ -54,7 +54,7 @@ int train(const Events& events, Connected& connected) {
   const RankEnvironment place = RankEnvironment::from_variables();
   const OutputFolder folder(output);
   TrainSpec spec = settings_of(parse_json(train_json, kTrainVariable), place);
-  if (needs_preparation(spec)) {
+  if (needs_preparation(spec, folder)) {
     world = World::join(place);
     spec = preparation.emplace(world->form_host_group(), place, folder, events).prepare(spec);
   }

@@ -57,7 +57,10 @@ TrainingRun::TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFol
   spec_.data.sequence_length = inputs_.data().sequence_length();
   spec_.steps = step_count(spec_, inputs_.data().samples());
   const ModelSource& source = *inputs_.model();
-  if (spec_.lora) spec_.lora->trains_embeddings = source.own_vocabulary() < source.config().vocabulary;
+  if (const std::string reason = spec_.lora ? inputs_.reason_to_train_embeddings() : ""; !reason.empty()) {
+    spec_.lora->trains_embeddings = true;
+    say("the embedding and the head are trained beside the adapters, because " + reason);
+  }
   check_layout(source.config(), spec_);
 }
 
@@ -84,9 +87,8 @@ void TrainingRun::start(const std::shared_ptr<World>& world) {
   say(formatted("training {} on {} ({}), from {}", describe_trained(source.config(), spec_),
                 count_of(place_.world_size, "rank"), describe_setup(spec_, trainer), origin));
   if (source.own_vocabulary() < source.config().vocabulary) {
-    say(formatted("the embedding grows from {} to {} tokens{}", source.own_vocabulary(),
-                  source.config().vocabulary,
-                  spec_.lora ? ", so it and the head are trained beside the adapters" : ""));
+    say(formatted("the embedding grows from {} to {} tokens", source.own_vocabulary(),
+                  source.config().vocabulary));
   }
   if (resumed == spec_.steps)
     say(formatted("step {} is the last. To train on, raise train.steps or train.epochs", resumed));
@@ -237,10 +239,22 @@ void TrainingRun::record(StepMetrics metrics) {
 }
 
 void TrainingRun::recall_best() {
-  best_ = best_checkpoint(folder_);
-  if (best_ && spec_.keeps_best && best_->validation_data == inputs_.validation()->fingerprint()) return;
-  best_.reset();
-  set_best_checkpoint(checkpointer_->generation(), best_);
+  std::optional<BestCheckpoint> known = best_checkpoint(folder_);
+  const std::string data = inputs_.validation() ? inputs_.validation()->fingerprint() : "";
+  if (spec_.keeps_best && known && known->validation_data != data) {
+    known.reset();
+  } else if (spec_.keeps_best && !(known && known->is_result) && fs::exists(folder_.metrics())) {
+    // It has just been turned on, so the checkpoints that are still there compete.
+    const MappedFile lines(folder_.metrics());
+    for (const int64_t step : folder_.checkpoint_steps()) {
+      const auto line = line_of_step(text_of(lines.bytes()), step);
+      const double loss = line ? line->number("validationLoss").value_or(INFINITY) : INFINITY;
+      if (loss < (known ? known->validation_loss : INFINITY)) known = {step, loss, data};
+    }
+  }
+  if (known) known->is_result = spec_.keeps_best;
+  set_best_checkpoint(checkpointer_->generation(), known);
+  if (spec_.keeps_best) best_ = known;
 }
 
 void TrainingRun::keep_if_best(const StepMetrics& metrics, const std::function<void()>& ensure_saved) {
