@@ -18,7 +18,7 @@ constexpr double kActivationPasses = 10;
 constexpr double kLaunchSeconds = 4e-3;
 constexpr double kExpertLaunchShare = 0.2;
 // On these, one product serves all experts.
-constexpr std::string_view kGroupingDevices[] = {"H100", "H200", "B200", "GB200"};
+constexpr std::string_view kGroupingDevices[] = {"H100", "H200", "B200", "GB200", "GB300"};
 // The share of the compute beside it behind which data-parallel traffic can hide.
 constexpr double kOverlap = 0.8;
 // AdamW reads the gradient, and reads and writes the weight and both moments; then the weight is cast.

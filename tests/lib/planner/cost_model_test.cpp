@@ -65,7 +65,7 @@ TEST(Timing, LaunchesOneProductForAllExpertsWhereTheGpuHasIt) {
   const auto launches = [&](const char* name) {
     return estimate(preset("qwen3-30b-a3b"), work, find_hardware(name).value()).timing.launch;
   };
-  EXPECT_LT(10 * launches("H100"), launches("A100"));
+  EXPECT_LT(10 * launches("H100"), launches("A100-80GB"));
 }
 
 TEST(Search, DefaultsToAMicroBatchThatPaysAndLeavesRoom) {
