@@ -30,4 +30,4 @@ jobs:
           restore-keys: build-
       - run: ./dev test
       - if: github.ref_type == 'tag'
-        run: ./dev package && ./dev exec pytest release
+        run: ./dev package && ./dev exec pytest tools/release

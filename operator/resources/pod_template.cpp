@@ -130,7 +130,7 @@ std::vector<std::string> add_work(Json& pod, const JobSpec& job) {
   return flags;
 }
 
-void add_variables(Json& container, const JobSpec& job) {
+void add_variables(Json& container, const JobSpec& job, const PodDefaults& defaults) {
   const auto from_pod = [](const char* name, const char* field) {
     return Json{{"name", name}, {"valueFrom", {{"fieldRef", {{"fieldPath", field}}}}}};
   };
@@ -138,7 +138,10 @@ void add_variables(Json& container, const JobSpec& job) {
   variables.push_back(from_pod("DEEPSCALE_POD_IP", "status.podIP"));
   variables.push_back(from_pod("DEEPSCALE_POD_UID", "metadata.uid"));
   variables.push_back(from_pod("DEEPSCALE_NAMESPACE", "metadata.namespace"));
-  variables.push_back({{"name", kJobVariable}, {"value", "$(DEEPSCALE_NAMESPACE)/" + job.name}});
+  // A job takes an output folder from one of the same name, and clusters may share their storage.
+  const std::string name =
+      formatted("$(DEEPSCALE_NAMESPACE)/{} in cluster {}", job.name, short_hash(defaults.master_key_id, 8));
+  variables.push_back({{"name", kJobVariable}, {"value", name}});
   // Without a limit this is all that the node has.
   variables.push_back(
       {{"name", "DEEPSCALE_CORES"}, {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.cpu"}}}}}});
@@ -149,7 +152,7 @@ void add_variables(Json& container, const JobSpec& job) {
   if (job.gpus_per_node > 0) variables.push_back({{"name", kDeviceVariable}, {"value", "cuda"}});
 }
 
-void add_agent(Json& pod, const JobSpec& job, const std::string& job_uid) {
+void add_agent(Json& pod, const JobSpec& job, const std::string& job_uid, const PodDefaults& defaults) {
   const std::vector<std::string> work_flags = add_work(pod, job);
   Json& container = pod["containers"][0];
   set_default(container, "name", "trainer");
@@ -170,7 +173,7 @@ void add_agent(Json& pod, const JobSpec& job, const std::string& job_uid) {
   for (const std::string& argument : job.command) command.push_back(argument);
   if (job.uses_builtin_trainer()) command.push_back(std::string(kPrograms) + "deepscale-trainer");
   container.erase("args");
-  add_variables(container, job);
+  add_variables(container, job, defaults);
 }
 
 /// Makes a container of our image meet the restricted Pod Security Standard, as far as the user lets it.
@@ -318,7 +321,7 @@ PodTemplate make_pod_template(const JobSpec& job, const std::string& job_uid, co
   }
   if (pod["containers"][0]["image"].is_null()) use_our_image(pod, job, defaults);
   add_mounts(pod, job, pod_template.key_secret);
-  add_agent(pod, job, job_uid);
+  add_agent(pod, job, job_uid, defaults);
   if (job.work.is_own_program) add_installer(pod, defaults);
   job.placement.mode == PlacementSpec::Mode::kPin ? prepare_pinning(pod) : guide_scheduler(pod, job);
   if (!job.placement.queue.empty()) join_queue(pod_template.metadata, job);

@@ -32,7 +32,8 @@ TEST(Lease, IsTakenOnlyFromAJobThatIsGone) {
       {"one that saves for long", {1, other}, {beats, Seconds(500)}, LeaseAction::kWait},
       {"a silent one", {1, other}, {beats, Seconds(29), Seconds(29)}, LeaseAction::kWait},
       {"a dead one", {1, other}, {beats, Seconds(30), Seconds(30)}, LeaseAction::kTake},
-      {"a peer may be writing it", {1}, alive, LeaseAction::kWait}};
+      {"a peer may be writing it", {1}, {beats, Seconds(1), {}, true}, LeaseAction::kWait},
+      {"nobody has written it", {1}, alive, LeaseAction::kTake}};
   for (const auto& each : cases)
     EXPECT_EQ(choose_lease_action(each.latest, self, each.seen), each.wanted) << each.what;
   EXPECT_EQ(choose_lease_action({1, Claimant{"other"}}, {"run"}, alive), LeaseAction::kRefuse) << "no names";

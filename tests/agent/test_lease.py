@@ -140,8 +140,26 @@ def test_a_deleted_job_that_is_cut_off_gives_way_when_it_is_applied_again(bench)
     wait_until(lambda: not is_running(rank), "its rank to end")
 
 
+def test_an_empty_lease_is_taken_over(bench, tmp_path):
+    leases = tmp_path / "out/.deepscale/leases"
+    (leases / "heartbeats-2").mkdir(parents=True)
+    (leases / "lease-2").touch()
+    agent = bench.agent("true")
+    (leases / "heartbeats-2/peer.idle").touch()
+    bench.run([agent])
+
+    def has_succeeded():
+        (leases / "heartbeats-2/peer.idle").touch()
+        return agent.status()["state"] == "succeeded"
+
+    wait_until(has_succeeded, "the program to run")
+    assert (leases / "lease-3").read_text()
+
+
 def test_a_program_may_empty_its_folder_and_a_folder_without_leases_stops_no_job(bench, tmp_path):
-    script = "mv out/.deepscale removed; until [ -s out/.deepscale/leases/lease-1 ]; do sleep 0.05; done"
+    script = """mv out/.deepscale removed; began=$(date +%s)
+        until [ -s out/.deepscale/leases/lease-1 ]; do sleep 0.05; done
+        [ $(($(date +%s) - began)) -ge 3 ]  # or a slow removal would have failed"""
     (tmp_path / "odd/.deepscale").mkdir(parents=True)
     (tmp_path / "odd/.deepscale/leases").touch()
     agents = [bench.agent(script), bench.agent("true", output="odd")]

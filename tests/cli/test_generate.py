@@ -125,6 +125,16 @@ def test_it_stops_at_any_end_token_of_the_model(generate, folder, tmp_path):
     assert generate(str(tmp_path), "a b").split() == [WORDS[token][1:] for token in new[: new.index(end)]]
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [{"repetition_penalty": 0.01}, {"no_repeat_ngram_size": 1}, {"num_beams": 4, "num_return_sequences": 2}],
+)
+def test_it_is_greedy_whatever_the_model_asks_for(generate, folder, tmp_path, setting):
+    shutil.copytree(folder / "base", tmp_path / "model")
+    (tmp_path / "model/generation_config.json").write_text(json.dumps({"eos_token_id": 1} | setting))
+    assert generate(str(tmp_path), "a b") == generate("base", "a b")
+
+
 def test_a_model_of_bytes_needs_no_tokenizer(generate, folder):
     new = reference(folder / "bytes", list(b"ab"), end=None)
     assert generate("bytes", "ab") == bytes(new).decode(errors="replace") + "\n"

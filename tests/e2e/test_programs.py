@@ -22,8 +22,7 @@ def with_python(cluster, volume):
     def spec(command, launcher, **fields):
         container = IMAGE | {"volumeMounts": [{"name": "python", "mountPath": os.environ["CONDA_PREFIX"]}]}
         pod = {"volumes": [{"name": "python", "hostPath": {"path": "/environment"}}]}
-        # Without the last, the Trainer names its device cpu:0, to which torch.load cannot restore.
-        env = {"HOME": "/dev/shm", "TMPDIR": "/dev/shm", "USER": "user", "ACCELERATE_TORCH_DEVICE": "cpu"}
+        env = {"HOME": "/dev/shm", "TMPDIR": "/dev/shm", "USER": "user"}
         return program("", command, launcher, env, container, pod, nodes=2, **fields)["spec"] | {
             "train": None
         }

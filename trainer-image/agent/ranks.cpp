@@ -12,6 +12,7 @@
 #include "trainer-image/agent/completion_markers.h"
 #include "trainer-image/agent/ephemeral_output.h"
 #include "trainer-image/agent/launch/nccl_log.h"
+#include "trainer-image/agent/launch/python_modules.h"
 
 namespace deepscale::agent {
 namespace {
@@ -144,7 +145,11 @@ void Ranks::tend() {
   guard_output(!just_ended.empty());
   if (!just_ended.empty() && all_ended() && !killed_) {
     recorder_.catch_up();
-    if (agent_state_.set_succeeded(attempt_)) mark_as_finished(node_);
+    const bool ran_to_the_end = std::ranges::all_of(ranks_, [&](const Rank& rank) {
+      return rank.process.exit()->code == 0 &&
+             has_outlasted_sigterm(rank.process.pid(), node_.options.scratch);
+    });
+    if (agent_state_.set_succeeded(attempt_, ran_to_the_end)) mark_as_finished(node_);
   }
 }
 

@@ -34,12 +34,12 @@ MARK = "deepscale-first-step"
 
 
 def parse(line: bytes) -> tuple[int, dict[str, float]] | None:
-    """The step and the other numbers of a line of metrics."""
+    """The step and the other numbers of a line of metrics, unless the program has sent them itself."""
     try:
         fields = json.loads(line.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError):
         return None
-    if not isinstance(fields, dict):
+    if not isinstance(fields, dict) or fields.get("sentToWandb") is True:
         return None
     numbers = {name: value for name, value in fields.items() if type(value) in (int, float)}
     step = numbers.pop("step", -1)
@@ -130,6 +130,17 @@ def watch_input(ended: threading.Event, connected: threading.Event) -> None:
         os._exit(0)
 
 
+def await_metrics(metrics: Path, ended: threading.Event) -> bool:
+    """Whether there is anything to make a run of."""
+    tail = Tail(metrics)
+    is_last_round = False
+    while not any(map(parse, tail.lines())):
+        if is_last_round:
+            return False
+        is_last_round = ended.wait(1)
+    return True
+
+
 def follow(run: Any, metrics: Path, ended: threading.Event) -> None:
     tail = Tail(metrics)
     folder = Path(run.dir).parent
@@ -182,6 +193,8 @@ def main() -> None:
     if is_offline():
         connected.set()
     threading.Thread(target=watch_input, args=(ended, connected), daemon=True).start()
+    if not await_metrics(output / "metrics.jsonl", ended):
+        return
     try:
         run = start_run(wandb, output)
     except wandb.Error as error:

@@ -9,6 +9,15 @@ import torch
 from .source import InputError
 from .text import Text, TokenText
 
+# In place of what the model's generation config may ask for.
+PLAIN_DECODING = {
+    "num_beams": 1,
+    "num_return_sequences": 1,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "penalty_alpha": None,
+}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -67,6 +76,7 @@ def answer(model: Any, text: Text, request: Request) -> Answer:
         eos_token_id=ends or None,
         pad_token_id=ends[0] if ends else 0,
         do_sample=request.temperature > 0,
+        **PLAIN_DECODING,
         **(sampling if request.temperature > 0 else {}),
     )
     new = output[0, len(prompt) :].tolist()

@@ -31,8 +31,7 @@ def test_a_stock_trainer_reports_and_all_ranks_save_and_stop_when_one_node_is_dr
     # When the shell ends, the rest of its process group gets SIGTERM, as under torchrun.
     command = ["sh", "-c", 'python "$@"; exit', "-", str(SCRIPTS / "trainer.py"), *FLAGS]
     command += [f"--max_steps={ENDLESS}", "--dataloader_num_workers=1", "--dataloader_persistent_workers"]
-    env = {"ACCELERATE_TORCH_DEVICE": "cpu"}
-    manifest = program("job", command, env=env, nodes=2, resumeFrom=RESUME, recovery=ONCE)
+    manifest = program("job", command, nodes=2, resumeFrom=RESUME, recovery=ONCE)
     output = tmp_path / "runs/job"
 
     def await_loss(attempt):
@@ -73,6 +72,24 @@ def test_an_imported_callback_leaves_alone_what_the_program_does_itself_and_rank
         (2, True),
         (4, True),
     ]
+
+
+@pytest.mark.parametrize(("who", "state"), [("$$", "succeeded"), ("1", "failed")])
+def test_a_rank_that_outlasts_its_sigterm_succeeds(bench, who, state):
+    script = f"""trap 'touch $DEEPSCALE_PYTHONPATH/outlasted-{who}; exit 0' TERM
+        echo $$ > pid-0; sleep 999 & wait"""
+    agent = bench.agent(script)
+    bench.run([agent])
+    bench.rank(0)
+    bench.run([agent], kind="save")
+    agent.await_state(state)
+
+
+def test_ranks_learn_of_a_folder_that_vanishes_and_keep_the_users_device(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "mine")
+    agent = bench.agent("echo $ACCELERATE_TORCH_DEVICE $DEEPSCALE_VANISHING_DIR", "--output-vanishes")
+    bench.run([agent])
+    assert agent.process.stdout.readline().endswith(f"] mine {tmp_path}/out\n")
 
 
 SHOW = "import sitecustomize, sys; print('seen', getattr(sitecustomize, 'whose', None), *sys.path[1:2])"

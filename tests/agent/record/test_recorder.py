@@ -147,6 +147,13 @@ def test_the_bridge_starts_only_if_it_is_wanted(can_host, tmp_path, variables):
     assert scalars(tmp_path / "runs/job") == {"loss": [(1, 2)]}
 
 
+def test_what_the_program_has_sent_itself_makes_no_second_run(can_host, tmp_path):
+    script = ONE_STEP.replace("}", ', "sentToWandb": true}')
+    assert "W&B" not in run(tmp_path, "sh", "-c", script, WANDB_API_KEY=KEY)
+    assert not (tmp_path / "runs/job/wandb").exists()
+    assert scalars(tmp_path / "runs/job") == {"loss": [(1, 2)]}
+
+
 def test_a_volume_that_hangs_or_refuses_fails_nothing(can_host, tmp_path):
     output = tmp_path / "runs/job"
     (output / ".deepscale").mkdir(parents=True)

@@ -16,6 +16,21 @@ TEST(Key, IsMadeAgainUnderTheNameThatAWaitingPodMounts) {
   EXPECT_THAT(world.decision.objects.restore_keys, IsEmpty());
 }
 
+TEST(Key, NamesTheClusterInWhichAJobClaimsItsOutputFolder) {
+  World world(2);
+  const auto claimed_name = [&] {
+    for (const Json& variable : world.job().pod_template.spec["containers"][0]["env"]) {
+      if (text_at(variable, "name") == kJobVariable) return text_at(variable, "value");
+    }
+    return std::string();
+  };
+  const std::string here = claimed_name();
+  EXPECT_THAT(to_text(make_pod_template(world.job().spec, "applied again", {}).spec),
+              testing::HasSubstr(here));
+  world.set_master_key("of another cluster");
+  EXPECT_NE(claimed_name(), here);
+}
+
 TEST(Key, OfAnotherInstallationMakesThePodsSaveAndGo) {
   World world(4);
   world.start_training();

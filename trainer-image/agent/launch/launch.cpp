@@ -18,12 +18,15 @@ namespace deepscale::agent {
 namespace {
 
 constexpr const char* kVisibleGpus = "CUDA_VISIBLE_DEVICES";
+constexpr const char* kAccelerateDevice = "ACCELERATE_TORCH_DEVICE";
 
-/// Whether a driver of NVIDIA, AMD, Intel, Habana, AWS or Google has a device here.
+/// Whether a driver of NVIDIA, AMD, Intel, Habana, AWS, Google, Huawei, Cambricon or Moore Threads has a
+/// device here.
 bool has_accelerator() {
-  return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dxg", "/dev/kfd", "/dev/dri/renderD128",
-                                        "/dev/accel", "/dev/accel0", "/dev/neuron0", "/dev/vfio/0"},
-                             [](const char* device) { return access(device, F_OK) == 0; });
+  return std::ranges::any_of(
+      std::array{"/dev/nvidiactl", "/dev/dxg", "/dev/kfd", "/dev/dri/renderD128", "/dev/accel", "/dev/accel0",
+                 "/dev/neuron0", "/dev/vfio/0", "/dev/davinci_manager", "/dev/cambricon_ctl", "/dev/mtgpu.0"},
+      [](const char* device) { return access(device, F_OK) == 0; });
 }
 
 }  // namespace
@@ -154,7 +157,13 @@ std::vector<Command> Launch::rank_commands() const {
         !has_accelerator()) {
       variables["ACCELERATE_USE_CPU"] = "true";
     }
-    if (work_.is_own_program) offer_python_modules(variables, options.scratch);
+    if (work_.is_own_program) {
+      // Accelerate would name the device cpu:0, to which a Trainer on several ranks cannot load a checkpoint.
+      if (std::getenv(kAccelerateDevice) == nullptr && !has_accelerator())
+        variables.try_emplace(kAccelerateDevice, "cpu");
+      if (options.is_output_ephemeral) variables["DEEPSCALE_VANISHING_DIR"] = options.output;
+      offer_python_modules(variables, options.scratch);
+    }
     ++local_rank;
   }
   turn_on_nccl_log(commands.back().environment, node_);

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "lib/base/format.h"
+
 namespace deepscale::agent {
 namespace {
 
@@ -37,6 +39,11 @@ void offer_python_modules(Variables& variables, const fs::path& scratch) {
   // An empty entry would mean the working folder.
   const std::string users = inherited_value(variables, "PYTHONPATH");
   variables["PYTHONPATH"] = users.empty() ? folder : folder + ":" + users;
+}
+
+bool has_outlasted_sigterm(pid_t process, const fs::path& scratch) {
+  std::error_code ignored;
+  return fs::remove(scratch / kPythonFolder / formatted("outlasted-{}", process), ignored);
 }
 
 }  // namespace deepscale::agent

@@ -58,7 +58,7 @@ void LeaseFiles::try_to_create(int64_t number, const Claimant& holder) {
   beat(number, Activity::kIdle);  // first, since a lease with no heartbeat is free
   const fs::path file = entry(kLeasePrefix, number);
   try {
-    OutputFile(file).write(bytes_of(claim_text(holder)));
+    write_new_file(file, claim_text(holder));  // NFS reports a full disk only at the sync
   } catch (const fs::filesystem_error& error) {
     if (error.code() == std::errc::file_exists) return;
     std::error_code ignored;
@@ -83,6 +83,8 @@ std::chrono::nanoseconds LeaseFiles::beat(int64_t number, Activity activity) {
   heartbeat_ = file;
   return last_beat(file);
 }
+
+bool LeaseFiles::has_lost_heartbeat() const { return !heartbeat_.empty() && !fs::exists(heartbeat_); }
 
 void LeaseFiles::remove_heartbeat() {
   std::error_code ignored;

@@ -26,6 +26,8 @@ class LeaseFiles {
 
   /// Moves this agent's heartbeat under that lease if it is elsewhere, and returns the beat's time.
   std::chrono::nanoseconds beat(int64_t number, Activity activity);
+  /// Whether somebody else has removed it.
+  bool has_lost_heartbeat() const;
   void remove_heartbeat();
 
  private:

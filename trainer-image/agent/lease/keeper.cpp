@@ -17,6 +17,8 @@ constexpr std::chrono::milliseconds kBetweenHurriedLooks{20};
 constexpr std::chrono::seconds kWaitForRelease{2};
 // For an agent that beats and does not get round to killing its ranks.
 constexpr std::chrono::seconds kLongestWaitForFencing{10};
+// A program that is removing its output folder would fail if files appeared there.
+constexpr std::chrono::seconds kWaitForRemoval{5};
 
 }  // namespace
 
@@ -74,6 +76,7 @@ class LeaseKeeper::Worker {
     int64_t observed = 0;
     std::optional<LeaseObservation> observation;
     Clock::time_point observed_at;
+    std::optional<Clock::time_point> vanished_at;
   };
 
   void follow(const LeaseRequest& request) {
@@ -95,6 +98,7 @@ class LeaseKeeper::Worker {
       return;
     }
     LeaseAction action = choose_action(latest);
+    if (waits_for_removal(latest, action)) return;
     if (action == LeaseAction::kTake) {
       now_.created = latest.number + 1;
       files_.try_to_create(now_.created, self_);
@@ -102,6 +106,18 @@ class LeaseKeeper::Worker {
       action = choose_action(latest);
     }
     carry_out(action, latest, request);
+  }
+
+  bool waits_for_removal(const Lease& latest, LeaseAction action) {
+    const bool has_vanished =
+        now_.held != 0 &&
+        (latest.number == 0 || (action == LeaseAction::kJoin && files_.has_lost_heartbeat()));
+    if (!has_vanished) {
+      now_.vanished_at.reset();
+      return false;
+    }
+    if (!now_.vanished_at) now_.vanished_at = Clock::now();
+    return Clock::now() - *now_.vanished_at < kWaitForRemoval;
   }
 
   LeaseAction choose_action(const Lease& latest) {

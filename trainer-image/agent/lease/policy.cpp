@@ -7,6 +7,8 @@ namespace {
 
 // A job that has just ended, or was just deleted, beats until its agents have heard of that.
 constexpr Seconds kRefuseAfter{2};
+// A lease that is still empty by then has lost its writer.
+constexpr Seconds kLongestWrite{2};
 // Long enough for a file server to fail over.
 constexpr Seconds kLeaseDuration{30};
 constexpr std::chrono::seconds kRecentBeat{2};
@@ -34,12 +36,12 @@ LeaseAction choose_lease_action(const Lease& latest, const Claimant& self, const
     if (holder->attempt == self.attempt) return LeaseAction::kJoin;
     return holder->attempt < self.attempt ? LeaseAction::kTake : LeaseAction::kYield;
   }
-  // No two jobs have one name at a time.
+  // No two jobs have one name at a time, since it includes their cluster.
   const bool is_applied_again = holder && !self.name.empty() && holder->name == self.name;
   if (is_applied_again || latest.is_released || seen.beats.empty() || seen.silent_for >= kLeaseDuration)
     return LeaseAction::kTake;
-  return holder && seen.has_live_agent && seen.lasted >= kRefuseAfter ? LeaseAction::kRefuse
-                                                                      : LeaseAction::kWait;
+  if (!holder) return seen.lasted >= kLongestWrite ? LeaseAction::kTake : LeaseAction::kWait;
+  return seen.has_live_agent && seen.lasted >= kRefuseAfter ? LeaseAction::kRefuse : LeaseAction::kWait;
 }
 
 bool has_unfenced_ranks(const std::vector<Beat>& outside, std::chrono::nanoseconds now) {

@@ -11,6 +11,8 @@ constexpr std::chrono::minutes kBetweenTriesToCopy{1};
 }  // namespace
 
 bool Curves::hold_claim() const {
+  // The program may be removing its output folder, and would fail if files appeared there.
+  if (standing_ == Standing::kInCharge && !fs::exists(output_.bookkeeping())) return true;
   const fs::path path = output_.bookkeeping() / "curves";
   const Json holder = fs::exists(path) ? Json::parse(read_file(path), nullptr, false) : Json();
   const bool is_this_job = text_at(holder, "run") == run_;

@@ -160,13 +160,14 @@ void AgentState::set_failed(int attempt, const RankExit& exit) {
   announce();
 }
 
-bool AgentState::set_succeeded(int attempt) {
+bool AgentState::set_succeeded(int attempt, bool ran_to_the_end) {
   const std::scoped_lock lock(mutex_);
   AgentStatus& status = view_.status;
   if (!is_current(attempt) || status.state != State::kRunning) return false;
   // A program that was told to stop may well exit with 0.
-  status.state = status.is_stopping() ? State::kFailed : State::kSucceeded;
-  if (status.is_stopping()) status.failure = RankExit{.code = kExitStopped};
+  const bool has_stopped = status.is_stopping() && !ran_to_the_end;
+  status.state = has_stopped ? State::kFailed : State::kSucceeded;
+  if (has_stopped) status.failure = RankExit{.code = kExitStopped};
   announce();
   return status.state == State::kSucceeded;
 }

@@ -62,8 +62,8 @@ class AgentState {
   void set_uses_sockets(int attempt);
   /// Keeps whichever failure is most to blame.
   void set_failed(int attempt, const RankExit& exit);
-  /// Returns whether it counts as a success.
-  bool set_succeeded(int attempt);
+  /// Returns whether it counts as a success, which after a request to stop takes `ran_to_the_end`.
+  bool set_succeeded(int attempt, bool ran_to_the_end = false);
 
  private:
   using Clock = std::chrono::steady_clock;
