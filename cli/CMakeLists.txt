@@ -27,14 +27,14 @@ foreach(name 3dtrn kubectl-deepscale sps2mfu sps2tpd)
   install(PROGRAMS $<TARGET_FILE_DIR:deepscale>/${name} TYPE BIN COMPONENT cli)
 endforeach()
 
-# Makes deepscale-VERB from the current folder's start.py and package deepscale_VERB. It is one file: a #! line, and
+# Makes deepscale-VERB from the current folder's package deepscale_VERB. It is one file: a #! line, and
 # then a zip archive, which Python runs as it is.
 function(deepscale_python_verb verb)
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} deepscale_${verb}/*.py)
   foreach(module IN LISTS modules)
     configure_file(${module} ${module} COPYONLY)
   endforeach()
-  configure_file(start.py __main__.py @ONLY)
+  configure_file(../start.py.in __main__.py @ONLY)
   file(CONFIGURE OUTPUT first_line CONTENT "#!/usr/bin/env python3\n")
 
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/deepscale-${verb})
@@ -42,7 +42,7 @@ function(deepscale_python_verb verb)
     COMMAND ${CMAKE_COMMAND} -E tar cf modules.zip --format=zip --mtime=2000-01-01 __main__.py ${modules}
     COMMAND ${CMAKE_COMMAND} -E cat first_line modules.zip > ${program}
     COMMAND chmod +x ${program}
-    DEPENDS start.py ${CMAKE_CURRENT_BINARY_DIR}/__main__.py ${modules})
+    DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/__main__.py ${modules})
   add_custom_target(deepscale_${verb} DEPENDS ${program})
   add_dependencies(deepscale deepscale_${verb})
   install(PROGRAMS ${program} TYPE BIN COMPONENT cli)

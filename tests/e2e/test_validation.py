@@ -92,7 +92,7 @@ def test_every_field_of_the_crd_is_described_and_known_to_the_programs():
         "deepspeedConfig": {"path": "a", "configMap": None},
     }
     for manifest, values in (
-        (job(train={"precision": "fp16"}), dict.fromkeys(own)),
+        (job(train={"precision": "fp16", "lora": {"rank": 1}}), dict.fromkeys(own)),
         (job(**OWN_PROGRAM), own | {"train": None}),
     ):
         manifest["spec"] = fill(fields, manifest["spec"] | values | {"suspend": True})

@@ -2,6 +2,8 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <span>
+
 #include "trainer-image/runtime/comm/collectives.h"
 #include "trainer-image/runtime/device/device.h"
 
@@ -29,15 +31,24 @@ struct SelectRows : torch::autograd::Function<SelectRows> {
 
 TargetRows rows_with_targets(const torch::Tensor& hidden, const torch::Tensor& targets) {
   const torch::Device device = hidden.device();
-  const torch::Tensor wanted = targets.cpu().flatten();
-  const torch::Tensor is_kept = wanted >= 0;
-  is_kept[0] = true;  // so that there is a row
-  const torch::Tensor chosen = is_kept.nonzero().flatten();
-  if (chosen.numel() == wanted.numel()) return {hidden, send_to(device, targets)};
-  const torch::Tensor places = torch::where(is_kept, is_kept.cumsum(0) - 1, chosen.numel());
-  return {
-      SelectRows::apply(hidden.flatten(0, 1), send_to(device, chosen), send_to(device, places)).unsqueeze(0),
-      send_to(device, wanted.index_select(0, chosen).unsqueeze(0))};
+  const torch::Tensor on_host = targets.to(torch::kCPU, torch::kLong).contiguous();
+  const std::span all(on_host.const_data_ptr<int64_t>(), on_host.numel());
+  std::vector<int64_t> chosen = {0};  // so that there is a row
+  for (int64_t row = 1; row < std::ssize(all); ++row) {
+    if (all[row] >= 0) chosen.push_back(row);
+  }
+  if (chosen.size() == all.size()) return {hidden, send_to(device, targets)};
+  std::vector<int64_t> places(all.size(), std::ssize(chosen));
+  std::vector<int64_t> wanted;
+  for (const int64_t row : chosen) {
+    places[row] = std::ssize(wanted);
+    wanted.push_back(all[row]);
+  }
+  const auto sent = [&](const std::vector<int64_t>& numbers) {
+    return send_to(device, torch::tensor(numbers));
+  };
+  return {SelectRows::apply(hidden.flatten(0, 1), sent(chosen), sent(places)).unsqueeze(0),
+          sent(wanted).unsqueeze(0)};
 }
 
 torch::Tensor Vocabulary::embed(const torch::Tensor& input, std::optional<int64_t> padding_token) const {
