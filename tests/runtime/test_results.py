@@ -15,7 +15,7 @@ def weights(folder):
 
 
 def test_the_best_checkpoint_outlives_later_ones_and_is_exported(workspace):
-    """The validation shares the training's few tokens but not their order, so its loss falls and then rises."""
+    """The validation has the same few tokens in another order, so its loss falls and then rises."""
     np.save(workspace.folder / "tokens.npy", np.arange(999) % 5)
     np.save(workspace.folder / "held.npy", np.random.default_rng(0).integers(5, size=999))
     data = {"path": "tokens.npy", "validationPath": "held.npy", "validateEverySteps": 3}

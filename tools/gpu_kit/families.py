@@ -1,4 +1,4 @@
-"""A small model for each kind of arithmetic among the families, and the layout in which the check splits it."""
+"""A small model for each kind of arithmetic, and the layout in which the check splits it."""
 
 from gpu_kit.processes import Json, Layout
 
