@@ -32,9 +32,8 @@ TEST(HoldOut, PartsTheSamplesInOrder) {
     ASSERT_EQ(split.held, held);
     std::set<int64_t> all;
     for (const bool is_held : {false, true}) {
-      std::vector<int64_t> side;
-      for (int index = 0; index < (is_held ? held : total - held); ++index)
-        side.push_back(split.sample(index, is_held));
+      std::vector<int64_t> side(is_held ? held : total - held);
+      for (int64_t index = 0; index < std::ssize(side); ++index) side[index] = split.sample(index, is_held);
       EXPECT_TRUE(std::ranges::is_sorted(side));
       all.insert(side.begin(), side.end());
     }
