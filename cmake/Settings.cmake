@@ -11,3 +11,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-pthread>")
 # Keeps the checkout's path out of __FILE__, so that ccache serves every checkout.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>")
+# The Python module is linked from the same objects as the programs. Programs get the flag too, since they share
+# precompiled headers with libraries.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fPIC;-fno-semantic-interposition>" "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fPIC>")
