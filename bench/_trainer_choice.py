@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ._trainer_ranks import Contestant
 from ._trainer_work import MODELS, Llama
 
-_ROWS = ["speed", "memory", "link", "pause", "resume"]
+_ROWS = ["speed", "memory", "link", "pause", "resume", "python"]
 _OURS = [Contestant("ours", zero) for zero in range(4)]
 _EAGER = [Contestant("ddp"), Contestant("fsdp2"), *(Contestant("deepspeed", zero) for zero in (1, 2, 3))]
 _ALL = [*_OURS, *_EAGER, *(replace(each, compiled=True) for each in _EAGER)]
@@ -63,6 +63,6 @@ def choice_from_variables() -> Choice:
         steps=_count("BENCH_STEPS", 3),
         resumes=_count("BENCH_RESUMES", 3),
     )
-    if set(choice.rows) == {"link"} and 2 not in choice.ranks:
-        sys.exit("BENCH_ROWS=link measures nothing on one rank. Set BENCH_RANKS=2")
+    if set(choice.rows) <= {"link", "python"} and 2 not in choice.ranks:
+        sys.exit(f"BENCH_ROWS={choice.rows[0]} measures nothing on one rank. Set BENCH_RANKS=2")
     return choice

@@ -1,6 +1,7 @@
 """One rank of transformers' Llama, in place of deepscale-trainer: the same variables, steps and metrics.
 
-Usage: ddp|fsdp2|deepspeed eager|compiled. The first two save and resume with torch.distributed.checkpoint.
+Usage: ddp|fsdp2|deepspeed|python eager|compiled. The first two save and resume with
+    torch.distributed.checkpoint.
 """
 
 import json
@@ -60,7 +61,9 @@ class _PyTorch:
 
             mesh = dist.device_mesh.init_device_mesh("cpu", (dist.get_world_size(),))
             for module in (*model.model.layers, model):
-                fully_shard(module, mesh=mesh)
+                fully_shard(
+                    module, mesh=mesh, reshard_after_forward=False if spec["zero"]["stage"] == 2 else None
+                )
         else:
             model = torch.nn.parallel.DistributedDataParallel(
                 model, gradient_as_bucket_view=True, forward_sync_buffers=False, init_sync=False
@@ -102,6 +105,31 @@ class _DeepSpeed:
         self._engine.backward(loss)
         self._engine.step()
         return loss.detach(), float(self._engine.get_global_grad_norm())
+
+
+class _Package:
+    def __init__(self, model: Any, spec: Spec) -> None:
+        import deepscale
+
+        settings = spec["optimizer"]
+        adamw = deepscale.AdamW(
+            settings["lr"],
+            settings["betas"],
+            settings["eps"],
+            settings["weightDecay"],
+            False,
+            settings["clipNorm"],
+        )
+        deepscale.ZeroOptimizer(model, spec["zero"]["stage"])
+        self._trainer = deepscale.DistributedTrainer(
+            model, batch_size_per_gpu=spec["microBatchSize"], optimizer=adamw, output_dir=False
+        )
+        self._trainer.setup_distributed_training()
+
+    def step(self, samples: Any) -> tuple[Any, float]:
+        targets = samples[:, 1:].contiguous()
+        loss = self._trainer.train_step({"input_ids": samples[:, :-1], "shift_labels": targets}, targets)
+        return torch.tensor(loss), self._trainer.get_training_stats()["grad_norm"]
 
 
 class _Checkpoints:
@@ -149,8 +177,12 @@ def _train(system: str, kind: str, spec: Spec, output: Path) -> None:
     print(f"training {model.num_parameters()} parameters", flush=True)
     if kind == "compiled":
         _compile(model)
-    trainer = (
-        _DeepSpeed(model, spec) if system == "deepspeed" else _PyTorch(model, spec, sharded=system == "fsdp2")
+    trainer: _DeepSpeed | _Package | _PyTorch = (
+        _DeepSpeed(model, spec)
+        if system == "deepspeed"
+        else _Package(model, spec)
+        if system == "python"
+        else _PyTorch(model, spec, sharded=system == "fsdp2")
     )
     save_every, checkpoints = spec["checkpoint"]["everySteps"], None
     if isinstance(trainer, _PyTorch) and (resumed or save_every < spec["steps"]):

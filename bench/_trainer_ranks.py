@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cluster.paths import folder_from_dev
+from cluster.paths import CHECKOUT, folder_from_dev
 
 from . import _tcmalloc
 from ._fabric import Fabric
@@ -25,7 +25,7 @@ _LONGEST_STEP_SECONDS = 900  # the first may have to compile
 
 @dataclass(frozen=True)
 class Contestant:
-    system: str  # ours, ddp, fsdp2 or deepspeed
+    system: str  # ours, python (our package), ddp, fsdp2 or deepspeed
     zero: int = 0
     compiled: bool = False
 
@@ -34,7 +34,7 @@ class Contestant:
         return "ours" if self.system == "ours" else "compiled" if self.compiled else "eager"
 
     def __str__(self) -> str:
-        stage = f"-zero{self.zero}" if self.system in ("ours", "deepspeed") else ""
+        stage = f"-zero{self.zero}" if self.zero or self.system not in ("ddp", "fsdp2") else ""
         return self.system + stage + ("-compiled" if self.compiled else "")
 
     def command(self) -> list[str]:
@@ -46,6 +46,8 @@ class Contestant:
     def variables(self) -> dict[str, str]:
         if self.system == "ours":
             return {}
+        if self.system == "python":
+            return {"PYTHONPATH": str(CHECKOUT / "build/python")}
         return {
             "LD_PRELOAD": str(_tcmalloc.library()),
             "TORCHINDUCTOR_CACHE_DIR": str(folder_from_dev("DEEPSCALE_CACHE") / "inductor"),

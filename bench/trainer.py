@@ -1,6 +1,6 @@
 """The trainer's speed, memory, saves and restarts, beside transformers with DDP, FSDP2 and DeepSpeed.
 
-It trains two Llamas in fp32, on one rank with two threads and on two ranks with one each, and takes about 17
+It trains two Llamas in fp32, on one rank with two threads and on two ranks with one each, and takes about 30
 minutes. A step is 2 x 512 tokens for 30M and 2 x 256 for 135M, so the update weighs more than in a real job,
 and shorter steps would favour ours. The peers use SDPA, fused AdamW and TCMalloc, both eagerly and under
 torch.compile. Ours runs at ZeRO 0, and on two ranks at 1 and 3 too. The best is compared with the best, and
@@ -14,6 +14,8 @@ all must give the same first losses. A virtual machine's speed can wander by 20%
   pause   The median of three saves between very short steps. Like ours, the peer keeps its staging buffers.
   link    `tc tbf` holds the link to the rate that carries the gradients in half a step, at ZeRO 0. Nothing
           can hide the sum of a tied embedding's gradient, which is complete only after the backward pass.
+  python  On two ranks, the Python package trains the peers' own model, without TCMalloc, beside each eager
+          peer of each ZeRO stage. After two steps they take three times BENCH_STEPS in turns.
 
 BENCH_MODELS=30M BENCH_RANKS=1 BENCH_ROWS=speed BENCH_CONTESTANTS=ours,ddp chooses a part, and a wrong value
 lists the right ones. BENCH_SEQUENCE, BENCH_STEPS and BENCH_RESUMES change the length and the counts.
@@ -37,6 +39,7 @@ from ._fabric import Fabric, run_confined
 from ._trainer_choice import Choice, choice_from_variables
 from ._trainer_figures import Figures, Verdict, best, table, verdicts
 from ._trainer_ranks import HOSTS, Contestant, Ranks, RanksFailed
+from ._trainer_stages import compare_stages
 from ._trainer_work import CORES, Case, write_inputs
 
 _FRAME_OVER_PAYLOAD = 1514 / 1448  # of TCP on Ethernet
@@ -49,9 +52,10 @@ class _Contest:
         self._case, self._choice, self._fabric, self._folder = case, choice, fabric, folder
         self.figures = Figures(case.model)
         self.failed: list[Contestant] = []
+        self.by_stage: list[Verdict] = []
 
     def run(self) -> None:
-        rows = set(self._choice.rows) - ({"link"} if self._case.ranks == 1 else set())
+        rows = set(self._choice.rows) - ({"link", "python"} if self._case.ranks == 1 else set())
         if "speed" in rows:
             self._measure_matrix_rate()
         if rows & {"speed", "memory", "link"}:
@@ -60,6 +64,8 @@ class _Contest:
             self._weigh_the_leanest_again()
         if rows & {"pause", "resume"}:
             self._save_and_resume(rows)
+        if "python" in rows:
+            self.by_stage += compare_stages(self._start, 3 * self._choice.steps)
 
     def _chosen(self, kind: str) -> list[Contestant]:
         return self._choice.contestants(self._case.ranks, kind)
@@ -186,7 +192,7 @@ def _measure(case: Case, choice: Choice, fabric: Fabric) -> list[Verdict]:
         except RanksFailed as error:
             failures = [(str(error), False)]
     print(*table(contest.figures), f"  That took {time.monotonic() - began:.0f} s.", sep="\n", flush=True)
-    return [*verdicts(contest.figures, choice.rows), *failures]
+    return [*verdicts(contest.figures, choice.rows), *contest.by_stage, *failures]
 
 
 def _report() -> int:

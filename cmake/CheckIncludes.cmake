@@ -14,7 +14,7 @@ function(side_of folder other result)
 endfunction()
 
 set(folders "")
-foreach(top cli lib operator tests tools trainer-image)
+foreach(top cli lib operator python tests tools trainer-image)
   file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/${top}/*.cpp ${ROOT}/${top}/*.cu ${ROOT}/${top}/*.h)
   foreach(file IN LISTS files)
     cmake_path(GET file PARENT_PATH own)

@@ -22,7 +22,7 @@ export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-8.0;9.0;10.0;12.0+PTX}
 
 # Removing a build RPATH on install would leave an empty entry, which loads libraries from the current folder.
 cmake -S "$here/.." -B "$build" --preset default -DBUILD_TESTING=OFF -DDEEPSCALE_TRAINER="$with_trainer" \
-  -DCMAKE_SKIP_RPATH=ON
+  -DDEEPSCALE_PYTHON=OFF -DCMAKE_SKIP_RPATH=ON
 cmake --build "$build" --parallel "$(nproc)" --target "${targets[@]}"
 cmake --install "$build" --component "$component" --prefix "$out" --strip
 "$here/collect-libraries.sh" "$prefix" "$out"

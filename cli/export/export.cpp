@@ -119,6 +119,7 @@ std::string export_checkpoint(const ExportFlags& flags) {
     const fs::path found = find_checkpoint(checkpoint);
     CheckpointReader reader(found);
     const Manifest& manifest = reader.manifest();
+    refuse_own_module(manifest, found);
     if (!base_folder.empty() && !manifest.identity.contains("lora"))
       throw InputError("--base: the checkpoint holds a whole model, and no adapters. Remove the flag");
     std::string origin = base_folder.empty() ? source_folder(manifest, found).string() : base_folder;

@@ -83,7 +83,7 @@ struct AgentStatus {
   /// How many of the agents that follow it in rank order, round the ring, it knows to have succeeded. Thus a
   /// node's success outlasts the node while no operator is there to hear of it.
   int finished_after = 0;
-  /// In a job of one node, the pod UID of the spare that gets its copy, or "". Absent if it keeps no copies.
+  /// In a job of one node, the pod UID of the spare that gets its copy, or "". Absent until it has run.
   std::optional<std::string> partner;
 
   bool is_stopping() const { return terminating || saving; }

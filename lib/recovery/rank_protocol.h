@@ -1,6 +1,6 @@
 #pragma once
 
-// What a rank of the built-in trainer and the agent that started it agree on.
+// What a rank of the built-in trainer or of the Python package and the agent that started it agree on.
 
 #include <cstdint>
 #include <string>
@@ -28,6 +28,8 @@ inline constexpr const char* kRendezvousKeyVariable = "DEEPSCALE_RENDEZVOUS_KEY"
 /// WORLD_SIZE as it is when the job has all its nodes.
 inline constexpr const char* kFullWorldVariable = "DEEPSCALE_FULL_WORLD_SIZE";
 inline constexpr const char* kOutputVariable = "DEEPSCALE_OUTPUT_DIR";
+/// The place in a bucket, where a user's program has a local folder that stands for it.
+inline constexpr const char* kOutputUrlVariable = "DEEPSCALE_OUTPUT_URL";
 /// "cpu" or "cuda", to insist on one.
 inline constexpr const char* kDeviceVariable = "DEEPSCALE_DEVICE";
 

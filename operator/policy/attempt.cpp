@@ -43,7 +43,6 @@ Directive run_directive(const Decision& decision, const Observation& seen,
                 .master_port = kFirstMasterPort + attempt % kMasterPorts,
                 .full_nodes = spec.nodes};
   for (const Pod* pod : pods) run.hosts.push_back(pod->agent());
-  if (!spec.uses_builtin_trainer()) return run;
   for (const Pod* pod : others) {
     if (pod->state == Pod::State::kRunning) run.others.push_back(pod->agent());
   }

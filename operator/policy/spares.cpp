@@ -28,8 +28,9 @@ int spares_wanted(const Observation& seen, const std::vector<const Pod*>& member
 }
 
 /// Until an attempt has a copy of its own, that of the last may be on the pods that it has left out.
-bool may_need_earlier_copies(const JobSpec& spec, const Progress& progress) {
-  return spec.uses_builtin_trainer() &&
+bool may_need_earlier_copies(const Job& job, const Progress& progress) {
+  const bool has_had_copies = job.status.memory_copy && job.status.memory_copy->is_enabled;
+  return (job.spec.uses_builtin_trainer() || has_had_copies) &&
          (progress.step == 0 || (progress.copy.is_on && !progress.copy.is_whole));
 }
 
@@ -56,7 +57,7 @@ Spares review_spares(Decision& decision, const Observation& seen, const std::vec
       spares.pods, {}, [&](const Pod* pod) { return std::pair(!seen.is_ready(*pod), pod->node.empty()); });
   const JobSpec& spec = seen.job.spec;
   const size_t most = std::max<int64_t>(0, spec.nodes - std::ssize(members)) + spares_wanted(seen, members);
-  for (; spares.pods.size() > most && !may_need_earlier_copies(spec, progress); spares.pods.pop_back())
+  for (; spares.pods.size() > most && !may_need_earlier_copies(seen.job, progress); spares.pods.pop_back())
     decision.delete_pod(*spares.pods.back(), false);
   for (const Pod* pod : spares.pods) {
     spares.ready += seen.is_ready(*pod) ? 1 : 0;

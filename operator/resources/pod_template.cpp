@@ -149,11 +149,10 @@ void add_variables(Json& container, const JobSpec& job, const PodDefaults& defau
   // Without a limit this is all that the node has.
   variables.push_back(
       {{"name", "DEEPSCALE_CORES"}, {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.cpu"}}}}}});
-  if (job.uses_builtin_trainer()) {
-    variables.push_back(
-        {{"name", kMemoryVariable}, {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.memory"}}}}}});
+  variables.push_back(
+      {{"name", kMemoryVariable}, {"valueFrom", {{"resourceFieldRef", {{"resource", "limits.memory"}}}}}});
+  if (job.uses_builtin_trainer())
     variables.push_back({{"name", kTrainVariable}, {"value", literal(to_text(job.train_json))}});
-  }
   variables.push_back({{"name", kParallelismVariable}, {"value", to_text(job.parallelism_json)}});
   variables.push_back({{"name", kOutputVariable}, {"value", literal(output_in(job, container).string())}});
   if (job.gpus_per_node > 0) variables.push_back({{"name", kDeviceVariable}, {"value", "cuda"}});

@@ -57,7 +57,7 @@ def test_the_readme_links_every_page_and_the_manual_stays_short():
 
 
 def test_the_sources_that_the_manual_names_exist():
-    path = r"`((?:bench|cli|examples|helm|lib|operator|tests|tools|trainer-image)/[\w./-]*)`"
+    path = r"`((?:bench|cli|examples|helm|lib|operator|python|tests|tools|trainer-image)/[\w./-]*)`"
     named = {name for page in PAGES for name in re.findall(path, page.read_text())}
     assert named and [name for name in named if not (CHECKOUT / name).exists()] == []
 

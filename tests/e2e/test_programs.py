@@ -5,8 +5,11 @@ import os
 import shutil
 
 import pytest
+import yaml
 from cluster import BASE_IMAGE, wait_until
+from cluster.paths import CHECKOUT
 from support.programs import AWKWARD, LAUNCHERS, OPEN_MPI, SCRIPTS, notes, program
+from support.training import ENDLESS
 
 IMAGE = {"image": BASE_IMAGE, "imagePullPolicy": "Never"}
 SLOW = 600  # seconds, for a dozen Pythons that start at once
@@ -223,3 +226,32 @@ def test_code_a_config_map_and_mistakes_under_the_restricted_standard(cluster, v
     assert cluster.kubectl("logs", bare.pod_names()[0]) == "[rank 0] a /\n"
     for message, job in doomed.items():
         assert message in job.await_status(phase="Failed", restarts=0)["message"]
+
+
+def test_a_script_with_the_python_package_loses_a_node_and_at_most_one_step(
+    cluster, volume, with_python, apply
+):
+    shutil.copytree(CHECKOUT / "build/python/deepscale", volume.folder / "deepscale", dirs_exist_ok=True)
+    shutil.copy(CHECKOUT / "examples/python/encoder.py", volume.folder)
+    example = yaml.safe_load((CHECKOUT / "examples/python/encoder.yaml").read_text())["spec"]
+    command = example["template"]["spec"]["containers"][0]["command"]
+    job = apply(
+        "encoder", **with_python(command, "torch", inputs={"steps": {"type": "integer", "value": ENDLESS}})
+    )
+    await_while_healthy(job, 1, lambda: len(volume.metrics("encoder")) > 10, "ten steps")
+    assert job.await_status(phase="Running")["memoryCopy"]["enabled"]
+    lost = job.node_of(0)
+    cluster.kill(lost)
+    try:
+        await_while_healthy(job, 2, lambda: volume.restarts("encoder"), "the next step")
+        [recovery] = job.await_status(phase="Running", attempt=2)["recoveries"]
+    finally:
+        cluster.revive(lost)
+    assert (recovery["cause"], recovery["source"]) == ("NodeLost", "memory") and recovery["lostSteps"] <= 1
+    job.patch(suspend=True)
+    status = job.await_status(phase="Suspended")
+    assert (
+        status["progress"]["checkpointStep"]
+        == volume.metrics("encoder")[-1]["step"]
+        == volume.checkpoints("encoder")[-1]
+    )

@@ -89,6 +89,23 @@ def make_conda_package(prefix: Path, version: str) -> None:
     pack(prefix, f"deepscale-{version}-{index['build']}.tar.bz2", "w:bz2")
 
 
+def make_wheel() -> None:
+    """Against PyTorch's own wheel, which an environment in the cache keeps."""
+    version = found_in("environment.yml", r"^  - pytorch=([\d.]+)")
+    environment = Path(os.environ["DEEPSCALE_CACHE"]) / f"torch-{version}"
+    pip: list[str | Path] = [environment / "bin/python", "-m", "pip", "--disable-pip-version-check"]
+    run(sys.executable, "-m", "venv", environment)
+    run(*pip, "install", f"torch=={version}")
+    run(
+        *pip,
+        "wheel",
+        "--no-deps",
+        f"--wheel-dir={DIST}",
+        f"--config-settings=build-dir={BUILD}/wheel",
+        CHECKOUT,
+    )
+
+
 def make_images() -> None:
     """With the local cluster's builder, which needs neither Docker nor a registry."""
     cluster: list[str | Path] = [CHECKOUT / "dev", "cluster"]
@@ -106,6 +123,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
             make(Path(folder), version)
     run("helm", "package", CHECKOUT / "helm/deepscale", "--destination", DIST)
+    make_wheel()
     make_images()
     print(*sorted(DIST.iterdir()), sep="\n")
 

@@ -1,13 +1,15 @@
-"""Installs build/dist/ and a clone outside the checkout. Slow, so apart: ./dev exec pytest release"""
+"""Installs build/dist/ and a clone outside the checkout. Slow, so apart: ./dev exec pytest tools/release"""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 import pytest
+import tomllib
 from cluster import Cluster, chart, wait_until
 from support.chart import CHECKOUT, render
 
@@ -25,6 +27,13 @@ def package(pattern):
     found = list((CHECKOUT / "build/dist").glob(pattern))
     assert len(found) == 1, "run ./dev package first"
     return found[0]
+
+
+def python_without_conda():
+    """Of the wheel's version, if the machine has one. conda's would lend a process its newer C++ runtime."""
+    name = "python{}.{}".format(*sys.version_info)
+    others = [*Path.home().glob(f".pyenv/versions/*/bin/{name}"), *Path("/usr/bin").glob(name)]
+    return others[0] if others else sys.executable
 
 
 def assert_needs_only_glibc(program, prefix):
@@ -119,6 +128,36 @@ def test_the_images_the_chart_and_the_archive_train_a_job_on_a_cluster(bare_clus
     )
     assert_trained_in(bare_cluster.storage)
     wait_until(lambda: any(bare_cluster.storage.rglob("*.wandb")), "the image's wandb to write a run")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip_installs_the_package_and_the_tools(source, tmp_path):
+    """From git it is of what is committed, for CPUs only, and pip first fetches PyTorch to build against."""
+    bare = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("CONDA", "CXX", "DEEPSCALE", "PYTHON"))
+    }
+    installer = Path(shutil.which("micromamba") or "/none").parent
+    options = {
+        "cwd": tmp_path,
+        "env": bare | {"PATH": f"{tmp_path}/venv/bin:/usr/bin:/bin:{installer}", "DEEPSCALE_DEVICE": "cpu"},
+    }
+    run(python_without_conda(), "-m", "venv", tmp_path / "venv")
+    wanted = package("*.whl") if source == "wheel" else f"git+{CHECKOUT.as_uri()}"
+    run("pip", "install", wanted, "transformers==5.9.0", "peft==0.22.0", **options)
+
+    shutil.copytree(CHECKOUT / "examples/python", tmp_path, dirs_exist_ok=True)
+    assert "parameters: 70553706496" in run("python", "plan_70b.py", **options)
+    torchrun = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    assert "loss on new digits: 0." in run(*torchrun, "encoder.py", **options)
+    assert "the adapter is in" in run(*torchrun, "peft_olmo.py", **options)
+    run("deepscale", "run", "encoder.yaml", "--input=steps=20", **options)
+    shutil.copy(CHECKOUT / "README.md", tmp_path)
+    run("deepscale", "run", EXAMPLE, *SHORT, **options)
+    assert_trained_in(tmp_path)
+    for name in tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["scripts"]:
+        assert run(name, "--version", **options) == f"{package('*.whl').name.split('-')[1]}\n"
 
 
 def test_a_clone_builds_and_trains_a_job(tmp_path):

@@ -66,7 +66,10 @@ int supervise_as_told(int argc, char** argv) {
   if (is_s3(options.output)) {
     options.bucket = normal_path(options.output);
     options.output = fs::absolute(options.scratch / "output" / fs::path(options.bucket).filename());
-    if (options.work.is_own_program) setenv(kOutputVariable, options.output.c_str(), 1);
+    if (options.work.is_own_program) {
+      setenv(kOutputVariable, options.output.c_str(), 1);
+      setenv(kOutputUrlVariable, options.bucket.c_str(), 1);
+    }
   }
   options.hostfile = fs::absolute(options.hostfile);
   for (fs::path* path : {&options.base, &options.output, &options.scratch}) *path = fs::absolute(*path);

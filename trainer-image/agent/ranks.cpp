@@ -23,7 +23,7 @@ constexpr int kCopiesDescriptor = 4;
 }  // namespace
 
 Ranks::Ranks(const Options& options, const Directive& assignment, AgentState& agent_state,
-             LaunchInfoStore& store, Recorder& recorder, LeaseKeeper& lease, CopyKeeper* copies)
+             LaunchInfoStore& store, Recorder& recorder, LeaseKeeper& lease, CopyKeeper& copies)
     : attempt_(assignment.attempt),
       node_{options, assignment, static_cast<int>(options.node_rank_among(assignment.hosts))},
       agent_state_(agent_state),
@@ -104,13 +104,11 @@ void Ranks::start(std::vector<Command> commands) {
     const Descriptor to_output = output.take_writer();
     const Descriptor to_events = events.take_writer();
     command.descriptors = {{STDOUT_FILENO, to_output.get()}, {STDERR_FILENO, to_output.get()}};
-    if (node_.options.work.launcher != Launcher::kNode) {  // whose workers would not inherit it
+    Descriptor to_copies;
+    if (node_.options.work.launcher != Launcher::kNode) {  // whose workers would not inherit them
       command.descriptors[kEventsDescriptor] = to_events.get();
       command.environment[kEventsVariable] = std::to_string(kEventsDescriptor);
-    }
-    const Descriptor to_copies =
-        copies_ != nullptr ? copies_->connect_rank(attempt_, number == node_.first_rank()) : Descriptor();
-    if (to_copies) {
+      to_copies = copies_.connect_rank(attempt_, number == node_.first_rank());
       command.descriptors[kCopiesDescriptor] = to_copies.get();
       command.environment[kCopiesVariable] = std::to_string(kCopiesDescriptor);
     }
@@ -211,7 +209,10 @@ void Ranks::read_from(Rank& rank) {
   for (const std::string& line : rank.events.read_lines()) {
     try {
       const Json event = Json::parse(line);
-      if (event.contains("progress")) agent_state_.set_progress(attempt_, event["progress"]);
+      if (event.contains("progress")) {
+        recorder_.leave_progress_to_ranks();
+        agent_state_.set_progress(attempt_, event["progress"]);
+      }
       if (event.contains("working")) agent_state_.note_output(attempt_);
       rank.error = recorder_.conceal(text_at(event, "error", rank.error));
     } catch (const Json::exception& error) {

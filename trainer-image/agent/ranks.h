@@ -13,9 +13,8 @@ class Ranks {
  public:
   /// `tend` starts them when the output folder is theirs and all is ready. If that fails, the attempt is
   /// marked as failed and there are none. Nor are there any if the job turns out to have finished already.
-  /// A user's program gets no `copies`.
   Ranks(const Options& options, const Directive& assignment, AgentState& agent_state, LaunchInfoStore& store,
-        Recorder& recorder, LeaseKeeper& lease, CopyKeeper* copies);
+        Recorder& recorder, LeaseKeeper& lease, CopyKeeper& copies);
 
   int attempt() const { return attempt_; }
   bool all_ended() const;
@@ -73,7 +72,7 @@ class Ranks {
   LaunchInfoStore& store_;
   Recorder& recorder_;
   const LeaseKeeper& lease_;
-  CopyKeeper* copies_;
+  CopyKeeper& copies_;
   std::string lease_message_;  // the last that was printed
   std::optional<Launch> launch_;
   PeerWatch peers_;

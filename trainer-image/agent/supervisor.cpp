@@ -57,11 +57,7 @@ int supervise(const Options& options) {
   raise_file_limit();
   AgentState agent_state(options.self.pod_uid, [&] { waiter.wake(); });
   LaunchInfoStore store;
-  std::optional<CopyKeeper> copies;
-  if (!options.work.is_own_program) {
-    copies.emplace(options.self, options.job, [&] { return agent_state.view().assignment; });
-    agent_state.set_keeps_copies();
-  }
+  CopyKeeper copies(options.self, options.job, [&] { return agent_state.view().assignment; });
   const rpc::Listener listener(
       options.self,
       [&](const std::string& job_uid) {
@@ -72,7 +68,7 @@ int supervise(const Options& options) {
           const std::optional<rpc::LaunchInfo> info = store.find(request);
           return info ? Json(*info) : Json();
         }
-        if (is_inventory_request(request)) return copies ? Json(copies->inventory()) : Json();
+        if (is_inventory_request(request)) return copies.inventory();
         const auto inquiry = request.get<rpc::Inquiry>();
         Json status = agent_state.take(inquiry);
         if (inquiry.directive) waiter.wake();
@@ -112,8 +108,7 @@ int supervise(const Options& options) {
       return view.exit_code.value_or(kExitStopped);
     }
     if (view.assignment && !are_wanted) {
-      ranks.emplace(options, *view.assignment, agent_state, store, recorder, lease,
-                    copies ? &*copies : nullptr);
+      ranks.emplace(options, *view.assignment, agent_state, store, recorder, lease, copies);
       waiter.wake();
     }
   }

@@ -41,6 +41,16 @@ bool is_result(const fs::path& name, bool is_ending) {
   return !is_record(name, true) && !is_in(name, kCopiedName) && std::ranges::none_of(name, is_passing);
 }
 
+/// Whether the ranks write checkpoints and metrics to the bucket themselves, as the Python package does.
+bool is_written_by_ranks(const Head& head) {
+  return !head.metrics.empty() && head.metrics.rbegin()->first > 0;
+}
+
+bool is_from_ranks(const fs::path& name) {
+  return (is_in(name, "checkpoints/") || is_in(name, "metrics/")) &&
+         number_in_name(name.parent_path(), "generation-");
+}
+
 class MirrorService {
  public:
   explicit MirrorService(const MirrorSettings& settings)
@@ -48,11 +58,14 @@ class MirrorService {
         output_(settings.url),
         records_({settings.folder, settings.url,
                   [this](auto& name) {
-                    return is_record(name, settings_.is_own_program && node_rank_ == 0) &&
+                    return is_record(name, !do_ranks_write_ && node_rank_ == 0) &&
                            (!is_superseded_ || is_in(name, "logs/"));
                   },
                   true}),
-        results_({settings.folder, settings.url, [this](auto& name) { return is_result(name, is_flushing_); },
+        results_({settings.folder, settings.url,
+                  [this](auto& name) {
+                    return is_result(name, is_flushing_) && !(do_ranks_write_ && is_from_ranks(name));
+                  },
                   false, [](uint64_t) { tell_agent({{"working", true}}); }}),
         metrics_(output_, OutputFolder(settings.folder).metrics()) {}
 
@@ -86,12 +99,14 @@ class MirrorService {
       if (node_rank_ < 2 && read_head(output_).holder.run == settings_.run) beat_in_bucket(output_);
     });
     repeat(kBetweenRounds, [this] {
-      if (is_ready_) settings_.is_own_program ? void(send_results(false)) : pull_metrics();
+      pull_metrics();
+      if (is_ready_ && settings_.is_own_program) send_results(false);
     });
   }
 
  private:
   void prepare(bool becomes_first) {
+    if (!do_ranks_write_) do_ranks_write_ = is_written_by_ranks(read_head(output_));
     if (settings_.is_own_program && node_rank_ == 0) {
       claim_.emplace(output_, Claimant{settings_.run, attempt_, settings_.job},
                      [](std::string_view, int64_t, int64_t) { tell_agent({{"working", true}}); });
@@ -116,9 +131,11 @@ class MirrorService {
 
   /// For the curves. Until the job holds the folder, they may be another run's.
   void pull_metrics() {
-    if (settings_.is_own_program || node_rank_ != 0 || !is_ready_) return;
+    if (node_rank_ != 0 || !is_ready_) return;
     const std::scoped_lock lock(pulling_);
-    if (const Head head = read_head(output_); head.holder.run == settings_.run) metrics_.update(head);
+    const Head head = read_head(output_);
+    if (is_written_by_ranks(head)) do_ranks_write_ = true;
+    if (do_ranks_write_ && head.holder.run == settings_.run) metrics_.update(head);
   }
 
   /// Only the first node has records that its successor writes too. Returns false if it has just found one.
@@ -193,6 +210,7 @@ class MirrorService {
   MetricsCopy metrics_;
   std::optional<BucketClaim> claim_;
   bool has_restored_ = false;
+  std::atomic<bool> do_ranks_write_ = !settings_.is_own_program;
   std::atomic<int> attempt_ = 0;
   std::atomic<int> node_rank_ = 0;
   std::atomic<bool> is_ready_ = false;

@@ -23,7 +23,9 @@ Json config_of_checkpoint(const fs::path& folder) {
                   folder.string()));
   }
   try {
-    return CheckpointReader(checkpoint).manifest().config;
+    const CheckpointReader reader(checkpoint);
+    refuse_own_module(reader.manifest(), checkpoint);
+    return reader.manifest().config;
   } catch (const DamagedCheckpoint& error) {
     throw InputError(formatted("train.model: {}. Name another checkpoint", error.what()));
   }

@@ -93,6 +93,14 @@ void check_pieces(const TensorIndex& index, const std::string& source) {
 
 }  // namespace
 
+void refuse_own_module(const Manifest& manifest, const std::string& location) {
+  if (!manifest.identity.contains("module")) return;
+  throw InputError(
+      formatted("{} is a checkpoint of the Python module {}. Load it in your script, and save the trainer's "
+                "state_dict()",
+                location, text_at(manifest.identity, "module")));
+}
+
 std::string manifest_text(const Manifest& manifest) {
   Json body = {{"format", kFormat},
                {"version", kCheckpointVersion},

@@ -57,6 +57,9 @@ struct Manifest {
   Json metrics_tail;          ///< Only in the agents' memory: see MetricsLog::unsynced.
 };
 
+/// Throws InputError for the checkpoint of a user's Python module, whose model only its script knows.
+void refuse_own_module(const Manifest& manifest, const std::string& location);
+
 std::string manifest_text(const Manifest& manifest);
 
 /// Throws DamagedCheckpoint, or InputError if a later release wrote it.

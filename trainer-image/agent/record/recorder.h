@@ -25,6 +25,11 @@ class Recorder {
   /// Call it before an attempt's first rank starts. Waits briefly, to tell earlier metrics from new.
   void begin(int attempt, int node_rank);
 
+  /// For the rest of the attempt, since they tell more than metrics.jsonl does.
+  void leave_progress_to_ranks() {
+    if (metrics_tasks_) metrics_tasks_->progress->silence();
+  }
+
   /// Keeps a line of a rank, or of kAgentAsRank, and returns it concealed.
   std::string record(int rank, std::string line);
 

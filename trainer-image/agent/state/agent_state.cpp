@@ -30,9 +30,8 @@ void AgentState::follow(const Directive& directive) {
   if (directive.kind == Directive::Kind::kRun) {
     if (std::ranges::count(directive.hosts, pod_uid_, &Endpoint::pod_uid) != 1) return;
     view_.assignment = std::make_shared<const Directive>(directive);
-    if (status.partner)
-      status.partner =
-          directive.hosts.size() == 1 && directive.partner_of(0) ? directive.partner_of(0)->pod_uid : "";
+    status.partner =
+        directive.hosts.size() == 1 && directive.partner_of(0) ? directive.partner_of(0)->pod_uid : "";
     if (status.attempt == directive.attempt) return;  // only its partner is new
     status = {.state = State::kRunning,
               .attempt = directive.attempt,
@@ -63,11 +62,6 @@ AgentState::View AgentState::await_news(int64_t seen, std::chrono::milliseconds 
   std::unique_lock lock(mutex_);
   announced_.wait_for(lock, stop, timeout, [&] { return view_.news > seen; });
   return current();
-}
-
-void AgentState::set_keeps_copies() {
-  const std::scoped_lock lock(mutex_);
-  view_.status.partner = "";
 }
 
 void AgentState::set_terminating() {

@@ -43,8 +43,6 @@ class AgentState {
     return await_news(INT64_MAX, pause, stop);
   }
 
-  /// Its status then names its partner.
-  void set_keeps_copies();
   void set_terminating();
   void set_unkillable();
   /// What a look at quiet ranks and at the other agents has shown.

@@ -13,6 +13,16 @@ StoreUsers store_users(const Group& group) {
           [&group](const std::string& text) { return group.all_gather_values(text); }};
 }
 
+void load_checkpoint(DistributedTrainer& trainer, CheckpointReader& checkpoint,
+                     const OnProgress& on_progress) {
+  const Manifest& manifest = checkpoint.manifest();
+  load_state(trainer.optimizer().pieces_to_fill(), checkpoint, on_progress);
+  load_buffers(trainer.pipeline().buffers(), checkpoint);
+  trainer.optimizer().set_updates(manifest.optimizer_steps);
+  if (trainer.scaling() && manifest.loss_scale) trainer.scaling()->restore(*manifest.loss_scale);
+  trainer.set_step(manifest.step);
+}
+
 Checkpointer::Checkpointer(const OutputFolder& folder, Run run, DistributedTrainer& trainer)
     : run_(std::move(run)),
       trainer_(trainer),
@@ -26,21 +36,22 @@ std::unique_ptr<DurableStore> Checkpointer::claim(const OutputFolder& folder) {
     folder.refuse_foreign_files();
     for (const int64_t step : folder.checkpoint_steps()) {
       try {
-        const CheckpointReader newest(folder.checkpoint(step));
-        check_resumable(newest.location(), newest.manifest().identity, step);
+        check_resumable(CheckpointReader(folder.checkpoint(step)));
         break;
       } catch (const DamagedCheckpoint&) {
         continue;  // `resume` reports it
       }
     }
   }
-  return open_durable_store(folder, {place.run, place.attempt, place.job}, store_users(group_), run_.keep,
-                            run_.on_progress);
+  return open_durable_store(folder, {place.run.empty() ? run_.run_id : place.run, place.attempt, place.job},
+                            store_users(group_), run_.keep, run_.on_progress);
 }
 
-void Checkpointer::check_resumable(const std::string& location, const Json& identity, int64_t step) const {
-  deepscale::check_resumable(identity, run_.identity, run_.force_resume, location);
-  if (const int64_t steps = trainer_.options().steps; steps > 0 && step > steps) {
+void Checkpointer::check_resumable(const CheckpointReader& checkpoint) const {
+  const std::string& location = checkpoint.location();
+  if (run_.check) run_.check(checkpoint);
+  deepscale::check_resumable(checkpoint.manifest().identity, run_.identity, run_.force_resume, location);
+  if (const int64_t steps = trainer_.options().steps; steps > 0 && checkpoint.manifest().step > steps) {
     throw InputError(
         formatted("{} is already past train.steps, which is {}. Raise that, or choose another outputDir",
                   location, steps));
@@ -51,14 +62,15 @@ std::string Checkpointer::try_to_load(CheckpointStore& store, int64_t step) {
   std::string damage;
   Manifest manifest;
   std::string location;
+  const std::optional<GradientScaling> scaling = trainer_.scaling();
+  resumed_.has_tried = true;
   try {
     CheckpointReader checkpoint = store.open(step);
     if (checkpoint.manifest().step != step)
       throw DamagedCheckpoint(
           formatted("{}: holds step {}", checkpoint.location(), checkpoint.manifest().step));
-    check_resumable(checkpoint.location(), checkpoint.manifest().identity, step);
-    load_state(trainer_.optimizer().pieces_to_fill(), checkpoint, run_.on_progress);
-    load_buffers(trainer_.pipeline().buffers(), checkpoint);
+    check_resumable(checkpoint);
+    load_checkpoint(trainer_, checkpoint, run_.on_progress);
     manifest = checkpoint.manifest();
     location = checkpoint.location();
   } catch (const DamagedCheckpoint& error) {
@@ -67,12 +79,12 @@ std::string Checkpointer::try_to_load(CheckpointStore& store, int64_t step) {
   for (const std::string& each : group_.all_gather_values(damage)) {
     if (each.empty()) continue;
     clear_moments(trainer_.optimizer().pieces_to_fill());
+    trainer_.optimizer().set_updates(0);
+    trainer_.scaling() = scaling;
     return each;
   }
-  trainer_.optimizer().set_updates(manifest.optimizer_steps);
-  if (trainer_.scaling() && manifest.loss_scale) trainer_.scaling()->restore(*manifest.loss_scale);
   manifest.tensors.clear();
-  resumed_ = {&store != store_.get(), std::move(manifest), location};
+  resumed_ = {&store != store_.get(), std::move(manifest), location, true};
   return "";
 }
 
@@ -132,8 +144,7 @@ Manifest Checkpointer::begin_snapshot(Snapshot& snapshot, Json metrics) {
   manifest.dtype = run_.dtype;
   manifest.metrics = std::move(metrics);
   if (trainer_.scaling()) manifest.loss_scale = trainer_.scaling()->state();
-  snapshot.begin(trainer_.optimizer().pieces_to_store(),
-                 trainer_.mesh().stage.rank() == 0 ? trainer_.pipeline().buffers() : Buffers());
+  snapshot.begin(trainer_.optimizer().pieces_to_store(), trainer_.pipeline().buffers_to_store());
   return manifest;
 }
 

@@ -13,6 +13,11 @@ namespace deepscale {
 /// The group's ranks, for a store. It must outlive that.
 StoreUsers store_users(const Group& group);
 
+/// Sets this rank's state and step from a checkpoint. Throws as
+/// load_state does. The optimizer has yet to `publish`.
+void load_checkpoint(DistributedTrainer& trainer, CheckpointReader& checkpoint,
+                     const OnProgress& on_progress);
+
 /// Saves and resumes a trainer's state, in any layout, on all ranks together: each rank makes the same calls.
 class Checkpointer {
  public:
@@ -25,6 +30,9 @@ class Checkpointer {
     ModelUse use;
     OnProgress on_progress = ignore_progress;  ///< A save calls it on a thread of its own.
     std::string dtype = "F32";                 ///< The type that the model came in.
+    /// Throws InputError for a checkpoint of another model, where the identity cannot tell.
+    std::function<void(const CheckpointReader&)> check;
+    std::string run_id;  ///< Where no agent gives one: the same on all ranks, and for no other start.
   };
 
   /// Claims the output folder. If that holds another run, or another job is training there, it throws
@@ -42,6 +50,7 @@ class Checkpointer {
     bool is_from_memory = false;
     Manifest manifest;  ///< Without its tensors.
     std::string location;
+    bool has_tried = false;  ///< If the step is 0 all the same, a damaged copy has spoilt the weights.
   };
   const Resumed& resumed() const { return resumed_; }
 
@@ -64,7 +73,7 @@ class Checkpointer {
 
  private:
   std::unique_ptr<DurableStore> claim(const OutputFolder& folder);
-  void check_resumable(const std::string& location, const Json& identity, int64_t step) const;
+  void check_resumable(const CheckpointReader& checkpoint) const;
   /// What is wrong with the checkpoint on any rank; empty if it loaded on all.
   std::string try_to_load(CheckpointStore& store, int64_t step);
 

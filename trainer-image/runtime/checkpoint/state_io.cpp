@@ -9,10 +9,27 @@
 namespace deepscale {
 namespace {
 
-std::array<std::pair<std::string, torch::Tensor>, 3> stored_tensors(const StatePiece& piece) {
-  return {{{std::string(kWeightsPrefix) + piece.name, piece.state.weights},
-           {std::string(kFirstMomentPrefix) + piece.name, piece.state.first_moments},
-           {std::string(kSecondMomentPrefix) + piece.name, piece.state.second_moments}}};
+bool is_trained(const StatePiece& piece) { return piece.state.first_moments.defined(); }
+
+std::vector<std::pair<std::string, torch::Tensor>> stored_tensors(const StatePiece& piece) {
+  const std::pair weights(std::string(kWeightsPrefix) + piece.name, piece.state.weights);
+  if (!is_trained(piece)) return {weights};
+  return {weights,
+          {std::string(kFirstMomentPrefix) + piece.name, piece.state.first_moments},
+          {std::string(kSecondMomentPrefix) + piece.name, piece.state.second_moments}};
+}
+
+const char* dtype_of(const torch::Tensor& tensor) {
+  return tensor.scalar_type() == torch::kFloat  ? "F32"
+         : tensor.scalar_type() == torch::kHalf ? "F16"
+                                                : "BF16";
+}
+
+/// A frozen parameter is stored in the type of the computation, which a resume may change.
+torch::ScalarType stored_type(const CheckpointReader& checkpoint, const std::string& name) {
+  const auto found = checkpoint.manifest().tensors.find(name);
+  const std::string dtype = found == checkpoint.manifest().tensors.end() ? "" : found->second.dtype;
+  return dtype == "BF16" ? torch::kBFloat16 : dtype == "F16" ? torch::kHalf : torch::kFloat;
 }
 
 constexpr const char* kBufferPrefix = "buffers/";
@@ -35,9 +52,10 @@ void Snapshot::begin(const std::vector<StatePiece>& pieces, const Buffers& buffe
   sources_.clear();
   for (const StatePiece& piece : pieces) {
     for (const auto& [name, tensor] : stored_tensors(piece)) {
-      entries.push_back({{name, "F32", piece.whole}, piece.box});
+      entries.push_back({{name, dtype_of(tensor), piece.whole}, piece.box});
       sources_.push_back(tensor);
     }
+    if (is_trained(piece)) trained_entries_ = entries.size();
   }
   for (const auto& [name, buffer] : buffers) {
     if (buffer.numel() == 0) continue;
@@ -65,7 +83,7 @@ void Snapshot::fill() {
       if (sources_[i].is_cpu()) {
         std::ranges::copy(bytes_in(sources_[i]), target.begin());
       } else {
-        torch::from_blob(target.data(), sources_[i].sizes(), torch::kFloat)
+        torch::from_blob(target.data(), sources_[i].sizes(), sources_[i].scalar_type())
             .copy_(sources_[i], /*non_blocking=*/true);
       }
     }
@@ -73,9 +91,9 @@ void Snapshot::fill() {
 }
 
 void Snapshot::check_finite() const {
-  for (size_t i = 0; const ShardEntry& entry : layout_.value().entries()) {
-    const Bytes bytes = layout_->bytes_of_entry(i++, shard_->bytes());
-    if (entry.whole.dtype != "F32") continue;
+  for (size_t i = 0; i < trained_entries_; ++i) {
+    const ShardEntry& entry = layout_.value().entries()[i];
+    const Bytes bytes = layout_->bytes_of_entry(i, shard_->bytes());
     const std::span values(reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float));
     if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) continue;
     throw InputError(
@@ -86,9 +104,9 @@ void Snapshot::check_finite() const {
 }
 
 int64_t stored_bytes(const std::vector<StatePiece>& pieces) {
-  int64_t count = 0;
-  for (const StatePiece& piece : pieces) count += element_count(piece.box.size);
-  return 3 * count * int64_t{sizeof(float)};
+  size_t bytes = 0;
+  for (const StatePiece& piece : pieces) bytes += piece.state.weights.nbytes() * (is_trained(piece) ? 3 : 1);
+  return static_cast<int64_t>(bytes);
 }
 
 void load_state(const std::vector<StatePiece>& pieces, CheckpointReader& checkpoint,
@@ -99,7 +117,9 @@ void load_state(const std::vector<StatePiece>& pieces, CheckpointReader& checkpo
   for (const StatePiece& piece : pieces) {
     on_progress("loading the checkpoint", &piece - pieces.data(), std::ssize(pieces));
     for (const auto& [name, tensor] : stored_tensors(piece)) {
-      const torch::Tensor on_host = tensor.is_cpu() ? tensor : torch::empty(tensor.sizes());
+      const torch::ScalarType type = stored_type(checkpoint, name);
+      const torch::Tensor on_host =
+          tensor.is_cpu() && tensor.scalar_type() == type ? tensor : torch::empty(tensor.sizes(), type);
       checkpoint.read(name, piece.box, bytes_in(on_host));
       tensor.copy_(on_host);
     }
@@ -108,6 +128,7 @@ void load_state(const std::vector<StatePiece>& pieces, CheckpointReader& checkpo
 
 void clear_moments(const std::vector<StatePiece>& pieces) {
   for (const StatePiece& piece : pieces) {
+    if (!is_trained(piece)) continue;
     piece.state.first_moments.zero_();
     piece.state.second_moments.zero_();
   }

@@ -4,11 +4,9 @@
 #include "lib/formats/output/shard.h"
 #include "lib/storage/progress.h"
 #include "trainer-image/runtime/device/side_stream.h"
-#include "trainer-image/runtime/optim/bucket.h"
+#include "trainer-image/runtime/train/pipeline.h"
 
 namespace deepscale {
-
-using Buffers = std::map<std::string, torch::Tensor>;
 
 /// A copy of a rank's state on the host, as the bytes of its shard, which training can go on beside. It does
 /// not count as tensor memory.
@@ -25,7 +23,7 @@ class Snapshot {
   void allocate_in(CheckpointStore& store);
   /// Must have ended before the next update.
   void fill();
-  /// Throws InputError for a value that is not finite.
+  /// Throws InputError for a trained value that is not finite.
   void check_finite() const;
   TensorIndex index() const { return layout_.value().index(shard_->bytes()); }
 
@@ -35,6 +33,7 @@ class Snapshot {
   SideStream stream_;
   std::optional<ShardLayout> layout_;
   std::vector<torch::Tensor> sources_;  // one for each entry
+  size_t trained_entries_ = 0;          // which come first
   std::shared_ptr<Pages> shard_;
   std::shared_ptr<Pages> other_shard_;  // stays pinned, since a store may hand out two in turn
 };

@@ -13,6 +13,7 @@ struct BackendOptions {
 };
 
 /// Listens on the interfaces that GLOO_SOCKET_IFNAME lists, as PyTorch does, or else on `own_address`.
+/// Without that, on the address of the host's name.
 c10::intrusive_ptr<c10d::Backend> make_gloo_backend(const BackendOptions& options,
                                                     const std::string& own_address);
 

@@ -58,6 +58,14 @@ Transfer scattering(const Group& group) {
   };
 }
 
+Transfer summing(const Group& group) {
+  return [=](const torch::Tensor& own) {
+    torch::Tensor total = own.clone(torch::MemoryFormat::Contiguous);
+    group.all_reduce(total).wait();
+    return total;
+  };
+}
+
 }  // namespace
 
 torch::Tensor own_sequence_shard(const torch::Tensor& whole, const Group& group) {
@@ -73,12 +81,11 @@ torch::Tensor reduce_scatter_sequence(const torch::Tensor& term, const Group& gr
 }
 
 torch::Tensor all_reduce_terms(const torch::Tensor& term, const Group& group) {
-  const auto summing = [&](const torch::Tensor& own) {
-    torch::Tensor total = own.clone(torch::MemoryFormat::Contiguous);
-    group.all_reduce(total).wait();
-    return total;
-  };
-  return paired(term, group, summing, [](const torch::Tensor& gradient) { return gradient; });
+  return paired(term, group, summing(group), [](const torch::Tensor& gradient) { return gradient; });
+}
+
+torch::Tensor all_reduce_parts(const torch::Tensor& term, const Group& group) {
+  return paired(term, group, summing(group), summing(group));
 }
 
 torch::Tensor all_to_all_rows(const torch::Tensor& rows, const Group& group, const std::vector<int64_t>& sent,

@@ -21,6 +21,9 @@ torch::Tensor reduce_scatter_sequence(const torch::Tensor& term, const Group& gr
 /// The sum of each rank's term, for a result that all ranks then use alike. Backward: nothing.
 torch::Tensor all_reduce_terms(const torch::Tensor& term, const Group& group);
 
+/// The same for a result of whose gradient each rank will have a part. Backward: the same sum.
+torch::Tensor all_reduce_parts(const torch::Tensor& term, const Group& group);
+
 /// Group::all_to_all. Backward: the same way back.
 torch::Tensor all_to_all_rows(const torch::Tensor& rows, const Group& group, const std::vector<int64_t>& sent,
                               const std::vector<int64_t>& received);

@@ -53,7 +53,10 @@ c10::intrusive_ptr<c10d::Backend> make_gloo_backend(const BackendOptions& option
     }
     settings->devices.push_back(Gloo::createDeviceForInterface(name));
   }
-  if (settings->devices.empty()) settings->devices.push_back(Gloo::createDeviceForHostname(own_address));
+  if (settings->devices.empty()) {
+    settings->devices.push_back(own_address.empty() ? Gloo::createDefaultDevice()
+                                                    : Gloo::createDeviceForHostname(own_address));
+  }
   return c10::make_intrusive<Gloo>(options.store, options.rank, options.size, settings);
 }
 

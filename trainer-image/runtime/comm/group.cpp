@@ -29,27 +29,32 @@ void blaming_peers(const std::function<void()>& call) {
 
 void Pending::add(const Pending& other) {
   works_.insert(works_.end(), other.works_.begin(), other.works_.end());
-  meter_ = other.meter_;
+  waiting_ = other.waiting_;
 }
 
 void Pending::wait() {
   if (works_.empty()) return;
-  const auto block = [&] {
-    for (const auto& work : works_) work->wait();
+  const auto block = [works = works_] {
+    blaming_peers([&] {
+      for (const auto& work : works) work->wait();
+    });
   };
-  blaming_peers([&] { meter_ ? meter_->time(block) : block(); });
+  const bool may_last = waiting_.interruption &&
+                        !std::ranges::all_of(works_, [](const auto& work) { return work->isCompleted(); });
+  const auto attend = [&] { may_last ? waiting_.interruption->wait(block) : block(); };
+  waiting_.meter ? waiting_.meter->time(attend) : attend();
   works_.clear();
 }
 
-Group::Group(c10::intrusive_ptr<c10d::Backend> backend, torch::Device device,
-             std::shared_ptr<WaitMeter> meter)
-    : backend_(std::move(backend)), device_(device), meter_(std::move(meter)) {}
+Group::Group(c10::intrusive_ptr<c10d::Backend> backend, torch::Device device, Waiting waiting)
+    : backend_(std::move(backend)), device_(device), waiting_(std::move(waiting)) {}
 
 Pending Group::start(const torch::Tensor& tensor,
                      const std::function<c10::intrusive_ptr<c10d::Work>(Tensors&)>& call) const {
   Pending pending;
   Tensors tensors = {tensor};
-  if (backend_) blaming_peers([&] { pending = Pending(call(tensors), meter_); });
+  if (waiting_.interruption) waiting_.interruption->throw_if_given_up();
+  if (backend_) blaming_peers([&] { pending = Pending(call(tensors), waiting_); });
   return pending;
 }
 

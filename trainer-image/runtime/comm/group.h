@@ -6,17 +6,24 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
 
+#include "trainer-image/runtime/comm/interruption.h"
 #include "trainer-image/runtime/comm/rendezvous.h"
 #include "trainer-image/runtime/comm/wait_meter.h"
 
 namespace deepscale {
 
+/// What attends a group's waits. Either may be null.
+struct Waiting {
+  std::shared_ptr<WaitMeter> meter;
+  std::shared_ptr<Interruption> interruption;
+};
+
 /// A transfer that has been started. Its tensors must be left alone until `wait` has returned.
 class Pending {
  public:
   Pending() = default;
-  explicit Pending(c10::intrusive_ptr<c10d::Work> work, std::shared_ptr<WaitMeter> meter = nullptr)
-      : works_{std::move(work)}, meter_(std::move(meter)) {}
+  explicit Pending(c10::intrusive_ptr<c10d::Work> work, Waiting waiting = {})
+      : works_{std::move(work)}, waiting_(std::move(waiting)) {}
 
   /// Makes `wait` wait for that too.
   void add(const Pending& other);
@@ -26,7 +33,7 @@ class Pending {
 
  private:
   std::vector<c10::intrusive_ptr<c10d::Work>> works_;
-  std::shared_ptr<WaitMeter> meter_;
+  Waiting waiting_;
 };
 
 /// Ranks that compute together. All must make the same calls in the same order, with contiguous tensors on
@@ -35,8 +42,7 @@ class Group {
  public:
   /// A group of one, whose collectives do nothing.
   Group() = default;
-  Group(c10::intrusive_ptr<c10d::Backend> backend, torch::Device device,
-        std::shared_ptr<WaitMeter> meter = nullptr);
+  Group(c10::intrusive_ptr<c10d::Backend> backend, torch::Device device, Waiting waiting = {});
 
   int rank() const { return backend_ ? backend_->getRank() : 0; }
   int size() const { return backend_ ? backend_->getSize() : 1; }
@@ -75,7 +81,7 @@ class Group {
 
   c10::intrusive_ptr<c10d::Backend> backend_;
   torch::Device device_ = torch::kCPU;
-  std::shared_ptr<WaitMeter> meter_;
+  Waiting waiting_;
 };
 
 /// Calls `call`, and turns what c10d throws into PeerLost.

@@ -5,6 +5,7 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -59,6 +60,11 @@ class CountingAllocator final : public c10::Allocator {
   // The size is kept before the data, in a header that preserves the 64-byte alignment.
   static constexpr size_t kHeaderWords = 8;
   static constexpr size_t kPooledFrom = 65536;
+
+  CountingAllocator() {  // a DataLoader forks its workers
+    const auto unlock = [] { instance().pool_.unlock(); };
+    pthread_atfork([] { instance().pool_.lock(); }, unlock, unlock);
+  }
 
   static size_t with_header(size_t size) { return (size + 63) / 64 * 64 + kHeaderWords * sizeof(size_t); }
 

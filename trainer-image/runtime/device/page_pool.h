@@ -14,6 +14,10 @@ namespace deepscale {
 /// which would clear them again in every step. Any thread may call it.
 class PagePool {
  public:
+  /// Around a fork, so that the child does not inherit a lock that no thread of its own will open.
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+
   /// `size` is a multiple of 64, and so is the address.
   std::byte* take(size_t size);
   void give_back(std::byte* block, size_t size);

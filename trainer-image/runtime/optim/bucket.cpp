@@ -12,6 +12,16 @@ constexpr int64_t kAlignment = 64;
 
 int64_t round_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
+/// Makes a use of memory that is gone an error and no crash, in the versions of LibTorch that can undo that.
+void guard_memory(auto& storage, bool exists) {
+  if constexpr (requires { storage.clear_data_ptr_access_error_msg_(); }) {
+    exists ? storage.clear_data_ptr_access_error_msg_()
+           : storage.release_data_and_set_meta_custom_data_ptr_error_msg_(
+                 "a parameter was used outside of its layer's pass, where ZeRO stage 3 does not keep it. Use "
+                 "stage 2");
+  }
+}
+
 /// Gives the tensor's storage new memory, or none. Every view of it follows, also those that autograd has
 /// saved.
 void set_memory(const torch::Tensor& tensor, bool exists) {
@@ -20,6 +30,7 @@ void set_memory(const torch::Tensor& tensor, bool exists) {
   storage->set_data_ptr_noswap(exists ? storage->allocator()->allocate(bytes)
                                       : c10::DataPtr(nullptr, tensor.device()));
   storage->set_nbytes(bytes);
+  guard_memory(*storage, exists);
 }
 
 }  // namespace
@@ -105,10 +116,16 @@ void Bucket::share_weights() {
   if (stage_ == 1 || stage_ == 2) weights_arriving_ = group_.all_gather(weights_);
 }
 
-void Bucket::acquire() {
-  if (stage_ < 3 || acquisitions_++ > 0) return;
-  set_memory(weights_, true);
-  group_.own_shard(weights_).copy_(kept_weights_, /*non_blocking=*/true);
+void Bucket::acquire(bool even_if_held) {
+  if (stage_ < 3) return;
+  if (acquisitions_++ == 0) {
+    set_memory(weights_, true);
+    group_.own_shard(weights_).copy_(kept_weights_, /*non_blocking=*/true);
+  } else if (even_if_held) {
+    await_weights();
+  } else {
+    return;
+  }
   weights_arriving_ = group_.all_gather(weights_);
 }
 
@@ -148,12 +165,21 @@ torch::Tensor Bucket::squared_gradient_norm(const Operations& operations, torch:
   return operations.squared_norm(stage_ == 0 ? group_.own_shard(gradient_) : reduced_gradient()).to(device);
 }
 
-void Bucket::update(const Operations& operations, const OptimizerSpec& spec, const Update& update) {
+void Bucket::update(const Operations& operations, const OptimizerSpec& spec, const Update& update,
+                    const std::set<std::string>& spared) {
+  std::vector<std::pair<torch::Tensor, torch::Tensor>> saved;
+  for (const auto& [name, whole, box, state] : spared.empty() ? std::vector<StatePiece>() : pieces(false)) {
+    if (!spared.contains(name)) continue;
+    for (const torch::Tensor& each : {state.weights, state.first_moments, state.second_moments})
+      saved.emplace_back(each, each.clone());
+  }
   const int64_t decayed = std::clamp<int64_t>(decayed_ - updated_.begin, 0, updated_.size());
   const torch::Device device = state_.weights.device();
-  const bool rounds_in_passing = kept_weights_.device() == device && !kept_weights_.is_same(state_.weights);
+  const bool rounds_in_passing =
+      saved.empty() && kept_weights_.device() == device && !kept_weights_.is_same(state_.weights);
   operations.adamw(state_, reduced_gradient().to(device), rounds_in_passing ? kept_weights_ : torch::Tensor(),
                    decayed, spec, update);
+  for (const auto& [updated, before] : saved) updated.copy_(before);
   rounds_in_passing ? share_weights() : publish();
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "lib/training/footprint.h"
 #include "trainer-image/runtime/comm/group.h"
 #include "trainer-image/runtime/ops/operations.h"
@@ -33,8 +35,9 @@ class Bucket {
 
   /// Starts bringing the optimizer's weights to the parameters.
   void publish();
-  /// Under stage 3 the parameters exist only between these two, which count their calls.
-  void acquire();
+  /// Under stage 3 the parameters exist only between these two, which count their calls. Where the ranks'
+  /// counts may differ, it must gather `even_if_held`.
+  void acquire(bool even_if_held = false);
   void release();
   /// Ends a `publish`, an `update` or an `acquire`.
   void await_weights() { weights_arriving_.wait(); }
@@ -49,8 +52,9 @@ class Bucket {
 
   /// Of the own part of the reduced gradient, as an fp64 scalar on `device`.
   torch::Tensor squared_gradient_norm(const Operations& operations, torch::Device device) const;
-  /// Also starts what `publish` does.
-  void update(const Operations& operations, const OptimizerSpec& spec, const Update& update);
+  /// Of all parameters but those `spared`. Also starts what `publish` does.
+  void update(const Operations& operations, const OptimizerSpec& spec, const Update& update,
+              const std::set<std::string>& spared);
   void clear_gradient();
 
   Footprint footprint() const;

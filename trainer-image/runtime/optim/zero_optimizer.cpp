@@ -96,17 +96,18 @@ void ZeroOptimizer::add_bucket(std::vector<Parameter> parameters, const std::vec
     mesh_.ends.broadcast(first.tensor.detach()).wait();
   }
   std::deque<Entry>& kind = first.is_frozen() ? frozen_ : entries_;
-  Entry& entry =
-      kind.emplace_back(Bucket(std::move(parameters), group, stage_, type_, memory), blocks.front(), is_tied);
+  Entry& entry = kind.emplace_back(Bucket(std::move(parameters), group, stage_, type_, memory), kind.size(),
+                                   blocks.front(), is_tied);
   for (const size_t block : blocks) by_block_[block].push_back(&entry);
   for (size_t i = 0; i < entry.bucket.parameters().size(); ++i) {
     const auto sum = [this, &entry, i] {
+      if (before_term_) before_term_(entry, i);
       if (has_had_last_pass_) throw InputError("a backward pass came after the step's last");
       return entry.bucket.gradient_sum(i);
     };
     collectors_.emplace_back(entry.bucket.parameters()[i].tensor, sum, [this, &entry] {
       ++entry.arrived;
-      reduce_those_ready(false);
+      after_gradient_ ? after_gradient_(entry) : reduce_those_ready(false);
     });
   }
   const Footprint added = entry.bucket.footprint();
@@ -131,20 +132,28 @@ double ZeroOptimizer::step(double learning_rate) {
   return std::sqrt(squares);
 }
 
-void ZeroOptimizer::acquire(size_t block) {
-  for (Entry* entry : by_block_[block]) entry->bucket.acquire();
+void ZeroOptimizer::acquire(size_t block, bool even_if_held) {
+  for (Entry* entry : by_block_[block]) entry->bucket.acquire(even_if_held);
   if (stage_ == 3)
     statistics_.most_blocks_gathered = std::max(statistics_.most_blocks_gathered, ++blocks_gathered_);
+}
+
+void ZeroOptimizer::await_weights(size_t block) {
+  for (Entry* entry : by_block_[block]) entry->bucket.await_weights();
+}
+
+void ZeroOptimizer::release(size_t block) {
+  for (Entry* entry : by_block_[block]) entry->bucket.release();
+  if (stage_ == 3) --blocks_gathered_;
 }
 
 void ZeroOptimizer::with_parameters(size_t block, std::optional<size_t> next,
                                     const std::function<void()>& work) {
   if (std::exchange(prefetched_, next) != block) acquire(block);
-  for (Entry* entry : by_block_[block]) entry->bucket.await_weights();
+  await_weights(block);
   if (next) acquire(*next);
   work();
-  for (Entry* entry : by_block_[block]) entry->bucket.release();
-  if (stage_ == 3) --blocks_gathered_;
+  release(block);
 }
 
 void ZeroOptimizer::with_gradients(size_t block, bool is_last, const std::function<void()>& backward_pass) {
@@ -164,13 +173,17 @@ void ZeroOptimizer::reduce_those_ready(bool is_block_done) {
   for (; !to_reduce_.empty(); to_reduce_.pop_back()) {
     Entry* entry = to_reduce_.back();
     if (!is_block_done && entry->arrived < entry->bucket.parameters().size()) return;
-    for (; stage_ >= 2 && reducing_.size() >= kMostReductionsUnderWay; reducing_.pop_front()) {
-      reducing_.front()->bucket.finish_reducing();
-    }
-    if (watch_) watch_(entry->bucket.whole_gradient());
-    entry->bucket.start_reducing();
-    reducing_.push_back(entry);
+    start_reducing(*entry);
   }
+}
+
+void ZeroOptimizer::start_reducing(Entry& entry) {
+  for (; stage_ >= 2 && reducing_.size() >= kMostReductionsUnderWay; reducing_.pop_front()) {
+    reducing_.front()->bucket.finish_reducing();
+  }
+  if (watch_) watch_(entry.bucket.whole_gradient());
+  entry.bucket.start_reducing();
+  reducing_.push_back(&entry);
 }
 
 double ZeroOptimizer::finish_gradients() {
@@ -191,7 +204,7 @@ double ZeroOptimizer::finish_gradients() {
 void ZeroOptimizer::apply(double learning_rate, double norm, double loss_scale) {
   if (std::isfinite(norm)) {
     const Update update{++statistics_.updates, learning_rate, gradient_divisor(spec_, norm, loss_scale)};
-    for (Entry& entry : entries_) entry.bucket.update(mesh_.operations, spec_, update);
+    for (Entry& entry : entries_) entry.bucket.update(mesh_.operations, spec_, update, spared_);
   }
   discard_gradients();
   for (Entry& entry : entries_) entry.bucket.await_weights();
@@ -199,10 +212,11 @@ void ZeroOptimizer::apply(double learning_rate, double norm, double loss_scale) 
 
 void ZeroOptimizer::discard_gradients() {
   for (Entry& entry : entries_) entry.bucket.clear_gradient();
+  spared_.clear();
 }
 
 std::vector<StatePiece> ZeroOptimizer::pieces_to_fill() const {
-  std::vector<StatePiece> pieces;
+  std::vector<StatePiece> pieces = stores_frozen_ ? frozen_pieces() : std::vector<StatePiece>();
   for (const Entry& entry : entries_)
     std::ranges::move(entry.bucket.pieces(false), std::back_inserter(pieces));
   return pieces;
@@ -217,9 +231,11 @@ std::vector<StatePiece> ZeroOptimizer::frozen_pieces() const {
 
 std::vector<StatePiece> ZeroOptimizer::pieces_to_store() const {
   std::vector<StatePiece> pieces;
-  for (const Entry& entry : entries_) {
+  const auto add = [&](const Entry& entry) {
     if (is_counted_here(entry)) std::ranges::move(entry.bucket.pieces(true), std::back_inserter(pieces));
-  }
+  };
+  std::ranges::for_each(entries_, add);
+  if (stores_frozen_) std::ranges::for_each(frozen_, add);
   return pieces;
 }
 

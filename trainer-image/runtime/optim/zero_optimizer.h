@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "trainer-image/runtime/ops/gradient_sum.h"
 #include "trainer-image/runtime/optim/bucket.h"
@@ -48,6 +49,8 @@ class ZeroOptimizer {
   void apply(double learning_rate, double norm, double loss_scale);
   /// In place of that: the step is as if it had not begun.
   void discard_gradients();
+  /// The next `apply` leaves the parameters of these names as they are, with their moments.
+  void spare(std::set<std::string> names) { spared_ = std::move(names); }
   /// `watch` is called with each bucket of this rank's own gradients, just before that is reduced.
   void watch_gradients(std::function<void(const torch::Tensor&)> watch) { watch_ = std::move(watch); }
 
@@ -56,6 +59,8 @@ class ZeroOptimizer {
   std::vector<StatePiece> pieces_to_fill() const;
   std::vector<StatePiece> pieces_to_store() const;
   void publish();
+  /// Makes those two include the frozen parameters, for a model that has no other source of them.
+  void store_frozen_too() { stores_frozen_ = true; }
   /// What it must fill of the frozen parameters, which needs no `publish`.
   std::vector<StatePiece> frozen_pieces() const;
   void set_updates(int64_t updates) { statistics_.updates = updates; }
@@ -67,8 +72,11 @@ class ZeroOptimizer {
   const Statistics& statistics() const { return statistics_; }
 
  private:
+  friend class LayerHooks;
+
   struct Entry {
     Bucket bucket;
+    size_t number;  // among those that are trained, or frozen
     size_t first_block;
     bool is_tied;        // across stages
     size_t arrived = 0;  // gradients, in the current block's backward pass
@@ -78,7 +86,10 @@ class ZeroOptimizer {
                   MemoryOptimizer& memory);
   bool is_counted_here(const Entry& entry) const { return !entry.is_tied || mesh_.is_first_stage(); }
   void reduce_those_ready(bool is_block_done);
-  void acquire(size_t block);
+  void start_reducing(Entry& entry);
+  void acquire(size_t block, bool even_if_held = false);
+  void await_weights(size_t block);
+  void release(size_t block);
 
   Mesh mesh_;
   OptimizerSpec spec_;
@@ -93,7 +104,11 @@ class ZeroOptimizer {
   std::vector<Entry*> to_reduce_;  // from the back
   std::deque<Entry*> reducing_;
   bool has_had_last_pass_ = false;  // of this step
+  bool stores_frozen_ = false;
+  std::set<std::string> spared_;
   std::function<void(const torch::Tensor&)> watch_;
+  std::function<void(Entry&, size_t parameter)> before_term_;
+  std::function<void(Entry&)> after_gradient_;
   Statistics statistics_;
 };
 

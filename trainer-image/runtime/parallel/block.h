@@ -24,7 +24,7 @@ struct Parameter {
 
   /// What the block computes with. The optimizer points it at memory of its own, and takes over any values
   /// that it had on the first of its copies. If it requires no gradient it is frozen: only the weights are
-  /// held, and no checkpoint has it.
+  /// held, and a checkpoint has it only if the optimizer is told so.
   torch::Tensor tensor;
   /// What checkpoints call it. Several are stacked along the first dimension, so that one product serves all.
   std::vector<Part> parts;

@@ -21,20 +21,30 @@ constexpr std::chrono::days kWatchedCollectiveTimeout{7};
 
 }  // namespace
 
-std::shared_ptr<World> World::join(const RankEnvironment& place) {
-  return std::make_shared<World>(place, open_device(place));
+template <typename Call>
+auto World::await(Call call) -> decltype(call()) {
+  const auto result = std::make_shared<decltype(call())>();
+  const auto block = [result, call] { blaming_peers([&] { *result = call(); }); };
+  interruption_ ? interruption_->wait(block) : block();
+  return std::move(*result);
 }
 
-World::World(const RankEnvironment& place, torch::Device device)
+std::shared_ptr<World> World::join(const RankEnvironment& place, Host host) {
+  return std::make_shared<World>(place, open_device(place), std::move(host));
+}
+
+World::World(const RankEnvironment& place, torch::Device device, Host host)
     : place_(place),
       device_(device),
       operations_(choose_operations(device)),
-      waits_(std::make_shared<WaitMeter>(device)) {
-  if (size() == 1) return;
+      waits_(std::make_shared<WaitMeter>(device)),
+      interruption_(std::move(host.interruption)),
+      store_(std::move(host.store)) {
+  if (size() == 1 || store_) return;
   const MeetingPoint point{place.master_address, place.master_port,
                            formatted("{} {} {}", place.rendezvous_key, place.run, place.attempt)};
   if (rank() == 0 && !place.launcher_has_store) server_ = std::make_unique<StoreServer>(point);
-  own_address_ = local_address(await_listener(point, kMeetingTimeout));
+  own_address_ = await([point] { return local_address(await_listener(point, kMeetingTimeout)); });
   if (!place.launcher_has_store) {
     store_ = connect_to_store(point, kMeetingTimeout);
     return;
@@ -57,19 +67,22 @@ Group World::form_host_group() { return form(0, rank(), size(), torch::kCPU, nul
 Group World::form(int color, int rank, int size, torch::Device device,
                   const std::shared_ptr<WaitMeter>& meter) {
   // A launcher's store outlives an attempt.
-  const std::string prefix = formatted("{}/{}/{}/{}", place_.run, place_.attempt, groups_formed_++, color);
-  Group group;
-  if (size == 1) return group;
+  const std::string prefix =
+      formatted("deepscale/{}/{}/{}/{}", place_.run, place_.attempt, groups_formed_++, color);
+  if (size == 1) return {};
   const BackendOptions options{
       c10::make_intrusive<c10d::PrefixStore>(prefix, store_), rank, size,
       variable(kEventsVariable).empty() ? kCollectiveTimeout : kWatchedCollectiveTimeout};
-  blaming_peers([&] {
 #ifdef DEEPSCALE_CUDA
-    if (device.is_cuda()) group = Group(make_nccl_backend(options), device, meter);
+  if (device.is_cuda()) {  // whose waits are the stream's, and must stay on this thread
+    Group group;
+    blaming_peers([&] { group = Group(make_nccl_backend(options), device, {meter}); });
+    return group;
+  }
 #endif
-    if (device.is_cpu()) group = Group(make_gloo_backend(options, own_address_), device, meter);
-  });
-  return group;
+  return {await([options, address = own_address_] { return make_gloo_backend(options, address); }),
+          device,
+          {meter, interruption_}};
 }
 
 }  // namespace deepscale

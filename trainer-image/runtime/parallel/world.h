@@ -14,10 +14,17 @@ namespace deepscale {
 /// once; trainers that live in it at the same time or in turn share the result.
 class World {
  public:
-  /// Selects the device and meets the other ranks. Throws InputError or PeerLost.
-  static std::shared_ptr<World> join(const RankEnvironment& place = RankEnvironment::from_variables());
+  /// What the program around it may supply.
+  struct Host {
+    c10::intrusive_ptr<c10d::Store> store;       ///< Where the ranks have met already.
+    std::shared_ptr<Interruption> interruption;  ///< For the waits of the host.
+  };
 
-  World(const RankEnvironment& place, torch::Device device);
+  /// Selects the device and meets the other ranks. Throws InputError or PeerLost.
+  static std::shared_ptr<World> join(const RankEnvironment& place = RankEnvironment::from_variables(),
+                                     Host host = {});
+
+  World(const RankEnvironment& place, torch::Device device, Host host = {});
 
   const RankEnvironment& place() const { return place_; }
   int rank() const { return place_.rank; }
@@ -25,6 +32,7 @@ class World {
   torch::Device device() const { return device_; }
   const Operations& operations() const { return operations_; }
 
+  const std::shared_ptr<Interruption>& interruption() const { return interruption_; }
   /// Of the groups from `form_group` and `form_group_on_host`.
   WaitMeter& waits() const { return *waits_; }
 
@@ -38,11 +46,15 @@ class World {
 
  private:
   Group form(int color, int rank, int size, torch::Device device, const std::shared_ptr<WaitMeter>& meter);
+  /// Returns what `call` does, which must own all that it uses.
+  template <typename Call>
+  auto await(Call call) -> decltype(call());
 
   RankEnvironment place_;
   torch::Device device_;
   Operations operations_;
   std::shared_ptr<WaitMeter> waits_;
+  std::shared_ptr<Interruption> interruption_;
   std::string own_address_;
   std::unique_ptr<StoreServer> server_;  // on rank 0
   c10::intrusive_ptr<c10d::Store> store_;

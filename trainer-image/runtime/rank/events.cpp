@@ -7,12 +7,13 @@
 #include "lib/base/format.h"
 #include "lib/base/text.h"
 #include "lib/recovery/agent_protocol.h"
+#include "lib/storage/objects.h"
 #include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
 
-Events::Events()
-    : descriptor_(parse_number<int>(variable(kEventsVariable)).value_or(-1)),
+Events::Events(bool tells_agent)
+    : descriptor_(!tells_agent ? -1 : parse_number<int>(variable(kEventsVariable)).value_or(-1)),
       prints_(variable("RANK", "0") == "0") {}
 
 void Events::progress(const Progress& progress) const { send(to_text({{"progress", progress}}) + "\n"); }
@@ -49,6 +50,12 @@ void Events::error(const std::string& message) const {
 void Events::send(const std::string& line) const {
   while (descriptor_ >= 0 && write(descriptor_, line.data(), line.size()) < 0 && errno == EINTR) {
   }
+}
+
+void wait_for_stores(const std::shared_ptr<const Events>& events) {
+  set_store_patience(
+      {Seconds(90), std::chrono::minutes(10),
+       [events](const StoreError& error, Seconds /*waited*/) { events->waiting(error.what()); }});
 }
 
 }  // namespace deepscale

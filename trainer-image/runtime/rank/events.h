@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -12,7 +13,7 @@ namespace deepscale {
 /// Tells the agent that started this rank, if one did, how training goes. Any thread may call it.
 class Events {
  public:
-  Events();
+  explicit Events(bool tells_agent = true);
 
   void progress(const Progress& progress) const;
   /// An OnProgress. Rank 0 also prints a line now and then, if the work lasts.
@@ -31,5 +32,8 @@ class Events {
   mutable std::chrono::steady_clock::time_point next_warning_;
   mutable std::map<std::string, std::chrono::steady_clock::time_point> next_lines_;  // by kind of work
 };
+
+/// Makes this process as patient with an object store as a job must be, and has it tell `events` meanwhile.
+void wait_for_stores(const std::shared_ptr<const Events>& events);
 
 }  // namespace deepscale

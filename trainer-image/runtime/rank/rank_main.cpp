@@ -9,7 +9,6 @@
 #include "lib/deepspeed/training.h"
 #include "lib/job/work.h"
 #include "lib/storage/json_file.h"
-#include "lib/storage/objects.h"
 #include "trainer-image/runtime/rank/converted_model.h"
 #include "trainer-image/runtime/rank/preparation.h"
 #include "trainer-image/runtime/rank/training_run.h"
@@ -113,11 +112,10 @@ void rank_main() {
   std::signal(SIGPIPE, SIG_IGN);
   // The run is never destroyed. Its connections close only as the process ends, so that the agent hears of
   // this rank's error before the others fail, and no destructor waits for a peer that is gone.
-  const Events events;
-  set_store_patience({Seconds(90), std::chrono::minutes(10),
-                      [&](const StoreError& error, Seconds /*waited*/) { events.waiting(error.what()); }});
+  const auto events = std::make_shared<const Events>();
+  wait_for_stores(events);
   Connected connected;
-  const int code = train_or_explain(events, connected);
+  const int code = train_or_explain(*events, connected);
   if (connected.run && (code == 0 || code == kExitFatal))
     connected.run->release_folder();  // no attempt follows
   std::cout.flush();

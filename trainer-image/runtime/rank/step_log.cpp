@@ -32,11 +32,11 @@ void StepLog::record(StepMetrics metrics) {
   metrics.time = has_recorded_ ? unix_seconds() : resumption().first_time;
   if (!std::exchange(has_recorded_, true) && resumption_.last_step > 0) metrics.source = resumption_.source;
   file_.append(metrics);
-  if (metrics.step < steps_ && !metrics.validation_loss &&
+  if (metrics.step != steps_ && !metrics.validation_loss &&
       metrics.time - printed_at_ < kBetweenLogLines.count())
     return;
-  std::cout << formatted("step {}/{}  loss {:.4f}  {:.0f} tokens/s{}\n", metrics.step, steps_, metrics.loss,
-                         metrics.tokens_per_second,
+  std::cout << formatted("step {}{}  loss {:.4f}  {:.0f} tokens/s{}\n", metrics.step,
+                         steps_ > 0 ? formatted("/{}", steps_) : "", metrics.loss, metrics.tokens_per_second,
                          metrics.validation_loss
                              ? formatted("  validation loss {:.4f}", *metrics.validation_loss)
                              : "")

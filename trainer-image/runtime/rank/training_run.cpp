@@ -40,10 +40,6 @@ std::string describe_trained(const ModelConfig& model, const TrainSpec& spec) {
   return formatted("{} parameters with LoRA, for a model of {},", trained, parameter_count(model));
 }
 
-Json from_rank_0(const Json& value, const DistributedTrainer& trainer) {
-  return Json::parse(trainer.mesh().everyone.all_gather_values(to_text(value)).front());
-}
-
 struct ExportStopped : std::exception {};
 
 }  // namespace
@@ -73,32 +69,22 @@ void TrainingRun::start(const std::shared_ptr<World>& world) {
   spec_.micro_batch_size = settle_micro_batch(spec_, source.config(), *world);
   model_.emplace(inputs_.model(), spec_).allocate(world);
   DistributedTrainer& trainer = model_->trainer();
-  checkpointer_.emplace(folder_,
-                        Checkpointer::Run{inputs_.identity(spec_, trainer.mesh().everyone, on_progress_),
-                                          inputs_.config(), source.folder(), spec_.checkpoints_kept,
-                                          spec_.force_resume, inputs_.use(), on_progress_, source.dtype()},
-                        trainer);
-  const int64_t resumed = checkpointer_->resume(copier_.emplace(spec_.memory_copy, trainer).store());
-  const bool is_from_memory = checkpointer_->resumed().is_from_memory;
-  copier_->start_from(resumed, is_from_memory);
-  saved_step_ = checkpointer_->poll();
-  progress_ = {.step = resumed, .steps = spec_.steps, .resumed_step = resumed};
+  run_.emplace(folder_,
+               Checkpointer::Run{inputs_.identity(spec_, trainer.mesh().everyone, on_progress_),
+                                 inputs_.config(), source.folder(), spec_.checkpoints_kept,
+                                 spec_.force_resume, inputs_.use(), on_progress_, source.dtype()},
+               spec_.memory_copy, trainer, events_);
+  const int64_t resumed = run_->progress().step;
   if (place_.rank == 0) inputs_.remember_checksums();
   resumed == 0 ? model_->initialize(on_progress_) : model_->initialize_frozen(on_progress_);
-  if (place_.rank == 0) {
-    log_.emplace(checkpointer_->store(), place_.attempt, spec_.steps,
-                 is_from_memory ? "memory"
-                 : resumed > 0  ? "checkpoint"
-                                : "start",
-                 checkpointer_->resumed().manifest.metrics_tail);
-    recall_best();
-  }
-  checker_.emplace(trainer,
-                   from_rank_0(log_ ? Json(log_->recent_norms(resumed, RecentNorms::kKept)) : Json(), trainer)
-                       .get<std::vector<double>>());
+  if (place_.rank == 0) recall_best();
+  checker_.emplace(
+      trainer,
+      from_rank_0(run_->log() ? Json(run_->log()->recent_norms(resumed, RecentNorms::kKept)) : Json(),
+                  trainer)
+          .get<std::vector<double>>());
 
-  const std::string origin = is_from_memory             ? formatted("step {} in the agents' memory", resumed)
-                             : resumed > 0              ? "checkpoint " + checkpointer_->resumed().location
+  const std::string origin = resumed > 0                ? run_->origin()
                              : source.weights().empty() ? "random weights"
                                                         : "the model's weights";
   say(formatted("training {} on {} ({}), from {}", describe_trained(source.config(), spec_),
@@ -119,13 +105,13 @@ bool TrainingRun::train(std::function<bool()> should_stop) {
   try {
     return train_and_export();
   } catch (const fs::filesystem_error&) {
-    checkpointer_->store().check_current();  // losing the staging folder is only the symptom of that
+    run_->checkpointer().store().check_current();  // losing the staging folder is only the symptom of that
     throw;
   } catch (const InputError&) {
     // The job ends here, and the save under way holds its last good step.
     try {
-      checkpointer_->finish_save();
-      if (log_) checkpointer_->store().finish();
+      run_->checkpointer().finish_save();
+      if (run_->log()) run_->checkpointer().store().finish();
     } catch (const std::exception& error) {
       say(formatted("warning: the last save did not end: {}", error.what()));
     }
@@ -134,108 +120,48 @@ bool TrainingRun::train(std::function<bool()> should_stop) {
 }
 
 void TrainingRun::release_folder() {
-  if (checkpointer_) checkpointer_->release();
+  if (run_) run_->checkpointer().release();
 }
 
 bool TrainingRun::train_and_export() {
-  StragglerWatch stragglers(spec_.layout, place_.local_world_size);
   bool goes_on = finish_resumed_step();
-  while (goes_on && progress_.step < spec_.steps) goes_on = make_step(stragglers);
-  finish_saving();
-  report();
+  while (goes_on && last_step() < spec_.steps) goes_on = make_step();
+  run_->finish_saving();
   const bool is_done = goes_on && (place_.rank != 0 || export_final_model());
-  const bool is_saved = progress_.checkpoint_step == progress_.step;
-  if (log_ && is_saved) checkpointer_->store().finish();
+  const bool is_saved = run_->is_saved();
+  if (run_->log() && is_saved) run_->checkpointer().store().finish();
   if (is_done) return true;
-  if (is_saved) say(formatted("saved step {} and stopped", progress_.step));
+  if (is_saved) say(formatted("saved step {} and stopped", last_step()));
   return false;
-}
-
-void TrainingRun::finish_saving() {
-  copier_->finish(progress_.step, std::bind_front(&TrainingRun::begin_copy, this));
-  try {
-    progress_.checkpoint_step = checkpointer_->finish_save();
-  } catch (const fs::filesystem_error& error) {
-    if (progress_.step == spec_.steps || !copier_->has_replicated(progress_.step)) throw;
-    checkpointer_->store().check_current();
-    std::cout << formatted(
-                     "warning: step {} could not be saved, and is lost unless the job restarts from its "
-                     "agents' memory: {}\n",
-                     progress_.step, describe(error))
-              << std::flush;
-  }
 }
 
 StepResult TrainingRun::train_next_step() {
   DistributedTrainer& trainer = model_->trainer();
-  const int64_t step = progress_.step + 1;
+  const int64_t step = last_step() + 1;
   StepRun run = checker_->run(step, [&](RunOptions options) {
     const int data_rank = (trainer.mesh().at.data + options.data_shift) % trainer.mesh().layout.data;
     const Batch batch = batches_.training_batch(data_rank, step);
-    options.note = [&] { return copier_->note(); };
+    options.note = [&] { return run_->note(); };
     return model_->run_batch(batch.tokens, batch.mask, batch.positions, options);
   });
-  copier_->hear(run.notes);
-  copier_->before_update();
-  progress_.step = step;
-  return trainer.update(std::move(run));
+  return run_->update(std::move(run));
 }
 
-Manifest TrainingRun::begin_copy(Snapshot& snapshot) {
-  Manifest manifest = checkpointer_->begin_snapshot(snapshot, owed_line_);
-  if (log_) manifest.metrics_tail = log_->file().unsynced();
-  return manifest;
-}
-
-// Steps up to a checkpoint are never made again, so their lines must last: in the file or in the manifest.
-void TrainingRun::save() {
-  if (std::exchange(saved_step_, progress_.step) == progress_.step) return;
-  if (log_) log_->file().sync();
-  checkpointer_->start_save(owed_line_);
-}
-
-void TrainingRun::report() {
-  if (progress_.resumption == Resumption()) {
-    const Json told =
-        from_rank_0(log_ ? Json(Progress{.resumption = log_->resumption()}) : Json(), model_->trainer());
-    progress_.resumption = told.get<Progress>().resumption;
-  }
-  const MemoryCopyReport before = std::exchange(progress_.copy, copier_->progress());
-  if (!progress_.copy.is_on && progress_.copy.reason != before.reason &&
-      spec_.memory_copy == MemoryCopy::kAuto)
-    say("warning: no copy of each step is kept in memory, because " + progress_.copy.reason);
-  progress_.wrong = checker_->latest_wrong();
-  events_.progress(progress_);
-}
-
-bool TrainingRun::make_step(StragglerWatch& stragglers) {
+bool TrainingRun::make_step() {
   const StepResult result = train_next_step();
   const int64_t step = result.step;
-  StepMetrics metrics = measure(result);
+  StepMetrics metrics =
+      ResumableRun::measure(result, spec_.global_batch_size * inputs_.data().sequence_length());
   const bool validates = is_validated(step) && !result.stop_requested;  // the grace period is for saving
-  owed_line_ = is_validated(step) ? Json::parse(metrics_text(metrics)) : Json();
+  run_->owe(is_validated(step) ? Json::parse(metrics_text(metrics)) : Json());
   if (!validates) record(metrics);
-  copier_->after_update(step, std::bind_front(&TrainingRun::begin_copy, this));
-  if (result.skipped)
-    say(formatted("step {} is skipped: fp16 overflowed at a loss scale of {:g}", step, *result.loss_scale));
-
-  progress_.loss = metrics.loss;
-  progress_.tokens_per_second = metrics.tokens_per_second;
-  progress_.checkpoint_step = checkpointer_->poll();
-  progress_.step_seconds += result.seconds;
-  const double mean_step = progress_.step_seconds / static_cast<double>(step - progress_.resumed_step);
-  if (const Seconds longest = checkpointer_->longest_save(); longest > Seconds::zero())
-    progress_.save_seconds = std::max(progress_.save_seconds, mean_step + longest.count());
-  stragglers.add_step(result.computing_seconds, Seconds(result.seconds));
-  progress_.slow_node = stragglers.slow_node();
-  report();
-
-  if (step == spec_.steps || result.stop_requested || step % spec_.checkpoint_every_steps == 0) save();
+  run_->conclude(result, metrics, checker_->latest_wrong());
+  if (step == spec_.steps || result.stop_requested || step % spec_.checkpoint_every_steps == 0) run_->save();
   if (!validates) return !result.stop_requested;
   metrics.validation_loss = validation_loss();
   keep_if_best(metrics);
   record(metrics);
-  if (!metrics.validation_loss) save();
+  if (!metrics.validation_loss) run_->save();
   return metrics.validation_loss.has_value();
 }
 
@@ -243,39 +169,29 @@ bool TrainingRun::make_step(StragglerWatch& stragglers) {
 // depends on it, only the run's last validation is made up for, so that a job which is often interrupted
 // still gets on.
 bool TrainingRun::finish_resumed_step() {
-  const int64_t step = progress_.step;
-  owed_line_ = checkpointer_->resumed().manifest.metrics;
-  const int64_t every = spec_.checkpoint_every_steps;
-  if (step == spec_.steps || step / every > saved_step_ / every) save();
+  const int64_t step = last_step();
+  const Json& owed_line = run_->checkpointer().resumed().manifest.metrics;
+  run_->owe(owed_line);
+  run_->save_if_overdue(spec_.checkpoint_every_steps);
   if (step == 0 || !inputs_.validation()) return true;
   const bool is_needed = step == spec_.steps || (spec_.keeps_best && is_validated(step));
   bool is_owed = false;
-  if (place_.rank == 0 && owed_line_.is_object()) {
-    const auto line = line_of_step(log_.value().file().earlier(), step);
+  if (place_.rank == 0 && owed_line.is_object()) {
+    const auto line = line_of_step(run_->log().value().file().earlier(), step);
     is_owed = !line || (is_needed && !line->number("validationLoss"));
   }
   if (model_->trainer().mesh().everyone.value_of_rank_0(is_owed ? 1 : 0) == 0) return true;
-  StepMetrics metrics = step_metrics_in(owed_line_);
+  StepMetrics metrics = step_metrics_in(owed_line);
   if (is_needed) {
     metrics.validation_loss = validation_loss();
     if (!metrics.validation_loss) {
-      save();
+      run_->save();
       return false;
     }
     keep_if_best(metrics);
   }
   record(metrics);
   return true;
-}
-
-StepMetrics TrainingRun::measure(const StepResult& result) const {
-  return {.step = result.step,
-          .loss = result.loss,
-          .gradient_norm = result.gradient_norm,
-          .learning_rate = result.learning_rate,
-          .tokens_per_second = spec_.global_batch_size * inputs_.data().sequence_length() / result.seconds,
-          .peak_bytes = result.peak_bytes,
-          .loss_scale = result.loss_scale};
 }
 
 bool TrainingRun::is_validated(int64_t step) const {
@@ -291,17 +207,15 @@ std::optional<double> TrainingRun::validation_loss() {
     const Batch batch = validation_batches_.value().validation_batch(model_->trainer().mesh().at.data, first);
     const auto [summed_loss, targets] = model_->evaluate(batch.tokens, batch.mask, batch.positions);
     total = {total.summed_loss + summed_loss, total.targets + targets};
-    const int64_t saved = checkpointer_->poll();
-    if (saved != std::exchange(progress_.checkpoint_step, saved) && progress_.step > progress_.resumed_step)
-      report();
+    run_->report_saves();
   }
   return total.summed_loss / std::max(total.targets, 1.0);
 }
 
 void TrainingRun::record(const StepMetrics& metrics) {
-  if (!log_) return;
-  log_->record(metrics);
-  if (is_validated(metrics.step)) log_->file().sync();
+  if (!run_->log()) return;
+  run_->log()->record(metrics);
+  if (is_validated(metrics.step)) run_->log()->file().sync();
 }
 
 void TrainingRun::recall_best() {
@@ -320,7 +234,7 @@ void TrainingRun::recall_best() {
     }
   }
   if (known) known->is_result = spec_.keeps_best;
-  checkpointer_->store().set_best(known);
+  run_->checkpointer().store().set_best(known);
   if (spec_.keeps_best) best_ = known;
 }
 
@@ -328,12 +242,12 @@ void TrainingRun::keep_if_best(const StepMetrics& metrics) {
   if (!spec_.keeps_best || !metrics.validation_loss) return;
   const bool improves = *metrics.validation_loss < (best_ ? best_->validation_loss : INFINITY);
   if (model_->trainer().mesh().everyone.value_of_rank_0(improves ? 1 : 0) == 0) return;
-  save();
-  progress_.checkpoint_step = checkpointer_->finish_save();
+  run_->save();
+  run_->await_save();
   if (place_.rank != 0) return;
-  best_ = {progress_.step, *metrics.validation_loss, validation_fingerprint_};
-  checkpointer_->store().set_best(best_);
-  checkpointer_->store().prune();
+  best_ = {last_step(), *metrics.validation_loss, validation_fingerprint_};
+  run_->checkpointer().store().set_best(best_);
+  run_->checkpointer().store().prune();
 }
 
 bool TrainingRun::export_final_model() {
@@ -346,7 +260,7 @@ bool TrainingRun::export_final_model() {
   const int64_t step = best_ ? best_->step : spec_.steps;
   try {
     for (const std::string& line :
-         export_results(checkpointer_->store(), step, spec_, *inputs_.model(), on_progress))
+         export_results(run_->checkpointer().store(), step, spec_, *inputs_.model(), on_progress))
       say(line);
   } catch (const ExportStopped&) {
     return false;

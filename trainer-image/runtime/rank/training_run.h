@@ -4,12 +4,9 @@
 #include <optional>
 
 #include "lib/formats/output/best.h"
-#include "lib/recovery/straggler.h"
 #include "trainer-image/runtime/rank/checked_step.h"
-#include "trainer-image/runtime/rank/events.h"
 #include "trainer-image/runtime/rank/inputs.h"
-#include "trainer-image/runtime/rank/memory_copier.h"
-#include "trainer-image/runtime/rank/step_log.h"
+#include "trainer-image/runtime/rank/resumable_run.h"
 #include "trainer-image/runtime/train/batches.h"
 
 namespace deepscale {
@@ -35,17 +32,10 @@ class TrainingRun {
  private:
   bool train_and_export();
   /// Both return false if the run is to stop.
-  bool make_step(StragglerWatch& stragglers);
+  bool make_step();
   bool finish_resumed_step();
   StepResult train_next_step();
-  Manifest begin_copy(Snapshot& snapshot);
-  /// Begins the present step's checkpoint, unless it has one.
-  void save();
-  /// Waits for the last copy and the last save. A stop needs only one of the two.
-  void finish_saving();
-  /// All ranks make the first call together.
-  void report();
-  StepMetrics measure(const StepResult& result) const;
+  int64_t last_step() const { return run_->progress().step; }
   bool is_validated(int64_t step) const;
   /// Nothing if it gave way to a stop.
   std::optional<double> validation_loss();
@@ -67,15 +57,10 @@ class TrainingRun {
   BatchReader batches_;
   std::optional<BatchReader> validation_batches_;
   std::optional<LLMTrainer> model_;
-  std::optional<Checkpointer> checkpointer_;
-  std::optional<MemoryCopier> copier_;
+  std::optional<ResumableRun> run_;
   std::optional<StepChecker> checker_;
-  std::optional<StepLog> log_;          ///< On rank 0.
   std::optional<BestCheckpoint> best_;  ///< On rank 0.
   std::string validation_fingerprint_;  ///< On rank 0, with keepBest.
-  Progress progress_;
-  int64_t saved_step_ = 0;  ///< Of the latest checkpoint that was begun.
-  Json owed_line_;          ///< See Manifest::metrics.
 };
 
 }  // namespace deepscale

@@ -67,6 +67,11 @@ DistributedTrainer::DistributedTrainer(std::vector<Block> blocks, const Training
 DistributedTrainer::DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options)
     : DistributedTrainer(std::move(blocks), options, Mesh(World::join(), options.layout)) {}
 
+DistributedTrainer::DistributedTrainer(HookedStage stage, const TrainingOptions& options, const Mesh& mesh)
+    : mesh_(mesh), options_(in_layout(options, mesh.layout)), pipeline_(std::move(stage), mesh, options_) {
+  if (options.precision == Precision::kFp16) scaling_.emplace(options.loss_scale);
+}
+
 std::vector<MicroBatch> DistributedTrainer::split(const torch::Tensor& inputs, const torch::Tensor& targets,
                                                   const Objective& objective, int data_shift) const {
   const int64_t first_sample = (mesh_.at.data + data_shift) % mesh_.layout.data * local_batch_size();
@@ -151,17 +156,19 @@ StepRun DistributedTrainer::run_step(const torch::Tensor& inputs, const torch::T
   return run;
 }
 
-StepResult DistributedTrainer::update(StepRun run) {
+StepResult DistributedTrainer::update(StepRun run, std::optional<double> rate) {
   StepResult result = std::move(run.result);
   const double scale = scaling_ ? scaling_->scale() : 1;
   if (!std::isfinite(result.loss) || (result.skipped && !(scaling_ && scaling_->can_back_off()))) {
+    optimizer().discard_gradients();
     throw InputError(
         formatted("training diverged at step {}: the loss is {} and the gradient norm {}. Lower the "
                   "learning rate (for a job, with train.resume: force){}",
                   result.step, result.loss, result.gradient_norm, scaling_ ? ", or use bf16" : ""));
   }
   const int64_t skipped_before = step_ - optimizer().statistics().updates;
-  result.learning_rate = learning_rate(options_.optimizer, ++step_, options_.steps, skipped_before);
+  result.learning_rate =
+      rate.value_or(learning_rate(options_.optimizer, ++step_, options_.steps, skipped_before));
   optimizer().apply(result.learning_rate, result.gradient_norm, scale);
   if (scaling_) {
     result.loss_scale = scale;

@@ -59,6 +59,8 @@ class DistributedTrainer {
   DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options, const Mesh& mesh);
   DistributedTrainer(std::vector<Block> blocks, const TrainingOptions& options);
 
+  DistributedTrainer(HookedStage stage, const TrainingOptions& options, const Mesh& mesh);
+
   /// For a module holder, or a shared pointer to a module. Its parameters follow the training, below stage 3.
   template <typename ModulePointer>
     requires requires(ModulePointer module) { module->parameters(); }
@@ -88,7 +90,8 @@ class DistributedTrainer {
   double evaluate_own_loss(const torch::Tensor& inputs, const torch::Tensor& targets,
                            const torch::Tensor& positions = {});
 
-  StepResult update(StepRun run);
+  /// A `rate` takes the place of the schedule's.
+  StepResult update(StepRun run, std::optional<double> rate = {});
 
   /// Asked once in each step, for StepResult::stop_requested.
   void stop_when(std::function<bool()> condition) { should_stop_ = std::move(condition); }

@@ -4,21 +4,44 @@
 
 namespace deepscale {
 
-PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
-                                   const TrainingOptions& options)
+PipelineParallel::PipelineParallel(const Mesh& mesh, const TrainingOptions& options)
     : mesh_(mesh),
       global_batch_size_(options.global_batch_size),
       memory_(mesh.device(), options),
       activations_(mesh.downstream, mesh.pipeline_on_host, 1, mesh.device()),
-      gradients_(mesh.upstream, mesh.pipeline_on_host, -1, mesh.device()) {
+      gradients_(mesh.upstream, mesh.pipeline_on_host, -1, mesh.device()) {}
+
+PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
+                                   const TrainingOptions& options)
+    : PipelineParallel(mesh, options) {
   const ModelParallel split(std::move(blocks), mesh.layout.pipeline);
   stages_ = split.shards();
   blocks_ = split.blocks_of(mesh.at.stage);
   optimizer_.emplace(blocks_, mesh, options, memory_, split.tied());
 }
 
-std::map<std::string, torch::Tensor> PipelineParallel::buffers() const {
-  std::map<std::string, torch::Tensor> named;
+PipelineParallel::PipelineParallel(HookedStage stage, const Mesh& mesh, const TrainingOptions& options)
+    : PipelineParallel(mesh, options) {
+  hooked_ = std::move(stage);
+  for (int64_t each = 0; each < mesh.layout.pipeline; ++each) stages_.push_back({{each, each + 1}});
+  blocks_ = {{hooked_.forward}};
+  std::vector<torch::Tensor> tied;
+  for (const Parameter& parameter : hooked_.blocks.front().parameters) {
+    if (mesh.layout.pipeline > 1) tied.push_back(parameter.tensor);
+  }
+  mesh_.ends = mesh.downstream;  // so they are tied across all stages
+  hooks_.emplace(optimizer_.emplace(hooked_.blocks, mesh_, options, memory_, tied),
+                 mesh.world->form_group_on_host(mesh.at.stage, mesh.stage.rank(), mesh.stage.size()));
+  optimizer_->store_frozen_too();
+}
+
+Buffers PipelineParallel::buffers_to_store() const {
+  return mesh_.stage.rank() != 0 ? Buffers() : hooks_ ? hooked_.buffers(true) : buffers();
+}
+
+Buffers PipelineParallel::buffers() const {
+  if (hooks_) return hooked_.buffers(false);
+  Buffers named;
   for (int64_t number = stages_[mesh_.at.stage].blocks.begin; const Block& block : blocks_) {
     for (size_t i = 0; i < block.buffers.size(); ++i) named[formatted("{}.{}", number, i)] = block.buffers[i];
     ++number;
@@ -35,10 +58,12 @@ torch::Tensor PipelineParallel::run_forward(const torch::Tensor& input, Pass pas
   traces.resize(blocks_.size());
   for (size_t i = 0; i < blocks_.size(); ++i) {
     const bool is_final = i + 1 == blocks_.size();
-    optimizer_->with_parameters(i, is_final ? std::nullopt : std::optional(i + 1), [&] {
-      value = memory_.forward(blocks_[i], first_number + i, value, pass, is_final && mesh_.is_last_stage(),
-                              traces[i]);
-    });
+    const bool keeps = hooks_ || (is_final && mesh_.is_last_stage());
+    const auto run = [&] {
+      value = memory_.forward(blocks_[i], first_number + i, value, pass, keeps, traces[i]);
+    };
+    hooks_ ? hooks_->forward(pass.is_training, run)
+           : optimizer_->with_parameters(i, is_final ? std::nullopt : std::optional(i + 1), run);
   }
   if (mesh_.is_last_stage()) return value;
   if (watch_) watch_(value);
@@ -50,11 +75,18 @@ void PipelineParallel::run_backward(Traces traces, torch::Tensor gradient, bool 
                                     double extra_weight) {
   if (!mesh_.is_last_stage()) gradient = gradients_.receive();
   for (size_t i = blocks_.size(); i-- > 0;) {
-    optimizer_->with_parameters(i, i == 0 ? std::nullopt : std::optional(i - 1), [&] {
-      optimizer_->with_gradients(i, is_last, [&] {
-        gradient = memory_.backward(blocks_[i], std::move(traces[i]), gradient, extra_weight);
+    const torch::Tensor given = std::exchange(gradient, {});
+    const auto run = [&] {
+      gradient = memory_.backward(blocks_[i], std::move(traces[i]), given, extra_weight);
+    };
+    if (hooks_) {
+      hooks_->backward(traces[i].output, is_last, [&] {
+        if (given.sizes() == traces[i].output.sizes()) hooked_.attempt(run);  // else a later stage has failed
       });
-    });
+    } else {
+      optimizer_->with_parameters(i, i == 0 ? std::nullopt : std::optional(i - 1),
+                                  [&] { optimizer_->with_gradients(i, is_last, run); });
+    }
   }
   if (!mesh_.is_first_stage())
     gradients_.send(gradient.defined() ? gradient : torch::zeros({1}, mesh_.device()));

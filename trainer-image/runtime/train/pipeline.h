@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/training/pipeline.h"
-#include "trainer-image/runtime/optim/zero_optimizer.h"
+#include "trainer-image/runtime/optim/layer_hooks.h"
 #include "trainer-image/runtime/parallel/model_parallel.h"
 #include "trainer-image/runtime/parallel/stage_link.h"
 
@@ -14,6 +14,19 @@ struct MicroBatch {
   Pass pass;
 };
 
+using Buffers = std::map<std::string, torch::Tensor>;
+
+/// A rank's stage of a module that calls its layers by itself: see LayerHooks.
+struct HookedStage {
+  Block::Forward forward;  ///< Through the whole stage. It must not throw.
+  /// Only their parameters and buffers count. Every stage has the same first one.
+  std::vector<Block> blocks;
+  /// Calls a backward pass, and must not throw either.
+  std::function<void(const std::function<void()>&)> attempt;
+  /// Those that the stage has now, or only those that no other stage stores.
+  std::function<Buffers(bool only_own)> buffers;
+};
+
 /// This rank's stage of a sequence of blocks, with its state, and the schedule that runs it. A pipeline of
 /// one stage is plain gradient accumulation. Every rank makes the same calls, with its data-parallel rank's
 /// inputs.
@@ -21,6 +34,7 @@ class PipelineParallel {
  public:
   /// Keeps only the blocks of its own stage.
   PipelineParallel(std::vector<Block> blocks, const Mesh& mesh, const TrainingOptions& options);
+  PipelineParallel(HookedStage stage, const Mesh& mesh, const TrainingOptions& options);
 
   const std::vector<ModelParallel::Shard>& stages() const { return stages_; }
   double efficiency(int64_t micro_batches) const {
@@ -28,8 +42,11 @@ class PipelineParallel {
   }
   ZeroOptimizer& optimizer() { return *optimizer_; }
   const MemoryOptimizer& memory() const { return memory_; }
+  LayerHooks& hooks() { return hooks_.value(); }  ///< Of a HookedStage.
   /// Those of this stage's blocks, by names that do not depend on the layout.
-  std::map<std::string, torch::Tensor> buffers() const;
+  Buffers buffers() const;
+  /// Those that this rank must store so that each is stored once.
+  Buffers buffers_to_store() const;
 
   /// Runs the input through all stages, without gradients. The last stage gets the output; the others an
   /// undefined tensor.
@@ -45,6 +62,8 @@ class PipelineParallel {
  private:
   using Traces = std::vector<MemoryOptimizer::Trace>;
 
+  PipelineParallel(const Mesh& mesh, const TrainingOptions& options);
+
   /// Returns the output on the last stage.
   torch::Tensor run_forward(const torch::Tensor& input, Pass pass, Traces& traces);
   void run_backward(Traces traces, torch::Tensor gradient, bool is_last, double extra_weight);
@@ -56,6 +75,8 @@ class PipelineParallel {
   std::vector<Block> blocks_;
   MemoryOptimizer memory_;
   std::optional<ZeroOptimizer> optimizer_;
+  HookedStage hooked_;
+  std::optional<LayerHooks> hooks_;
   StageLink activations_;
   StageLink gradients_;
   std::function<void(const torch::Tensor&)> watch_;
