@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from torch import nn
 
@@ -31,7 +31,7 @@ class BuiltinModel:
         return self.source.parameters
 
 
-Model = nn.Module | BuiltinModel
+Model: TypeAlias = nn.Module | BuiltinModel
 
 
 @dataclass(frozen=True)

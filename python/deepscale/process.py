@@ -52,6 +52,8 @@ def is_agents_child() -> bool:
 @functools.cache
 def world() -> _C.World:
     """Meets the other ranks at the first call."""
+    # A pipeline has more streams than the default of 8 queues, and a receive must not wait behind a send.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     if (
         torch.cuda.is_available()
         and _C.devices()[0] != "nccl"

@@ -113,8 +113,9 @@ def test_a_confined_operator_serves_its_namespaces_and_others_refuse_jobs(
         "imagePullSecrets": [{"name": "registry"}],
     }
     upgrade(watchNamespaces=["closed", "default"], jobDefaults=defaults)
-    wait_until(lambda: refusal_in(cluster, "kube-public"), "the admission policy to hold")
-    assert "only in these namespaces: closed, default." in refusal_in(cluster, "kube-public")
+    if "validatingadmissionpolicies" in cluster.kubectl("api-resources"):  # from Kubernetes 1.30
+        wait_until(lambda: refusal_in(cluster, "kube-public"), "the admission policy to hold")
+        assert "only in these namespaces: closed, default." in refusal_in(cluster, "kube-public")
     account = f"--as=system:serviceaccount:{chart.NAMESPACE}:deepscale-operator"
     with pytest.raises(ClusterError, match="forbidden"):
         cluster.kubectl("get", "pods", "--namespace=kube-public", account)

@@ -13,7 +13,7 @@ from botocore.config import Config
 from cluster.machines import STORE_ENDPOINT
 from cluster.object_store import READER, REGION, SECRETS, SHARED_BUCKET, WRITER, ObjectStore, variables
 from support.s3_proxy import Proxy
-from support.training import Workspace, merged, read_metrics
+from support.training import Workspace, read_metrics
 
 
 class Bucket:
@@ -86,7 +86,7 @@ class BucketWorkspace(Workspace):
         return done.stdout + done.stderr
 
     def start(self, name="job", *, variables=None, **spec):
-        spec = merged({"outputDir": self.url(name)}, spec) | {"volume": None}
+        spec = {"outputDir": self.url(name)} | spec | {"volume": None}
         return super().start(name, variables=self.bucket.env | (variables or {}), **spec)
 
     def output(self, name="job", part=""):

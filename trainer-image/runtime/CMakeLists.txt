@@ -14,7 +14,7 @@ set_target_properties(deepscale_runtime PROPERTIES OUTPUT_NAME deepscale)
 target_compile_definitions(deepscale_runtime PUBLIC USE_DISTRIBUTED USE_C10D_GLOO)
 
 # at::parallel_for is a template, and runs on one thread without this.
-find_package(OpenMP REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_compile_options(deepscale_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${OpenMP_CXX_FLAGS}>)
 target_link_libraries(deepscale_runtime PRIVATE OpenMP::OpenMP_CXX)
 

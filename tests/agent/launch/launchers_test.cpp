@@ -25,6 +25,14 @@ TEST(Launcher, IsToldTheTotalAfterTheUsersFlags) {
               testing::IsSupersetOf({"--num_processes=24", "--machine_rank=2", "--main_process_ip=a"}));
 }
 
+TEST(Launcher, GivesOnlyTheTrainerMoreQueuesOnItsGpu) {
+  Options options;
+  const NodeContext node{options, {.hosts = {{"a"}}}, 0};
+  EXPECT_EQ(default_variables(node)["CUDA_DEVICE_MAX_CONNECTIONS"], "32");
+  options.work.is_own_program = true;
+  EXPECT_FALSE(default_variables(node).contains("CUDA_DEVICE_MAX_CONNECTIONS"));
+}
+
 TEST(Launcher, InTheCommandIsRefusedWhereItsCopiesWouldTrainAlone) {
   const struct {
     Launcher launcher;
