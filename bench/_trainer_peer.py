@@ -104,7 +104,7 @@ class _DeepSpeed:
         loss = _loss(self._engine, samples)
         self._engine.backward(loss)
         self._engine.step()
-        return loss.detach(), float(self._engine.get_global_grad_norm())
+        return loss.detach(), float(self._engine.get_global_grad_norm() or 0)  # stage 0 keeps none
 
 
 class _Package:

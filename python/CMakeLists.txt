@@ -1,6 +1,8 @@
 # Puts the package together in build/python/deepscale, from links to its sources and the module _C.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(Torch REQUIRED)
+foreach(name TORCH_INSTALL_PREFIX Torch_VERSION)
+  get_directory_property(${name} DIRECTORY ${PROJECT_SOURCE_DIR}/trainer-image/runtime DEFINITION ${name})
+endforeach()
 find_library(TORCH_PYTHON_LIBRARY torch_python HINTS ${TORCH_INSTALL_PREFIX}/lib REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/deepscale)

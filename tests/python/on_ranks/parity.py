@@ -100,6 +100,20 @@ def test_a_loss_of_ones_own_and_a_hook_on_a_gradient():
     assert_same_weights(trainer, plain)
 
 
+@pytest.mark.parametrize("stage", [0, 2])
+def test_a_gradient_that_fills_its_bucket(stage):
+    def make():
+        return torch.nn.Sequential(*(torch.nn.Linear(16, 16, bias=False) for _ in range(2)))
+
+    plain, model = made(make), made(make)
+    inputs, labels = torch.randn(8, 16), torch.arange(8)
+    torch.nn.functional.cross_entropy(plain(inputs), labels).backward()
+    trainer = trainer_for(model, stage)
+    trainer.train_step(*(each.chunk(RANKS)[trainer.rank] for each in (inputs, labels)))
+    norm = torch.nn.utils.clip_grad_norm_(plain.parameters(), 1).item()
+    assert trainer.get_training_stats()["grad_norm"] == pytest.approx(norm, rel=1e-5)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_sixteen_bits_stay_close(precision):
     model = made(lambda: language_model("granite"))

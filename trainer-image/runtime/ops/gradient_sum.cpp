@@ -13,17 +13,20 @@ namespace autograd = torch::autograd;
 
 /// Moves what autograd has left with a parameter into the sum. It is also how a backward pass finds that.
 struct SumHook : autograd::PostAccumulateGradHook {
-  SumHook(std::function<torch::Tensor()> sum, std::function<void()> when_complete)
-      : sum(std::move(sum)), when_complete(std::move(when_complete)) {}
+  SumHook(std::function<torch::Tensor()> sum, std::function<void()> when_complete,
+          std::function<bool(const torch::Tensor&)> adopt)
+      : sum(std::move(sum)), when_complete(std::move(when_complete)), adopt(std::move(adopt)) {}
 
   void operator()(const autograd::Variable& parameter) override {
     if (!parameter.grad().defined()) return;
-    sum().add_(std::exchange(parameter.mutable_grad(), {}));
+    if (const torch::Tensor term = std::exchange(parameter.mutable_grad(), {}); !adopt || !adopt(term))
+      sum().add_(term);
     when_complete();
   }
 
   std::function<torch::Tensor()> sum;
   std::function<void()> when_complete;
+  std::function<bool(const torch::Tensor&)> adopt;
 };
 
 /// Undefined if the parameter has no collector, or if a user's hook or the caller of autograd wants the
@@ -45,15 +48,16 @@ torch::Tensor gradient_sum_of(const torch::Tensor& parameter) {
 }  // namespace
 
 GradientCollector::GradientCollector(torch::Tensor parameter, std::function<torch::Tensor()> sum,
-                                     const std::function<void()>& when_complete)
+                                     const std::function<void()>& when_complete,
+                                     std::function<bool(const torch::Tensor&)> adopt)
     : parameter_(std::move(parameter)) {
   if (!parameter_.requires_grad()) return;
   // Where every term has gone to the sum, not every version of LibTorch calls the other hook.
   hook_ = parameter_.register_hook([when_complete](const torch::Tensor& gradient) {
     if (!gradient.defined()) when_complete();
   });
-  autograd::impl::set_post_acc_grad_hooks(parameter_,
-                                          std::make_unique<SumHook>(std::move(sum), when_complete));
+  autograd::impl::set_post_acc_grad_hooks(
+      parameter_, std::make_unique<SumHook>(std::move(sum), when_complete, std::move(adopt)));
 }
 
 GradientCollector::~GradientCollector() {

@@ -13,9 +13,10 @@ namespace deepscale {
 class GradientCollector {
  public:
   /// `sum` is asked for at each use. `when_complete` is called once in each backward pass that reaches the
-  /// parameter, after the last term.
+  /// parameter, after the last term. `adopt` may take a term over, in place of its being added.
   GradientCollector(torch::Tensor parameter, std::function<torch::Tensor()> sum,
-                    const std::function<void()>& when_complete);
+                    const std::function<void()>& when_complete,
+                    std::function<bool(const torch::Tensor&)> adopt = {});
   GradientCollector(const GradientCollector&) = delete;
   ~GradientCollector();
 

@@ -143,6 +143,15 @@ const torch::Tensor& Bucket::whole_gradient() {
 
 torch::Tensor Bucket::gradient_sum(size_t index) { return view_of(whole_gradient(), index); }
 
+bool Bucket::adopt_gradient(const torch::Tensor& term) {
+  finish_reducing();
+  const bool fits = !gradient_.defined() && term.layout() == torch::kStrided &&
+                    term.scalar_type() == torch::kFloat && term.numel() == size_ && term.is_contiguous() &&
+                    !term.requires_grad();
+  if (fits) gradient_ = term.view(-1);
+  return fits;
+}
+
 void Bucket::start_reducing() {
   const torch::Tensor& gradient = whole_gradient();
   reducing_ = stage_ == 0 ? group_.all_reduce(gradient) : group_.reduce_scatter(gradient);

@@ -44,6 +44,9 @@ class Bucket {
 
   /// Where a parameter's gradients are added up, in fp32, until the next `start_reducing`.
   torch::Tensor gradient_sum(size_t index);
+  /// Makes a gradient that nobody else holds the sum, if it is the first and fills the bucket, as an
+  /// embedding's does.
+  bool adopt_gradient(const torch::Tensor& term);
   const torch::Tensor& whole_gradient();
   void start_reducing();
   void finish_reducing();

@@ -152,7 +152,6 @@ void LayerHooks::before_term(Entry& entry, size_t index) {
   const Parameter& parameter = entry.bucket.parameters()[index];
   const std::string& name = parameter.parts.front().name;
   if (order_ != &backward_order_) {
-    parameter.tensor.mutable_grad().reset();
     throw InputError(formatted(
         "{} got a gradient outside of a step. The trainer makes the backward pass, so call only train_step",
         name));
@@ -160,7 +159,6 @@ void LayerHooks::before_term(Entry& entry, size_t index) {
   if (optimizer_.stage_ >= 2) {
     unreduced_.insert(entry.number);
   } else if (is_last_pass_ && entry.number >= optimizer_.to_reduce_.size()) {
-    parameter.tensor.mutable_grad().reset();
     throw InputError(
         formatted("{} got a gradient after the ranks had summed it. Give torch.utils.checkpoint "
                   "use_reentrant=False, or use ZeRO stage 2",

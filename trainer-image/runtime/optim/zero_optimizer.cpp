@@ -100,15 +100,23 @@ void ZeroOptimizer::add_bucket(std::vector<Parameter> parameters, const std::vec
                                    blocks.front(), is_tied);
   for (const size_t block : blocks) by_block_[block].push_back(&entry);
   for (size_t i = 0; i < entry.bucket.parameters().size(); ++i) {
-    const auto sum = [this, &entry, i] {
+    const auto admit = [this, &entry, i] {
       if (before_term_) before_term_(entry, i);
       if (has_had_last_pass_) throw InputError("a backward pass came after the step's last");
+    };
+    const auto sum = [admit, &entry, i] {
+      admit();
       return entry.bucket.gradient_sum(i);
     };
-    collectors_.emplace_back(entry.bucket.parameters()[i].tensor, sum, [this, &entry] {
+    const auto adopt = [admit, &entry](const torch::Tensor& term) {
+      admit();
+      return entry.bucket.adopt_gradient(term);
+    };
+    const auto when_complete = [this, &entry] {
       ++entry.arrived;
       after_gradient_ ? after_gradient_(entry) : reduce_those_ready(false);
-    });
+    };
+    collectors_.emplace_back(entry.bucket.parameters()[i].tensor, sum, when_complete, adopt);
   }
   const Footprint added = entry.bucket.footprint();
   Footprint& bytes = statistics_.bytes;
