@@ -4,6 +4,7 @@
 
 #include "lib/base/fields.h"
 #include "lib/base/format.h"
+#include "lib/base/text.h"
 #include "lib/base/url.h"
 #include "lib/deepspeed/training.h"
 #include "lib/job/hub_name.h"

@@ -1,5 +1,6 @@
 #include "lib/s3/sdk_store.h"
 
+#include <aws/core/auth/AWSCredentialsProvider.h>
 #include <aws/core/utils/stream/PreallocatedStreamBuf.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>

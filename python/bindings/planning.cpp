@@ -101,6 +101,7 @@ void bind_planning(py::module_& module) {
   module.def("devices", [] {
     const DeviceInfo info = get_device_info();
     std::vector<std::tuple<std::string, std::string, int64_t>> devices;
+    devices.reserve(info.devices.size());
     for (const auto& [device, name, bytes] : info.devices) devices.emplace_back(device.str(), name, bytes);
     return std::pair(info.backend, devices);
   });

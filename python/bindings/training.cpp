@@ -3,6 +3,7 @@
 #include <pybind11/functional.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
+#include <unistd.h>
 
 #include "python/bindings/errors.h"
 #include "trainer-image/runtime/comm/agreement.h"
@@ -40,15 +41,17 @@ struct Session {
   std::optional<LLMTrainer> llm;
   std::optional<ScriptRun> run;
   ScriptRun::Settings settings;
+  pid_t process = getpid();
 
   DistributedTrainer& trainer() { return module ? module->trainer() : llm.value().trainer(); }
 };
 
-/// Its threads may need the GIL to free a tensor. Once the world has given up, they may never end.
+/// Its threads may need the GIL to free a tensor. Once the world has given up they may never end, and
+/// a fork has none of them.
 struct DeleteWithoutGil {
   void operator()(Session* session) const {
     const py::gil_scoped_release released;
-    if (!session->world->interruption()->has_given_up()) delete session;
+    if (getpid() == session->process && !session->world->interruption()->has_given_up()) delete session;
   }
 };
 using OwnedSession = std::unique_ptr<Session, DeleteWithoutGil>;
@@ -232,7 +235,7 @@ void bind_module(py::class_<Session, OwnedSession>& session) {
           "hold", [](Session& self, size_t blocks) { self.module.value().hooks().hold(blocks); },
           WithoutGil())
       .def(
-          "let_go", [](Session& self, size_t blocks) { self.module.value().hooks().let_go(blocks); },
+          "let_go", [](Session& self, size_t blocks) { self.module.value().hooks().let_go(blocks, true); },
           WithoutGil());
 }
 

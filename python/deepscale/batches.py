@@ -1,6 +1,7 @@
 """A batch on its way through a module: its micro-batches, the call, and the loss."""
 
 import inspect
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,26 +69,33 @@ class Batch:
     def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Batch":
         return Batch(*pytree.tree_map_only(torch.Tensor, change, (self.args, self.kwargs, self.labels)))
 
-    def part(self, begin: int, end: int) -> "Batch":
-        return self.map(lambda each: each[begin:end] if each.dim() else each)
-
     def split(self, size: int) -> list["Batch"]:
-        return [self.part(begin, begin + size) for begin in range(0, self.rows(), size)]
+        """A list of texts or numbers with one for each row is cut too, as a DataLoader makes them."""
+        rows = self.rows()
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Batch":
-        """Labels keep their precision."""
+        def has_rows(value: Any) -> bool:
+            if isinstance(value, torch.Tensor):
+                return bool(value.dim())
+            is_list = type(value) in (list, tuple) and value is not self.args and len(value) == rows
+            return is_list and not any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(value))
 
-        def move(each: torch.Tensor) -> torch.Tensor:
-            return each.to(device, dtype if each.is_floating_point() else None, non_blocking=each.is_cpu)
+        def part(cut: slice) -> Batch:
+            whole = [self.args, self.kwargs, self.labels]
+            return Batch(
+                *pytree.tree_map(lambda each: each[cut] if has_rows(each) else each, whole, is_leaf=has_rows)
+            )
 
-        args, kwargs = pytree.tree_map_only(torch.Tensor, move, (self.args, self.kwargs))
-        return Batch(
-            args, kwargs, pytree.tree_map_only(torch.Tensor, lambda each: each.to(device), self.labels)
-        )
+        return [part(slice(begin, begin + size)) for begin in range(0, rows, size)]
+
+    def to(self, device: torch.device) -> "Batch":
+        return self.map(lambda each: each.to(device, non_blocking=each.is_cpu))
 
     def checksum(self) -> int:
-        sums = (each.detach().contiguous().view(torch.uint8).sum().item() for each in self.tensors().values())
-        return hash(tuple(sums)) % 2**52
+        total = 0
+        for each in self.tensors().values():
+            dense = torch.empty(each.shape, dtype=each.dtype, device="cpu").copy_(each.detach())
+            total = zlib.crc32(dense.view(-1).view(torch.uint8).numpy(), total)
+        return total
 
 
 def transformers_model_in(model: nn.Module) -> Any:
@@ -100,28 +108,38 @@ def transformers_model_in(model: nn.Module) -> Any:
 class Objective:
     """Calls a model, and gets a micro-batch's mean loss from what it returns."""
 
-    def __init__(self, model: nn.Module, loss_fn: LossFunction | None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        loss_fn: LossFunction | None = None,
+        count_targets: Callable[[Any], int] | None = None,
+    ) -> None:
         inner = transformers_model_in(model)
         takes = inspect.signature((inner or getattr(model, "_orig_mod", model)).forward).parameters
         self.model = model
         self.loss_fn = loss_fn
+        self.count_targets = count_targets
         self.passes_labels = loss_fn is None and "labels" in takes
         self.defaults = {"use_cache": False} if inner is not None and "use_cache" in takes else {}
         # Such a model predicts each label from the position before it, so the first is no target.
+        outermost = next(filter(None, map(transformers_model_in, model.modules())), None)
         self.shifts_labels = (
             self.passes_labels
-            and inner is not None
-            and inner.can_generate()
-            and not inner.config.is_encoder_decoder
+            and outermost is not None
+            and outermost.can_generate()
+            and not outermost.config.is_encoder_decoder
         )
 
     def targets_in(self, batch: Batch) -> int:
         """What the micro-batch's mean is over, and so its weight in the step's."""
+        if self.count_targets:
+            return int(self.count_targets(batch.labels))
         labels = batch.kwargs.get("shift_labels", batch.labels)
-        shifts = self.shifts_labels and "shift_labels" not in batch.kwargs
         if not isinstance(labels, torch.Tensor) or labels.dtype != torch.int64 or labels.dim() == 0:
             return batch.rows()
-        return int(((labels[..., 1:] if shifts else labels) != IGNORED).sum())
+        if self.shifts_labels and "shift_labels" not in batch.kwargs:
+            labels = labels[..., 1:]
+        return int((labels != getattr(self.loss_fn, "ignore_index", IGNORED)).sum())
 
     def call(self, batch: Batch) -> Any:
         labels = {"labels": batch.labels} if self.passes_labels and batch.labels is not None else {}

@@ -36,6 +36,7 @@ class Engine:
         world.check_alike(description, "the ranks have different models")
         settings = [f"{name}={value}" for name, value in vars(self.options).items()]
         world.check_alike(settings, "the ranks have different settings")
+        self.plan = plan
         plan.engine_ref = weakref.ref(self)
 
     def begin(
@@ -67,8 +68,12 @@ class Engine:
     def forward(self, call: str, data: Any) -> Any:
         raise NotImplementedError
 
-    def state_dict(self, keeps: bool) -> dict[str, torch.Tensor]:
+    def state_dict(self, keeps: bool) -> dict[str, Any]:
         return self.session.whole_weights(keeps)
+
+    def close(self) -> None:
+        self.plan.engine_ref = lambda: None
+        del self.session
 
 
 class BuiltinEngine(Engine):

@@ -1,6 +1,7 @@
 """Finds a module's layers, and deals them to pipeline stages."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from torch import nn
@@ -14,13 +15,13 @@ Layers = str | type | Sequence[str | type]
 Named = dict[str, nn.Module]
 
 
-def has_parameters(module: nn.Module) -> bool:
-    return next(module.parameters(), None) is not None
+def has_state(module: nn.Module) -> bool:
+    return any(True for _ in (*module.parameters(), *module.buffers()))
 
 
 def children_of(name: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
     for own, child in module.named_children():
-        if has_parameters(child):
+        if has_state(child):
             yield f"{name}.{own}".lstrip("."), child
 
 
@@ -94,3 +95,9 @@ def owners_of(model: nn.Module, layers: Named) -> dict[int, str]:
 
     visit(model, "")
     return owners
+
+
+def replace_forward(layer: nn.Module, forward: Callable[..., Any], undo: ExitStack) -> None:
+    own = vars(layer).get("forward")
+    undo.callback(lambda: setattr(layer, "forward", own) if own else delattr(layer, "forward"))
+    layer.forward = forward

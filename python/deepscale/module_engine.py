@@ -12,13 +12,14 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from . import _C, process
-from .batches import Batch, LossFunction, Objective, transformers_model_in
+from .batches import Batch, Objective
 from .engine import BuiltinEngine, Engine
 from .errors import UsageError
+from .guards import WeightWatch, check_module, check_unpoisoned, watching_cuts
 from .layers import owners_of
-from .plan import BuiltinModel, Model, Plan
+from .plan import BuiltinModel, Model, Plan, check_no_other_plan
 from .sharded import Block
-from .stages import Stage, check_unpoisoned, pack
+from .stages import Stage, pack
 from .tensor_parallel import add_collectives, choose_cuts, cut_dimensions
 
 
@@ -29,34 +30,9 @@ def engine_for(model: Model, plan: Plan) -> Engine:
     with process.checked_together("setup"):
         plan.check(model, process.world().size)
         if isinstance(model, nn.Module):
-            check_module(model, plan)
+            check_module(model, plan.stages)
+            check_no_other_plan(model)
     return BuiltinEngine(model, plan) if isinstance(model, BuiltinModel) else ModuleEngine(model, plan)
-
-
-def check_module(model: nn.Module, plan: Plan) -> None:
-    for name, each in model.named_parameters():
-        problem = (
-            "has no shape yet. Call the model once first"
-            if nn.parameter.is_lazy(each)
-            else "is on the meta device. Give the model its weights first, on the CPU"
-            if each.is_meta
-            else "is complex, which the optimizer does not take"
-            if each.is_complex()
-            else f"is a {type(each).__name__}. Give the trainer a plain model"
-            if type(each) is not nn.Parameter
-            else "has a hook for after its gradient, which the trainer would replace"
-            if each._post_accumulate_grad_hooks
-            else ""
-        )
-        if problem:
-            raise UsageError(f"the parameter {name} {problem}")
-    if isinstance(model, (nn.parallel.DistributedDataParallel, nn.DataParallel)):
-        raise UsageError(f"the trainer takes the place of {type(model).__name__}. Give it the plain model")
-    inner = transformers_model_in(model)
-    if plan.stages > 1 and inner is not None and getattr(inner.config, "output_router_logits", False):
-        raise UsageError(
-            "output_router_logits needs all layers' routers, and a pipeline stage has only its own"
-        )
 
 
 def is_weight(tensor: torch.Tensor) -> bool:
@@ -88,7 +64,8 @@ class ModuleEngine(Engine):
             + [f"the layer {name}" for name in layers],
         )
         self.model = model
-        self.objective = Objective(model, None)
+        self.objective = Objective(model)
+        self.undo = contextlib.ExitStack()  # what is hooked into the model
         self.whole_shapes = {name: each.shape for name, each in weights.items()}
         self.dtypes = {name: each.dtype for name, each in (weights | buffers).items()}
         names = {id(each): name for name, each in (weights | buffers).items()}
@@ -131,7 +108,7 @@ class ModuleEngine(Engine):
             if each._backward_hooks:  # the user's, which the runtime's own have displaced
                 each._backward_hooks = each._backward_hooks
         self.add_hooks(layers, {layer: [each for _, each, *_ in block[0]] for layer, block in blocks.items()})
-        self.states = self.states_now()
+        self.watch = WeightWatch(model, self.weights)
         self.has_run = False
 
     def cut_weights(self, mesh: _C.Mesh) -> dict[str, list[int]]:
@@ -144,8 +121,9 @@ class ModuleEngine(Engine):
             if (dimension := dimensions.get(id(each))) is not None:
                 each.data = each.data.chunk(shards, dimension)[self.tensor_rank]
                 offsets[name][dimension] = self.tensor_rank * each.size(dimension)
+        self.cut_layers = {name: self.model.get_submodule(name) for name in cuts}
         for name, cut in cuts.items():
-            add_collectives(self.model.get_submodule(name), cut, mesh)
+            add_collectives(self.cut_layers[name], cut, mesh, self.undo)
         return offsets
 
     def add_hooks(self, layers: dict[str, nn.Module], own: dict[str, list[nn.Parameter]]) -> None:
@@ -154,12 +132,15 @@ class ModuleEngine(Engine):
             Block(self.session, i, each, options.zero_stage == 3) for i, each in enumerate(own.values())
         ]
         for block, name in list(zip(self.blocks, own, strict=True))[1:] if options.zero_stage >= 2 else []:
-            block.hook(layers[name])
+            block.hook(layers[name], self.undo)
         self.stage = None
         if options.pipeline > 1:
-            self.stage = Stage(layers, range(*_C.share_of(len(layers), options.pipeline, self.stage_number)))
+            self.stage = Stage(
+                layers, range(*_C.share_of(len(layers), options.pipeline, self.stage_number)), self.undo
+            )
         if options.zero_stage >= 2 or options.pipeline * options.tensor > 1:
-            self.model.register_state_dict_pre_hook(self.before_state_dict)  # so the model keeps this alive
+            # By this hook the model also keeps the engine alive, without which it has no weights.
+            self.undo.enter_context(self.model.register_state_dict_pre_hook(self.before_state_dict))
         for module in self.model.modules():
             if isinstance(module, nn.TransformerEncoder):
                 module.use_nested_tensor = False  # which layers with hooks cannot take
@@ -178,35 +159,6 @@ class ModuleEngine(Engine):
             if owner in self.own_layers and (owner or is_last or not only_own)
         }
 
-    def states_now(self) -> list[tuple[int, bool]]:
-        with torch._C.DisableTorchFunctionSubclass():
-            return [(each._version, each.requires_grad) for each in self.weights.values()]
-
-    def check_untouched(self) -> None:
-        """The optimizer has the weights now, and would ignore or undo what is done to them from outside."""
-        now = dict(self.model.named_parameters())
-        with torch._C.DisableTorchFunctionSubclass():
-            for (name, each), (version, was_trained) in zip(self.weights.items(), self.states, strict=True):
-                problem = (
-                    "was replaced"
-                    if now.pop(name, None) is not each
-                    else "was changed"
-                    if each._version != version
-                    else "was unfrozen"
-                    if each.requires_grad and not was_trained
-                    else "got a hook for after its gradient"
-                    if each._post_accumulate_grad_hooks
-                    else ""
-                )
-                if problem:
-                    raise UsageError(
-                        f"the parameter {name} {problem} after the trainer's setup. Do that before it"
-                    )
-        if added := now.keys() - self.dtypes.keys():
-            raise UsageError(
-                f"the parameter {min(added)} was added after the trainer's setup. Do that before it"
-            )
-
     @contextlib.contextmanager
     def running(self, is_training: bool) -> Iterator[None]:
         """Training leaves the modules' modes to the user, who may keep some in eval()."""
@@ -220,17 +172,16 @@ class ModuleEngine(Engine):
         finally:
             for module, mode in modes:
                 module.training = mode
-            for block, before in zip(
-                self.blocks, users, strict=True
-            ):  # an interrupt skips a layer's last hook
+            # An interrupt skips a layer's last hook.
+            for block, before in zip(self.blocks, users, strict=True):
                 block.users = before + 1
                 block.hide()
-            pairs = zip(self.states_now(), self.states, strict=True)
-            self.states = [(version, was_trained) for (version, _), (_, was_trained) in pairs]
+            self.watch.accept_values()
 
     @contextlib.contextmanager
     def gathered(self) -> Iterator[None]:
-        process.meet_at("gathered")
+        with process.checked_together("gathered"):
+            self.watch.check()
         self.session.hold(len(self.blocks))
         for block in self.blocks:
             block.show()
@@ -240,6 +191,7 @@ class ModuleEngine(Engine):
             for block in self.blocks:
                 block.hide()
             self.session.let_go(len(self.blocks))
+            self.watch.accept_values()
 
     def passes_for(
         self, parts: list[Batch], conclude: Callable[[int, Any, Batch], torch.Tensor]
@@ -249,39 +201,42 @@ class ModuleEngine(Engine):
         def run(index: int, received: torch.Tensor | None) -> torch.Tensor | None:
             if index >= len(parts):
                 return None
-            batch = parts[index].to(self.device, self.dtype)
+            batch = parts[index].to(self.device)
             call = functools.partial(self.objective.call, batch)
-            with (
-                torch.autocast(self.device.type, self.dtype)
-                if self.dtype != torch.float32
-                else contextlib.nullcontext()
-            ):
-                output = self.stage.run(call, received) if self.stage else call()
-            is_last = self.stage is None or self.stage.is_last
-            result = conclude(index, output, batch) if is_last else pack(output, self.device)
-            if not self.has_run:
-                check_unpoisoned(result, received)
-            return result
+            # What a model does wrong, it does in its first step too.
+            with watching_cuts({} if self.has_run else self.cut_layers) as results:
+                with self.casting():
+                    output = self.stage.run(call, received) if self.stage else call()
+                is_last = self.stage is None or self.stage.is_last
+                results.append(conclude(index, output, batch) if is_last else pack(output, self.device))
+            if not self.has_run and received is not None:
+                check_unpoisoned({"the result": results[0]} | self.buffers(only_own=False), received)
+            return results[0]
 
         return run
+
+    def casting(self) -> contextlib.AbstractContextManager[Any]:
+        """Inputs stay as they are until an operation needs 16 bits, which would round a count such as 999."""
+        return (
+            contextlib.nullcontext()
+            if self.dtype == torch.float32
+            else torch.autocast(self.device.type, self.dtype)
+        )
 
     def terms(self, parts: list[Batch], total: float) -> Callable[[int, Any, Batch], torch.Tensor]:
         counts = [self.objective.targets_in(part) for part in parts]
 
         def term(index: int, output: Any, batch: Batch) -> torch.Tensor:
             loss = self.objective.loss_of(output, batch)
-            return (
-                loss * (counts[index] / total) if counts[index] else loss.nan_to_num() * 0
-            )  # a mean of nothing
+            if counts[index] == 0:
+                return loss.nan_to_num() * 0  # a mean of nothing
+            return loss * (counts[index] / total)
 
         return term
 
-    def use_loss(self, loss_fn: LossFunction | None) -> None:
-        self.objective = Objective(self.model, loss_fn)
-
     def train(self, call: str, data: Any, labels: Any, rate: float | None) -> _C.StepResult:
         def count(batch: Batch) -> int:
-            self.check_untouched()
+            self.watch.check()
             if self.blocks[0].users > 0:
                 raise UsageError(f"{call} cannot be called under gathered()")
             batch.rows(self.options.local_batch_size)
@@ -300,7 +255,7 @@ class ModuleEngine(Engine):
         """Returns this rank's micro-batches, and how many the rank with the most has."""
 
         def rows(batch: Batch) -> int:
-            self.check_untouched()
+            self.watch.check()
             return batch.rows()
 
         batch, counts = self.begin(call, lambda: Batch.of(data, labels), rows)
@@ -313,7 +268,8 @@ class ModuleEngine(Engine):
             checked.value = sum(map(self.objective.targets_in, parts))
         total = sum(checked.values) * self.options.data / len(checked.values)
         with self.running(is_training=False):
-            return self.session.evaluate_module(self.passes_for(parts, self.terms(parts, total)), most)
+            loss = self.session.evaluate_module(self.passes_for(parts, self.terms(parts, total)), most)
+        return loss if total else math.nan
 
     def forward(self, call: str, data: Any) -> Any:
         outputs = []
@@ -332,16 +288,34 @@ class ModuleEngine(Engine):
             )
         return pytree.tree_map(joined, *outputs) if outputs else None
 
-    def state_dict(self, keeps: bool) -> dict[str, torch.Tensor]:
+    def whole_values(self, keeps: bool) -> dict[str, torch.Tensor]:
         buffers = self.session.whole_buffers(
             {name: tensor_at(self.model, name) for name in self.buffer_owners}
         )
         values = self.session.whole_weights(keeps) | buffers
-        if not keeps:
-            return {}
         for name in values:
             values[name] = values[name].to(self.dtypes[name])
-        return {key: values[name] for key, name in self.keys.items()}
+        return values
+
+    def state_dict(self, keeps: bool) -> dict[str, Any]:
+        values = self.whole_values(keeps)
+        extras = {
+            f"{name}._extra_state".lstrip("."): module.get_extra_state()
+            for name, module in self.model.named_modules()
+            if type(module).get_extra_state is not nn.Module.get_extra_state
+        }
+        return {key: values[name] for key, name in self.keys.items()} | extras if keeps else {}
+
+    def close(self) -> None:
+        values = self.whole_values(keeps=True)
+        self.undo.close()
+        for block in self.blocks:
+            block.show()
+        self.blocks.clear()
+        super().close()
+        for name, value in values.items():
+            tensor_at(self.model, name).data = value
+        self.model.cpu()
 
 
 def joined(*parts: Any) -> Any:

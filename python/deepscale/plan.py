@@ -3,7 +3,7 @@
 import json
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -94,11 +94,14 @@ class Plan:
     offload_optimizer: bool = False
     offload_params: bool = False
     layers: Layers | None = None
-    engine_ref: "weakref.ref[Engine] | None" = None
+    engine_ref: "Callable[[], Engine | None] | None" = None  # weak, and None until the first is made
 
     @property
     def engine(self) -> "Engine | None":
         return self.engine_ref() if self.engine_ref else None
+
+    def split(self) -> tuple[object, ...]:
+        return self.stages, self.shards, self.zero_stage or 0, self.offload_optimizer, self.offload_params
 
     def describe(self, by: object, layers: Layers | None = None, **settings: Any) -> None:
         """A later description takes the place of an earlier one, until the model is laid out."""
@@ -107,7 +110,7 @@ class Plan:
             raise UsageError(
                 f"{type(by).__name__} comes too late, since the model has been laid out. Make all objects "
                 "for a "
-                "model before setting up its trainer or running it, and delete an earlier trainer first"
+                "model before setting up its trainer or running it, or close() that trainer first"
             )
         for name, value in settings.items():
             setattr(self, name, value)
@@ -235,6 +238,25 @@ class Wrapper(nn.Module):
 
 
 _plans: "weakref.WeakKeyDictionary[Model, Plan]" = weakref.WeakKeyDictionary()
+
+
+def check_no_other_plan(model: nn.Module) -> None:
+    """A model that was wrapped after it had been described would lose that description."""
+    own, parameters = _plans[model], set(map(id, model.parameters()))
+    for other, plan in list(_plans.items()):
+        if (
+            other is model
+            or not isinstance(other, nn.Module)
+            or parameters.isdisjoint(map(id, other.parameters()))
+        ):
+            continue
+        shared = f"this {type(model).__name__} shares parameters with a {type(other).__name__}"
+        if plan.engine:
+            raise UsageError(f"{shared} that has been laid out. Call close() on that one's trainer first")
+        if plan.split() not in (own.split(), Plan().split()) and plan.engine_ref is None:
+            raise UsageError(
+                f"{shared}, for which another layout was described. Wrap the model before describing it"
+            )
 
 
 class Described:

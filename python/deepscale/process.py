@@ -143,6 +143,13 @@ def claim_jobs_folder() -> None:
     claims_on_jobs_folder().append(jobs_folder())
 
 
+@functools.cache
+def shield_forks_from_torchrun() -> None:
+    """torchrun signals a rank's whole process group, and the rank needs its data's workers to the end."""
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.getsid(0) == os.getpid():
+        os.register_at_fork(after_in_child=os.setpgrp)
+
+
 class Attendant:
     """While a trainer has an output folder, SIGTERM and the script's end make it save."""
 
@@ -155,12 +162,16 @@ class Attendant:
         if threading.current_thread() is threading.main_thread():
             self.earlier_handler = signal.signal(signal.SIGTERM, self.on_sigterm)
         atexit.register(self.on_exit)
+        shield_forks_from_torchrun()
 
     def on_sigterm(self, number: int, frame: FrameType | None) -> None:
         if os.getpid() != self.pid:  # a fork, such as a pool's worker, which must end as it would have
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
         self.session.request_stop()
+        signal.signal(
+            signal.SIGCHLD, signal.SIG_DFL
+        )  # a DataLoader's would raise at a worker that got it too
         if callable(self.earlier_handler):
             self.earlier_handler(number, frame)
 

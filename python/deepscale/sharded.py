@@ -2,7 +2,8 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, NoReturn
 
 import torch
 from torch import nn
@@ -68,9 +69,14 @@ class Block:
         for parameter, _ in self.classes if self.users == 0 else []:
             parameter.__class__ = AbsentParameter
 
-    def hook(self, layer: nn.Module) -> None:
-        layer.register_forward_pre_hook(self.before_call, prepend=True)
-        layer.register_forward_hook(self.after_call, always_call=True)
+    def hook(self, layer: nn.Module, undo: ExitStack) -> None:
+        undo.enter_context(layer.register_forward_pre_hook(self.before_call, prepend=True))
+        undo.enter_context(layer.register_forward_hook(self.after_call, always_call=True))
+
+    def __reduce__(self) -> NoReturn:
+        raise UsageError(
+            "a sharded model cannot be copied or pickled. Use the trainer's state_dict() or close()"
+        )
 
     @torch.compiler.disable
     def before_call(self, _layer: nn.Module, _args: Any) -> None:

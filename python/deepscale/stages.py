@@ -9,6 +9,7 @@ import functools
 import math
 import pickle
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from .errors import UsageError
+from .layers import replace_forward
 
 LENGTH_BYTES = 4
 
@@ -73,18 +75,20 @@ class StageEnd(BaseException):
 
 
 class Stage:
-    def __init__(self, layers: dict[str, nn.Module], own: range) -> None:
+    def __init__(self, layers: dict[str, nn.Module], own: range, undo: ExitStack) -> None:
         self.names = list(layers)
         self.own = own
         self.next: int | None = None  # None outside of a pass
         self.received: Any = None
         self.stand_in: Any = None
         for index, layer in enumerate(layers.values()):
-            layer.register_forward_pre_hook(functools.partial(self.count, index), prepend=True)
+            undo.enter_context(
+                layer.register_forward_pre_hook(functools.partial(self.count, index), prepend=True)
+            )
             if index not in own:
-                layer.forward = functools.partial(self.skip, index)
+                replace_forward(layer, functools.partial(self.skip, index), undo)
             elif index == own[-1] and not self.is_last:
-                layer.register_forward_hook(self.end)
+                undo.enter_context(layer.register_forward_hook(self.end))
 
     @property
     def is_last(self) -> bool:
@@ -127,12 +131,3 @@ class Stage:
             return end.output
         finally:
             self.next = self.received = self.stand_in = None
-
-
-def check_unpoisoned(result: torch.Tensor, received: torch.Tensor | None) -> None:
-    if received is not None and result.isnan().any() and received.isfinite().all():
-        raise UsageError(
-            "a pipeline stage computed NaN. Only the output of the layer before it reaches a stage, so the "
-            "model "
-            "must not use earlier ones, as in x = x + layer(x). Move that into the layer, or use ZeRO stage 3"
-        )

@@ -5,12 +5,14 @@ cut by outputs needs no collective for its input.
 """
 
 import re
+from contextlib import ExitStack
 from typing import Any, Literal
 
 import torch
 from torch import nn
 
 from . import _C
+from .layers import replace_forward
 
 Cut = Literal["outputs", "inputs", "gathered"]
 """The first two are pairs, between which a rank has only its own channels. The last is cut by outputs, which
@@ -78,7 +80,7 @@ def cut_dimensions(model: nn.Module, cuts: dict[str, Cut]) -> dict[int, int]:
     return dimensions
 
 
-def add_collectives(layer: nn.Module, cut: Cut, mesh: _C.Mesh) -> None:
+def add_collectives(layer: nn.Module, cut: Cut, mesh: _C.Mesh, undo: ExitStack) -> None:
     def gather(_layer: nn.Module, _inputs: Any, own: torch.Tensor) -> torch.Tensor:
         whole = mesh.gather_columns(own.reshape(-1, own.size(-1)))
         return whole.reshape(*own.shape[:-1], whole.size(-1))
@@ -88,6 +90,6 @@ def add_collectives(layer: nn.Module, cut: Cut, mesh: _C.Mesh) -> None:
         return total if layer.bias is None else total + layer.bias
 
     if cut == "gathered":
-        layer.register_forward_hook(gather, prepend=True)
+        undo.enter_context(layer.register_forward_hook(gather, prepend=True))
     elif cut == "inputs":
-        layer.forward = sum_terms
+        replace_forward(layer, sum_terms, undo)

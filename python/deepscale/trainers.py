@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 import torch
 from torch import nn
 
 from . import _C, process
-from .batches import LossFunction
+from .batches import LossFunction, Objective
 from .engine import BuiltinEngine, Engine
 from .errors import UsageError
 from .layers import Layers
@@ -34,7 +34,11 @@ class DistributedTrainer(Described):
         optimizer: The settings of AdamW.
         loss_fn: From the model's output and the labels to their mean loss. Without it, a model that takes
             `labels` gives its own loss, and any other gets cross-entropy over its last dimension.
-        precision: Without it, "bf16" on GPUs and "fp32" on CPUs. The optimizer always works in fp32.
+        count_targets: From some rows' labels to how many terms their mean loss has, which is their weight in
+            the step's. Without it, integer labels count unless they are -100 or the `ignore_index` of
+            `loss_fn`, and otherwise rows do. Give it if your own code shifts or masks the labels.
+        precision: Without it, "bf16" on GPUs and "fp32" on CPUs. With 16 bits the model is converted and
+            runs under autocast. The optimizer keeps what it trains in fp32.
         gradient_scaling: The loss scale, which implies "fp16".
         steps: The length of the run, for the schedule and the job's progress.
         layers: Those that are gathered, or dealt to stages, as one. Without it, a `ModuleList`'s.
@@ -58,6 +62,7 @@ class DistributedTrainer(Described):
         global_batch_size: int | None = None,
         optimizer: AdamW | None = None,
         loss_fn: LossFunction | None = None,
+        count_targets: Callable[[Any], int] | None = None,
         precision: Precision | None = None,
         gradient_scaling: GradientScaling | None = None,
         gradient_checkpointing: bool = False,
@@ -83,8 +88,14 @@ class DistributedTrainer(Described):
         check_choice(
             "precision", precision, ("fp16", None) if gradient_scaling else ("fp32", "bf16", "fp16", None)
         )
-        if isinstance(self.model, BuiltinModel) and (loss_fn or layers or find_unused_parameters):
-            raise UsageError("loss_fn, layers and find_unused_parameters are for your own modules")
+        if isinstance(self.model, BuiltinModel) and (
+            loss_fn or count_targets or layers or find_unused_parameters
+        ):
+            raise UsageError("loss_fn, count_targets, layers and find_unused_parameters are for modules")
+        if isinstance(loss_fn, nn.Module) and any(each.requires_grad for each in loss_fn.parameters()):
+            raise UsageError(
+                "loss_fn has parameters, which would not be trained. Make it a part of the model"
+            )
         if (
             gradient_checkpointing
             and isinstance(self.model, nn.Module)
@@ -113,7 +124,7 @@ class DistributedTrainer(Described):
             check_count("checkpoints_kept", checkpoints_kept),
         )
         self._plan.describe(self, layers, training=self._training)
-        self._loss_fn = loss_fn
+        self._loss = loss_fn, count_targets
         self._output_dir = output_dir
         self._own_engine: Engine | None = None
         self._attendant: process.Attendant | None = None
@@ -185,7 +196,7 @@ class DistributedTrainer(Described):
         is_jobs = process.is_jobs_folder(folder)
         with process.checked_together(self._setup_call):
             if self._plan.engine and self._plan.engine.has_trainer:
-                raise UsageError("the model has a trainer already")
+                raise UsageError("the model has a trainer already. Call close() on that one first")
             if isinstance(self.model, nn.Module):
                 if not any(each.requires_grad for each in self.model.parameters()):
                     raise UsageError("the model has no parameter that requires a gradient")
@@ -200,7 +211,7 @@ class DistributedTrainer(Described):
             [repr(folder), repr(self._saving)], "the ranks have different output settings"
         )
         if isinstance(engine, ModuleEngine):
-            engine.use_loss(self._loss_fn)
+            engine.objective = Objective(self.model, *self._loss)
             if not any(module.training for module in self.model.modules()):  # as from_pretrained leaves it
                 self.model.train()
         engine.session.start(folder, is_jobs, *self._saving)
@@ -289,7 +300,7 @@ class DistributedTrainer(Described):
         session.load(process.lasting_place(path))
         return self.step
 
-    def state_dict(self, rank0_only: bool = False) -> dict[str, torch.Tensor]:
+    def state_dict(self, rank0_only: bool = False) -> dict[str, Any]:
         """Returns the whole model's state on the CPU, as a fresh model's `load_state_dict` takes it.
 
         All ranks call it. With `rank0_only` the others get an empty dict.
@@ -300,7 +311,10 @@ class DistributedTrainer(Described):
 
     @contextlib.contextmanager
     def gathered(self) -> Iterator[None]:
-        """Under ZeRO stage 3, makes the parameters whole on all ranks, as `generate` needs them."""
+        """Under ZeRO stage 3, makes the parameters whole on all ranks, as `generate` needs them.
+
+        At any stage, what all ranks change in them meanwhile is kept.
+        """
         if not isinstance(engine := self._engine, ModuleEngine):
             raise UsageError("gathered() is for your own modules. Use state_dict()")
         with engine.gathered():
@@ -312,6 +326,15 @@ class DistributedTrainer(Described):
         process.meet_at("finish")
         self._leave()
         session.finish()
+
+    def close(self) -> None:
+        """Finishes, frees the trainer's memory, and leaves every rank the whole, plain model on its CPU.
+
+        The model can then be changed, copied, or given to another trainer.
+        """
+        self.finish()
+        self._engine.close()
+        self._own_engine = None
 
 
 class LLMTrainer(DistributedTrainer):

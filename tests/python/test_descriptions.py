@@ -1,6 +1,7 @@
 """What the package says and refuses in one process."""
 
 import gc
+import math
 import subprocess
 import sys
 import weakref
@@ -73,6 +74,11 @@ def test_too_few_devices_leave_a_model_that_knows_its_partition():
             lambda m: trainer_for(m, batch_size_per_gpu=3),
             "a batch of 8 does not divide into micro-batches of 3",
         ),
+        (
+            lambda m: (deepscale.ZeroOptimizer(m, 3), trainer_for(nn.Sequential(m))),
+            "Wrap the model before describing it",
+        ),
+        (lambda m: trainer_for(m, loss_fn=nn.Linear(1, 1)), "loss_fn has parameters"),
         (lambda m: (trainer_for(m), deepscale.ZeroOptimizer(m, 3)), "ZeroOptimizer comes too late"),
     ],
 )
@@ -85,6 +91,7 @@ def test_mistakes_are_named(mistake, text):
     ("change", "text"),
     [
         (lambda model: model.load_state_dict(Encoder().state_dict()), "was changed"),
+        (lambda model: model.float(), "was moved or converted"),
         (lambda model: model.positions.requires_grad_(), "positions was unfrozen"),
         (lambda model: setattr(model, "gain", nn.Parameter(torch.ones(()))), "gain was replaced"),
         (lambda model: model.add_module("more", nn.Linear(1, 1)), "more.bias was added"),
@@ -103,6 +110,32 @@ def test_a_backward_pass_of_ones_own_is_refused_and_changes_nothing():
     with pytest.raises(RuntimeError, match="outside of a step"):
         trainer.model(own_rows(trainer, 0)[0]).sum().backward()
     assert train(trainer, 2) == train(undisturbed, 2)
+
+
+def test_a_micro_batch_has_its_own_texts_and_its_inputs_unrounded():
+    class Noting(nn.Linear):
+        def forward(self, times, names, sizes):
+            seen.append((times.flatten().tolist(), names, sizes))
+            return super().forward(times)
+
+    seen = []
+    trainer = trainer_for(Noting(1, 2), global_batch_size=4, batch_size_per_gpu=2, precision="bf16")
+    trainer.train_step(
+        (torch.arange(997.0, 1001)[:, None], list("abcd"), [1, 2, 3]), torch.tensor([0, 1, 0, 1])
+    )
+    assert seen == [([997, 998], ["a", "b"], [1, 2, 3]), ([999, 1000], ["c", "d"], [1, 2, 3])]
+    assert math.isnan(trainer.evaluate((torch.ones(1, 1), "", ""), torch.tensor([-100])))
+
+
+def test_micro_batches_weigh_as_much_as_the_loss_counts_in_them():
+    inputs, labels = torch.randn(8, 2), torch.tensor([0, 0, 0, 1, 2, 1, 1, 2])
+    loss = nn.CrossEntropyLoss(ignore_index=0)
+    for settings in ({"loss_fn": loss}, {"loss_fn": loss.forward, "count_targets": torch.count_nonzero}):
+        model = nn.Linear(2, 3)
+        wanted = loss(model(inputs), labels).item()
+        assert trainer_for(model, batch_size_per_gpu=4, **settings).train_step(
+            inputs, labels
+        ) == pytest.approx(wanted)
 
 
 def test_layers_are_found_or_named():

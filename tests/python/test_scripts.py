@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from cluster import wait_until
 from cluster.paths import CHECKOUT
 from support.programs import program
 from support.training import ENDLESS, finish, ranks_of, read_metrics
@@ -101,6 +102,31 @@ def test_the_end_of_a_script_saves_and_a_mistake_is_not_retried(workspace):
     printed = workspace.run(**script_job("script.py"), code=1)
     assert "a step takes local_batch_size = 1 rows" in printed.splitlines()[-1]
     assert len(workspace.metrics()) == 3
+
+
+def test_sigterm_to_torchrun_saves_although_a_loader_has_workers(tmp_path):
+    script = """
+import gc, torch, deepscale
+def make(**settings):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    deepscale.ZeroOptimizer(model, 3)
+    trainer = deepscale.DistributedTrainer(model, checkpoint_every=10**8, **settings)
+    trainer.setup_distributed_training()
+    return trainer
+gc.disable()
+make()  # which is left for the workers to collect
+trainer = make(output_dir="out")
+data = torch.utils.data.TensorDataset(torch.ones(10**6, 2), torch.zeros(10**6, dtype=torch.long))
+for batch in torch.utils.data.DataLoader(data, num_workers=1, worker_init_fn=lambda _: gc.collect()):
+    trainer.train_step(*batch)
+"""
+    (tmp_path / "script.py").write_text(script)
+    with subprocess.Popen([*TORCHRUN, "--nproc-per-node=2", "script.py"], cwd=tmp_path) as process:
+        try:
+            wait_until(lambda: len(read_metrics(tmp_path / "out")) > 3, "some steps")
+        finally:
+            process.terminate()
+    assert (tmp_path / f"out/checkpoints/step-{read_metrics(tmp_path / 'out')[-1]['step']}").exists()
 
 
 def test_ctrl_c_ends_a_wait_for_another_rank_during_which_other_threads_run(tmp_path):

@@ -1,5 +1,7 @@
 #include "lib/formats/tensors/prefetcher.h"
 
+#include <mutex>
+
 namespace deepscale {
 
 void Prefetcher::add(TrainingData::Sample sample) {

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <barrier>
-#include <random>
 #include <thread>
 
+#include "lib/base/random.h"
 #include "lib/training/parameter_use.h"
 
 namespace deepscale {
@@ -46,6 +46,7 @@ std::vector<std::vector<Trace>> run_ranks(const std::vector<std::vector<Collecti
   };
   {
     std::vector<std::jthread> threads;
+    threads.reserve(ranks);
     for (size_t rank = 0; rank < ranks; ++rank) threads.emplace_back(run, rank);
   }
   return traces;
@@ -63,7 +64,7 @@ TEST(CollectiveOrder, LearnsAPassAndLearnsAnewWhenItChanges) {
 }
 
 TEST(CollectiveOrder, AllRanksMakeTheSameWhateverEachNeeds) {
-  std::mt19937 random(1);
+  auto random = [position = 0]() mutable { return random_bits(1, position++); };
   std::vector<std::vector<Collectives>> needs(60, std::vector<Collectives>(3));
   for (auto& pass : needs) {
     for (Collectives& own : pass)

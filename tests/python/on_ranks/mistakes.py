@@ -99,7 +99,7 @@ def test_a_copy_of_the_model_that_is_given_two_batches():
     with pytest.raises(
         UsageError, match="ranks 0 and 1 share a copy of the model, and were given different batches"
     ):
-        trainer.train_step(*own_rows(trainer, RANK))
+        trainer.train_step(*(each.roll(RANK, 0) for each in own_rows(trainer, 0)))
 
 
 class Residual(nn.Module):
@@ -137,3 +137,13 @@ def test_reentrant_checkpoints_of_a_layer_that_is_used_twice():
     trainer = trainer_for(made(lambda: Wayward(lambda _: [3, 3], reentrant=True)))
     with pytest.raises(RuntimeError, match="use_reentrant=False"):
         train(trainer, 1)
+
+
+def test_a_loss_on_weights_that_are_cut():
+    """It comes last, since an exception inside a sharded model leaves the ranks out of step."""
+    model = nn.Linear(2, 4)
+    trainer = trainer_for(
+        model, shards=2, loss_fn=lambda output, _: output.sum() + model.weight.square().sum()
+    )
+    with pytest.raises(UsageError, match="weight is used outside of its layer"):
+        trainer.train_step(torch.ones(8, 2))

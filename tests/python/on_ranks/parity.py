@@ -1,5 +1,7 @@
 """Every layout gives the losses, gradient norms and weights of plain PyTorch."""
 
+import copy
+
 import pytest
 import torch
 from support.modules import (
@@ -112,6 +114,44 @@ def test_a_gradient_that_fills_its_bucket(stage):
     trainer.train_step(*(each.chunk(RANKS)[trainer.rank] for each in (inputs, labels)))
     norm = torch.nn.utils.clip_grad_norm_(plain.parameters(), 1).item()
     assert trainer.get_training_stats()["grad_norm"] == pytest.approx(norm, rel=1e-5)
+
+
+class WithTeacher(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.ModuleList(torch.nn.Linear(3, 3) for _ in range(2))
+        self.layers[1].requires_grad_(False)
+
+    def forward(self, inputs):
+        student, teacher = self.layers
+        teacher.weight.data.lerp_(student.weight.data, 0.5)
+        return (student(inputs) - teacher(inputs)).square().mean()
+
+
+@pytest.mark.parametrize("stage", [1, 3])
+def test_what_is_written_to_the_weights_is_kept(stage):
+    plain, model, inputs = made(WithTeacher), made(WithTeacher), torch.randn(RANKS, 3)
+    optimizer = torch.optim.AdamW(plain.parameters())
+    trainer = trainer_for(model, stage, offload=stage == 1, global_batch_size=RANKS, optimizer=None)
+    for _ in range(2):
+        plain(inputs).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        trainer.train_step(inputs[trainer.rank][None])
+        with trainer.gathered():
+            for each in (plain, model):
+                each.layers[0].weight.data.clamp_(-0.1, 0.1)
+    assert_same_weights(trainer, plain)
+
+
+def test_a_closed_trainer_leaves_a_plain_model_that_can_be_trained_again():
+    model, (tokens, _) = made(Encoder), batch_of(0)
+    wanted, _ = train_plainly(model, 1)
+    trainer = trainer_for(model, 3, max(1, RANKS // 2), min(RANKS, 2))
+    train(trainer, 1)
+    trainer.close()
+    torch.testing.assert_close(copy.deepcopy(model)(tokens), wanted(tokens), rtol=1e-4, atol=1e-4)
+    check(model, 1, stage=2, stages=min(RANKS, 2))
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

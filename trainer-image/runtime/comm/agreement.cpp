@@ -34,6 +34,7 @@ double digest_of(const std::string& text) { return static_cast<double>(random_st
 
 std::vector<double> column_of(const std::vector<std::vector<double>>& rows, size_t column) {
   std::vector<double> values;
+  values.reserve(rows.size());
   for (const std::vector<double>& row : rows) values.push_back(row[column]);
   return values;
 }

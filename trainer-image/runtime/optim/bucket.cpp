@@ -61,6 +61,7 @@ Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch:
     state_.weights.copy_(updated_part(given));
   }
   for (size_t i = 0; i < parameters_.size(); ++i) parameters_[i].tensor.set_data(view_of(weights_, i));
+  for (const Parameter& parameter : parameters_) writes_seen_ += parameter.tensor._version();
   if (stage_ == 3) set_memory(weights_, false);
   if (stage_ >= 2 && !is_frozen()) kept_gradient_ = optimizer_zeros();
 }
@@ -133,6 +134,19 @@ void Bucket::release() {
   if (stage_ < 3 || --acquisitions_ > 0) return;
   await_weights();
   set_memory(weights_, false);
+}
+
+void Bucket::keep_changes(bool must) {
+  int64_t writes = 0;
+  for (const Parameter& parameter : parameters_) writes += parameter.tensor._version();
+  if (std::exchange(writes_seen_, writes) == writes && !must && !is_frozen()) return;
+  await_weights();
+  const torch::Tensor now = updated_part(weights_);
+  if (stage_ == 3) kept_weights_.copy_(now, /*non_blocking=*/is_frozen());
+  if (state_.weights.is_same(kept_weights_)) return;
+  // What is unchanged keeps the bits that its rounded copy lacks.
+  const torch::Tensor given = now.to(state_.weights.device());
+  state_.weights.copy_(torch::where(state_.weights.to(given.dtype()) == given, state_.weights, given));
 }
 
 const torch::Tensor& Bucket::whole_gradient() {

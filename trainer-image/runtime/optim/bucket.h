@@ -39,6 +39,9 @@ class Bucket {
   /// counts may differ, it must gather `even_if_held`.
   void acquire(bool even_if_held = false);
   void release();
+  /// While the parameters are whole: makes what has been written to them the state. Unless it `must`, a
+  /// trained bucket does so only if autograd has counted a write.
+  void keep_changes(bool must);
   /// Ends a `publish`, an `update` or an `acquire`.
   void await_weights() { weights_arriving_.wait(); }
 
@@ -88,6 +91,7 @@ class Bucket {
   torch::Tensor kept_gradient_;  // the updated part, from stage 2
   AdamState state_;              // of the updated part; its weights are kept_weights_ where they can be
   int acquisitions_ = 0;
+  int64_t writes_seen_ = 0;
   Pending weights_arriving_;
   std::optional<Pending> reducing_;
 };

@@ -63,8 +63,15 @@ void LayerHooks::hold(size_t blocks) {
   }
 }
 
-void LayerHooks::let_go(size_t blocks) {
-  for (size_t block = 0; block < blocks; ++block) optimizer_.release(block);
+void LayerHooks::let_go(size_t blocks, bool must_keep_changes) {
+  for (size_t block = 0; block < blocks; ++block) {
+    keep_changes(block, must_keep_changes);
+    optimizer_.release(block);
+  }
+}
+
+void LayerHooks::keep_changes(size_t block, bool must) {
+  for (Entry* entry : optimizer_.by_block_[block]) entry->bucket.keep_changes(must);
 }
 
 void LayerHooks::forward(bool is_training, const std::function<void()>& pass) {
@@ -179,7 +186,9 @@ void LayerHooks::need(size_t block) {
 }
 
 void LayerHooks::drop(size_t block) {
-  if (gathered_.erase(block) > 0) optimizer_.release(block);
+  if (gathered_.erase(block) == 0) return;
+  if (order_ != &backward_order_) keep_changes(block, false);
+  optimizer_.release(block);
 }
 
 void LayerHooks::reduce(Entry& entry) {

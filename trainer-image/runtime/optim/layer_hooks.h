@@ -18,8 +18,9 @@ class LayerHooks {
   ~LayerHooks();
 
   /// Between these the first `blocks` are whole. Passes need block 0. All ranks call them together.
+  /// What is written to the parameters meanwhile, or in a forward pass, is kept as by Bucket::keep_changes.
   void hold(size_t blocks);
-  void let_go(size_t blocks);
+  void let_go(size_t blocks, bool must_keep_changes = false);
 
   /// These call `pass`, which must not throw. Backward passes come in the order of the forward passes that
   /// trained, each with that one's `output`.
@@ -53,6 +54,7 @@ class LayerHooks {
 
   void need(size_t block);
   void drop(size_t block);
+  void keep_changes(size_t block, bool must);
   void reduce(Entry& entry);
   void end_pass();
 

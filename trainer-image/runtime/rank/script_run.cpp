@@ -176,10 +176,12 @@ void ScriptRun::load(const std::string& path) {
   std::optional<CheckpointReader> checkpoint;
   together(everyone(), [&] { check_fits(checkpoint.emplace(location)); });
   const int64_t step = checkpoint->manifest().step;
-  if (is_at_start && run_->progress().step >= step) return;
+  if (is_at_start && run_->progress().step >= step)
+    return run_->say(formatted("{} is not loaded, since the run has got further", location));
   if (run_ && run_->progress().step >= step) {
     throw InputError(
-        formatted("the run in {} is at step {}, and cannot go back to step {}. Use another output_dir",
+        formatted("the run in {} is at step {}, and cannot go back to step {}. Call finish() first, or use "
+                  "another output_dir",
                   settings_.folder, run_->progress().step, step));
   }
   if (run_ && run_->progress().step > 0) run_->finish_saving();  // which read the state
