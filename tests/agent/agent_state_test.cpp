@@ -14,6 +14,7 @@ rpc::Inquiry told(Kind kind, int attempt, const std::string& pod = "me") {
 
 AgentStatus timeless(AgentStatus status) {
   status.quiet_for = {};
+  if (status.partner == "") status.partner.reset();  // these jobs have no spare
   return status;
 }
 
