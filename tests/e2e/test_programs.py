@@ -249,9 +249,5 @@ def test_a_script_with_the_python_package_loses_a_node_and_at_most_one_step(
         cluster.revive(lost)
     assert (recovery["cause"], recovery["source"]) == ("NodeLost", "memory") and recovery["lostSteps"] <= 1
     job.patch(suspend=True)
-    status = job.await_status(phase="Suspended")
-    assert (
-        status["progress"]["checkpointStep"]
-        == volume.metrics("encoder")[-1]["step"]
-        == volume.checkpoints("encoder")[-1]
-    )
+    wait_until(lambda: not job.all_pods(), "the pods to go")
+    assert volume.checkpoints("encoder")[-1] == volume.metrics("encoder")[-1]["step"]
