@@ -81,14 +81,21 @@ spec:
                   fieldPath: .parallelism
                   message: tensor * pipeline * expert does not divide the job's ranks, nodes * slotsPerNode
                 - rule: >-
+                    !self.?parallelism.?context.hasValue() || has(self.nodes) && !has(self.slotsPerNode) && has(self.template) ||
+                    (has(self.nodes) ? self.nodes * self.?slotsPerNode.orValue(1) : self.?slots.orValue(1)) %
+                    (self.parallelism.?tensor.orValue(1) * self.parallelism.?pipeline.orValue(1) * self.parallelism.context) == 0
+                  fieldPath: .parallelism
+                  message: tensor * pipeline * context does not divide the job's ranks, nodes * slotsPerNode
+                - rule: >-
                     !has(self.train) || !has(self.train.globalBatchSize) || self.?parallelism.?auto.orValue(false) ||
                     self.train.globalBatchSize *
-                    (self.?parallelism.?tensor.orValue(1) * self.?parallelism.?pipeline.orValue(1)) %
+                    (self.?parallelism.?tensor.orValue(1) * self.?parallelism.?pipeline.orValue(1) *
+                    self.?parallelism.?context.orValue(1)) %
                     (self.train.?microBatchSize.orValue(1) *
                     (has(self.nodes) ? self.nodes * self.?slotsPerNode.orValue(1) : self.?slots.orValue(1))) == 0
                   message: >-
                     train.globalBatchSize does not divide into micro-batches on the ranks. Use a multiple of
-                    microBatchSize * nodes * slotsPerNode / (tensor * pipeline)
+                    microBatchSize * nodes * slotsPerNode / (tensor * pipeline * context)
                 - rule: >-
                     (has(self.train) ? has(oldSelf.train) && self.train == oldSelf.train : !has(oldSelf.train)) &&
                     (has(self.parallelism) ? has(oldSelf.parallelism) && self.parallelism == oldSelf.parallelism : !has(oldSelf.parallelism)) &&
@@ -147,8 +154,13 @@ spec:
                   type: object
                   description: How the model is split. Data parallelism takes the ranks that remain.
                   x-kubernetes-validations:
-                    - rule: '!self.?auto.orValue(false) || !(has(self.tensor) || has(self.pipeline) || has(self.expert))'
+                    - rule: >-
+                        !self.?auto.orValue(false) ||
+                        !(has(self.tensor) || has(self.pipeline) || has(self.expert) || has(self.context) || has(self.virtualStages))
                       message: give either auto or degrees
+                    - rule: self.?virtualStages.orValue(1) == 1 || self.?pipeline.orValue(1) > 1
+                      fieldPath: .virtualStages
+                      message: needs a pipeline of 2 or more. Set that, or remove this
                   properties:
                     tensor:
                       type: integer
@@ -164,7 +176,17 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 65536
-                      description: Data-parallel ranks that share the experts. Default is 1.
+                      description: Data- and context-parallel ranks that share the experts. Default is 1.
+                    context:
+                      type: integer
+                      minimum: 1
+                      maximum: 65536
+                      description: Tensor groups that share each sequence. Default is 1.
+                    virtualStages:
+                      type: integer
+                      minimum: 1
+                      maximum: 65536
+                      description: Chunks of layers that each pipeline stage interleaves. Default is 1.
                     auto:
                       type: boolean
                       description: >-
@@ -725,6 +747,8 @@ spec:
                         tensor: {type: integer, description: As in spec.parallelism.}
                         pipeline: {type: integer, description: As in spec.parallelism.}
                         expert: {type: integer, description: As in spec.parallelism.}
+                        context: {type: integer, description: As in spec.parallelism.}
+                        virtualStages: {type: integer, description: As in spec.parallelism.}
                         microBatchSize: {type: integer, description: As in spec.train.}
                         zeroStage: {type: integer, description: As spec.train.zero.stage.}
                         recompute: {type: boolean, description: As in spec.train.}

@@ -26,6 +26,7 @@ if(DEEPSCALE_TRAINER)
   set_target_properties(library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
   add_subdirectory(${PROJECT_SOURCE_DIR}/tools/gpu_kit/probe ${PROJECT_BINARY_DIR}/tools/gpu_kit/probe)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tools/light_ranks ${PROJECT_BINARY_DIR}/tools/light_ranks)
 
   # That test also builds the examples, against the installed package. This target only gives clang-tidy their flags.
   file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/library/*.cpp)

@@ -11,6 +11,7 @@
 #include "lib/formats/output/best.h"
 #include "lib/formats/output/checkpoint.h"
 #include "lib/formats/output/generation.h"
+#include "lib/formats/output/shard.h"
 #include "lib/formats/pickle/torch_file.h"
 #include "lib/formats/tensors/safetensors_layout.h"
 #include "lib/storage/anywhere.h"
@@ -105,6 +106,7 @@ Summary summarize_checkpoint(const fs::path& folder) {
   if (manifest.loss_scale) add_json("lossScale", manifest.loss_scale->scale, 0, summary);
   add_json("identity", manifest.identity, 0, summary);
   std::set<std::string> shards;
+  for (const auto& [rank, sum] : manifest.shards) shards.insert(shard_name(rank));
   for (const auto& [name, tensor] : manifest.tensors) {
     add_tensor(name, tensor.dtype, tensor.shape, 0, summary);
     for (const Piece& piece : tensor.pieces) shards.insert(piece.file);

@@ -112,22 +112,21 @@ class DlcalcReader {
     const ModelConfig& model = file_.model;
     planner::Workload& work = file_.work;
     Layout& layout = work.layout = {degree("dp"), degree("tp"), degree("pp"), degree("ep", 1)};
-    work.context = degree("cp", 1);
-    work.virtual_stages = degree("vpp");
-    if (1.0 * layout.data * layout.tensor * layout.pipeline * work.context > kMostDevices)
+    layout.context = degree("cp", 1);
+    layout.virtual_stages = degree("vpp");
+    if (1.0 * layout.data * layout.tensor * layout.pipeline * layout.context > kMostDevices)
       fields.fail("dp", formatted("tp * cp * pp * dp must be at most {}", kMostDevices));
-    layout.data *= work.context;
     work.engine.splits_sequence = required_flag(fields, "sp");
     work.zero.stage = static_cast<int>(fields.integer("zero_level", 0, {}, 3));
 
     require_divisor(fields, "tp", layout.tensor, model.attention.key_value_heads, "model.n_kv_heads");
-    require_divisor(fields, "pp", int64_t{layout.pipeline} * work.virtual_stages, model.layers,
+    require_divisor(fields, "pp", int64_t{layout.pipeline} * layout.virtual_stages, model.layers,
                     "pp * vpp must divide the layers: model.n_layers");
     if (model.mixture.experts == 0 && layout.expert > 1) fields.fail("ep", "the model has no moe. Remove it");
     if (model.mixture.experts > 0) {
       require_divisor(fields, "ep", layout.expert, model.mixture.experts, "model.moe.n_experts");
       require_divisor(fields, "ep", int64_t{layout.expert} * work.expert_tensor,
-                      int64_t{layout.data} * layout.tensor,
+                      int64_t{layout.replicas()} * layout.tensor,
                       "experts use the same devices, with ep * expert_tp_degree: dp * cp * tp");
     }
     if (fields.has("n_param_buckets")) {
@@ -146,14 +145,14 @@ class DlcalcReader {
     work.global_batch_size = fields.integer("gbs", 1);
     work.sequence_length = file_.model.context = fields.integer("seqlen", 1, {}, 128 * kLargestWidth);
     work.micro_batch_size = fields.integer("microbatch_sz", 1);
-    require_divisor(fields, "gbs", work.micro_batch_size * (work.layout.data / work.context),
-                    work.global_batch_size, "dp * microbatch_sz must divide the batch: gbs");
+    require_divisor(fields, "gbs", work.micro_batch_size * work.layout.data, work.global_batch_size,
+                    "dp * microbatch_sz must divide the batch: gbs");
   }
 
   void read_sites() {
     const Fields fields =
         section("cross_dc", {"n_dcs", "interconnect_bandwidth_gbps", "interconnect_latency_s"});
-    file_.work.sites = {static_cast<int>(fields.integer("n_dcs", 1, {}, file_.work.layout.data)),
+    file_.work.sites = {static_cast<int>(fields.integer("n_dcs", 1, {}, file_.work.layout.replicas())),
                         fields.positive("interconnect_bandwidth_gbps") * 1e9 / 8,
                         fields.non_negative("interconnect_latency_s")};
   }

@@ -101,7 +101,7 @@ void check_here(const JobSpec& job) {
   std::optional<planner::Hardware> hardware;
   try {
     model.emplace(fetch_model_config(job.train.model, job.output_dir));
-    check_layout(model->config(), job.train);
+    check_layout(model->config(), job.train, job.train.data.sequence_length);
     known = with_facts_of_data(job, model->config());
     hardware = local_hardware(job.nodes);
   } catch (const std::runtime_error&) {

@@ -165,7 +165,7 @@ std::string plan_job(const PlanFlags& flags) {
     question.work = planner::choose(job, question.model, question.hardware, engine).applied_to(question.work);
     question.notes.emplace_back("the layout is what parallelism: {auto: true} chooses");
   }
-  check_layout(model, question.work);
+  check_layout(model, question.work, question.work.sequence_length);
   if (job.train.is_micro_batch_open && !planner::awaits_choice(job) && !question.hardware.is_cpu &&
       engine.name == "deepscale")
     question.work.micro_batch_size =

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/planner/search.h"
 #include "lib/planner/units.h"
+#include "lib/training/fit.h"
 
 namespace deepscale::cli {
 namespace {
@@ -39,9 +40,11 @@ planner::Outlook outlook_for(const Question& question, const Estimate& estimate)
 std::string edit_text(const Question& question, const planner::Workload& work) {
   if (!question.is_from_dlcalc) return planner::settings_text(work);
   const Layout& layout = work.layout;
-  std::string text =
-      formatted("tp: {}, pp: {}, dp: {}", layout.tensor, layout.pipeline, layout.data / work.context);
+  std::string text = formatted("tp: {}, pp: {}, dp: {}", layout.tensor, layout.pipeline, layout.data);
   if (question.model.config().mixture.experts > 0) text += formatted(", ep: {}", layout.expert);
+  if (layout.context != question.work.layout.context) text += formatted(", cp: {}", layout.context);
+  if (layout.virtual_stages != question.work.layout.virtual_stages)
+    text += formatted(", vpp: {}", layout.virtual_stages);
   text += formatted(", zero_level: {}, microbatch_sz: {}", work.zero.stage, work.micro_batch_size);
   if (work.recompute != question.work.recompute)
     text += formatted(", activation_checkpointing_type: {}", work.recompute ? "full" : "none");
@@ -80,40 +83,38 @@ Json estimate_json(const Question& question, const Estimate& estimate) {
   memory["total"] = total;
   Json seconds;
   for (const auto& part : estimate.timing.parts()) seconds[std::string(part.key)] = part.seconds;
-  return {
-      {"parallelism",
-       {{"tensor", work.layout.tensor}, {"pipeline", work.layout.pipeline}, {"expert", work.layout.expert}}},
-      {"dataParallel", work.layout.data / work.context},
-      {"microBatchSize", work.micro_batch_size},
-      {"zeroStage", work.zero.stage},
-      {"recompute", work.recompute},
-      {"fits", estimate.fits()},
-      {"memoryBytes", memory},
-      {"capacityBytes", whole_bytes(estimate.capacity)},
-      {"hostMemoryBytes", whole_bytes(estimate.memory.host)},
-      {"stepSeconds", estimate.timing.total()},
-      {"stepSecondsByPart", seconds},
-      {"limit", estimate.limit().key},
-      {"tokensPerSecond", estimate.tokens_per_second()},
-      {"tokensPerSecondPerGpu", estimate.tokens_per_second() / work.layout.ranks()},
-      {"mfu", estimate.mfu},
-      {"pipelineBubble", estimate.pipeline_bubble()},
-      {"pipelineWeight", weight ? Json(*weight) : Json()},
-      {"checkpoint",
-       {{"bytes", whole_bytes(planner::checkpoint_bytes(question.model, question.work))},
-        {"saveSeconds", outlook.save_seconds},
-        {"pauseSeconds", outlook.pause_seconds},
-        {"everySteps", outlook.every_steps},
-        {"recommendedEverySteps", outlook.best_every_steps},
-        {"recommendedGoodput", outlook.best_goodput}}},
-      {"memoryCopy",
-       {{"enabled", estimate.memory.copies > 0},
-        {"bytesPerNode", whole_bytes(estimate.memory.copies)},
-        {"seconds", outlook.copy_seconds}}},
-      {"secondsBetweenFailures", outlook.seconds_between_failures},
-      {"goodput", outlook.goodput},
-      {"tokensPerDay", outlook.tokens_per_day},
-      {"daysToFinish", outlook.days ? Json(*outlook.days) : Json()}};
+  return {{"parallelism", parallelism_of(work.layout)},
+          {"dataParallel", work.layout.data},
+          {"microBatchSize", work.micro_batch_size},
+          {"zeroStage", work.zero.stage},
+          {"recompute", work.recompute},
+          {"fits", estimate.fits()},
+          {"memoryBytes", memory},
+          {"capacityBytes", whole_bytes(estimate.capacity)},
+          {"hostMemoryBytes", whole_bytes(estimate.memory.host)},
+          {"stepSeconds", estimate.timing.total()},
+          {"stepSecondsByPart", seconds},
+          {"limit", estimate.limit().key},
+          {"tokensPerSecond", estimate.tokens_per_second()},
+          {"tokensPerSecondPerGpu", estimate.tokens_per_second() / work.layout.ranks()},
+          {"mfu", estimate.mfu},
+          {"pipelineBubble", estimate.pipeline_bubble()},
+          {"pipelineWeight", weight ? Json(*weight) : Json()},
+          {"checkpoint",
+           {{"bytes", whole_bytes(planner::checkpoint_bytes(question.model, question.work))},
+            {"saveSeconds", outlook.save_seconds},
+            {"pauseSeconds", outlook.pause_seconds},
+            {"everySteps", outlook.every_steps},
+            {"recommendedEverySteps", outlook.best_every_steps},
+            {"recommendedGoodput", outlook.best_goodput}}},
+          {"memoryCopy",
+           {{"enabled", estimate.memory.copies > 0},
+            {"bytesPerNode", whole_bytes(estimate.memory.copies)},
+            {"seconds", outlook.copy_seconds}}},
+          {"secondsBetweenFailures", outlook.seconds_between_failures},
+          {"goodput", outlook.goodput},
+          {"tokensPerDay", outlook.tokens_per_day},
+          {"daysToFinish", outlook.days ? Json(*outlook.days) : Json()}};
 }
 
 /// A line with a bar that is full at `whole`, and ends in an arrow beyond it.
@@ -142,11 +143,11 @@ std::string heading_text(const Question& question) {
 
 std::string layout_text(const planner::Workload& work) {
   const Layout& layout = work.layout;
-  std::string text = formatted("tensor {}, pipeline {}, data {}", layout.tensor, layout.pipeline,
-                               layout.data / work.context);
+  std::string text =
+      formatted("tensor {}, pipeline {}, data {}", layout.tensor, layout.pipeline, layout.data);
   for (const auto& [name, degree] : {std::pair{"expert", layout.expert},
-                                     {"context", work.context},
-                                     {"virtual stages", work.virtual_stages},
+                                     {"context", layout.context},
+                                     {"virtual stages", layout.virtual_stages},
                                      {"data centres", work.sites.count}}) {
     if (degree > 1) text += formatted(", {} {}", name, degree);
   }
@@ -246,7 +247,9 @@ Json search_json(const Question& question, const std::vector<Estimate>& found) {
 std::string search_text(const Question& question, const std::vector<Estimate>& found) {
   std::string text = heading_text(question) + "\n";
   if (found.empty()) return text + "Nothing fits with the job's settings.\n" + remedy_for(question) + "\n";
-  text += "TENSOR  PIPELINE  EXPERT   DATA  MICRO  ZERO  RECOMPUTE     MEMORY       STEP    MFU  LIMIT\n";
+  text +=
+      "TENSOR  PIPELINE  VIRTUAL  CONTEXT  EXPERT   DATA  MICRO  ZERO  RECOMPUTE     MEMORY       STEP    "
+      "MFU  LIMIT\n";
   for (const Estimate& estimate : found) {
     const planner::Workload& work = estimate.work;
     const double step = estimate.timing.total();
@@ -255,11 +258,11 @@ std::string search_text(const Question& question, const std::vector<Estimate>& f
     };
     const std::string next =
         estimate.limit().key == "compute" ? ", then " + share(estimate.largest_overhead()) : "";
-    text += formatted("{:>6}{:>10}{:>8}{:>7}{:>7}{:>6}{:>11}{:>11}{:>11}{:>6.1f}%  {}{}\n",
-                      work.layout.tensor, work.layout.pipeline, work.layout.expert,
-                      work.layout.data / work.context, work.micro_batch_size, work.zero.stage,
-                      work.recompute ? "yes" : "no", gibibytes(estimate.memory.total()), duration_text(step),
-                      100 * estimate.mfu, share(estimate.limit()), next);
+    text += formatted("{:>6}{:>10}{:>9}{:>9}{:>8}{:>7}{:>7}{:>6}{:>11}{:>11}{:>11}{:>6.1f}%  {}{}\n",
+                      work.layout.tensor, work.layout.pipeline, work.layout.virtual_stages,
+                      work.layout.context, work.layout.expert, work.layout.data, work.micro_batch_size,
+                      work.zero.stage, work.recompute ? "yes" : "no", gibibytes(estimate.memory.total()),
+                      duration_text(step), 100 * estimate.mfu, share(estimate.limit()), next);
   }
   return text + "\nThe fastest: " + edit_text(question, found.front().work) + "\n";
 }

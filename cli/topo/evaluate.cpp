@@ -7,18 +7,19 @@
 #include "lib/base/printable.h"
 #include "lib/base/text.h"
 #include "lib/placement/placement.h"
+#include "lib/training/fit.h"
 
 namespace deepscale::topo {
 namespace {
 
-constexpr std::array kKindNames = {"ring", "pipeline", "tensor"};
-
-const char* kind_name(Edge::Kind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
+constexpr std::array kKindNames = {"ring", "pipeline", "tensor", "context"};
 
 }  // namespace
 
+const char* kind_name(Edge::Kind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
+
 std::string Route::name() const {
-  const std::string next = kind == Edge::Kind::kPipeline ? formatted(">{}", stage + 1) : "";
+  const std::string next = kind == Edge::Kind::kPipeline ? formatted(">{}", next_stage) : "";
   return formatted("{} {}{}", kind_name(kind), stage, next);
 }
 
@@ -29,6 +30,7 @@ std::vector<Route> routes_of(const Network& network, const Job& job) {
   for (const auto& [key, edges] : groups) {
     const PlacementCost total = cost_of(network, edges, job.nodes);
     Route route{key.first, key.second, std::vector<int>(total.worst_tier + 1), total.cost};
+    route.next_stage = (route.stage + 1) % job.shape.layout.pipeline;
     for (const Edge& edge : edges) {
       const std::string& from = job.nodes[edge.from];
       const std::string& to = job.nodes[edge.to];
@@ -96,9 +98,11 @@ Json evaluation_json(const Network& network, const Job& job, const Evaluation& e
                       {"cost", route.cost},
                       {"verdict", verdict(network, route)}});
   }
-  const Layout& layout = job.shape.layout;
+  Json degrees = parallelism_of(job.shape.layout);
+  degrees.erase("expert");
+  degrees["data"] = job.shape.layout.data;
   return {{"name", job.name},
-          {"layout", {{"tensor", layout.tensor}, {"pipeline", layout.pipeline}, {"data", layout.data}}},
+          {"layout", degrees},
           {"nodes", job.nodes},
           {"pods", job.pods},
           {"routes", routes},

@@ -11,13 +11,16 @@ struct Route {
   std::vector<int> edges_by_tier;  ///< Up to the highest tier that one climbs.
   double cost = 0;
   std::vector<int> summits;  ///< The domains in which the highest edges turn.
+  int next_stage = 0;
 
   int worst_tier() const { return static_cast<int>(edges_by_tier.size()) - 1; }
   /// "ring 0", "pipeline 0>1".
   std::string name() const;
 };
 
-/// Rings first, then pipelines, then tensor groups.
+const char* kind_name(Edge::Kind kind);
+
+/// Rings first, then pipelines, tensor groups and context groups.
 std::vector<Route> routes_of(const Network& network, const Job& job);
 
 /// "stays under rack-1", "crosses spine-0".

@@ -72,6 +72,8 @@ void fill_from_annotation(Degrees& degrees, const std::string& annotation) {
   };
   fill(degrees.tensor, "tensor");
   fill(degrees.pipeline, "pipeline");
+  fill(degrees.context, "context");
+  fill(degrees.virtual_stages, "virtualStages");
   fill(degrees.slots_per_node, "slotsPerNode");
   if (const double weight = number_at(layout, "pipelineWeight", -1);
       !degrees.pipeline_weight && weight >= 0) {
@@ -82,20 +84,22 @@ void fill_from_annotation(Degrees& degrees, const std::string& annotation) {
 }  // namespace
 
 std::string Shape::describe() const {
-  return formatted("{}: tensor {}, pipeline {}, data {}", count_of(nodes(), "node"), layout.tensor,
-                   layout.pipeline, layout.data);
+  return formatted("{}: tensor {}, pipeline {}, data {}{}", count_of(nodes(), "node"), layout.tensor,
+                   layout.pipeline, layout.data,
+                   layout.context > 1 ? formatted(", context {}", layout.context) : "");
 }
 
 Shape shape_of(const Degrees& degrees, std::optional<int> nodes) {
   const int tensor = degrees.tensor.value_or(1);
   const int pipeline = degrees.pipeline.value_or(1);
+  const int context = degrees.context.value_or(1);
   const int slots = degrees.slots_per_node.value_or(kDefaultSlots);
   const double room = 1.0 * nodes.value_or(0) * slots;
-  const int data =
-      degrees.data.value_or(static_cast<int>(std::clamp(room / tensor / pipeline, 1.0, kMostRanks)));
-  const double ranks = 1.0 * tensor * pipeline * data;
-  const std::string product =
-      formatted("-t {} x -p {} x -d {} is {:.0f} ranks", tensor, pipeline, data, ranks);
+  const int data = degrees.data.value_or(
+      static_cast<int>(std::clamp(room / tensor / pipeline / context, 1.0, kMostRanks)));
+  const double ranks = 1.0 * tensor * pipeline * context * data;
+  const std::string product = formatted("-t {} x -p {} x -d {}{} is {:.0f} ranks", tensor, pipeline, data,
+                                        context > 1 ? formatted(" x --cp-degree {}", context) : "", ranks);
   if (ranks > kMostRanks) throw InputError(product + ", more than any cluster holds. Check the degrees");
   if (nodes && ranks != room) {
     throw InputError(
@@ -107,7 +111,9 @@ Shape shape_of(const Degrees& degrees, std::optional<int> nodes) {
         formatted("{}, which do not fill nodes of {}. Correct the degrees, or the ranks on a node with -n",
                   product, slots));
   }
-  return {{data, tensor, pipeline}, slots, degrees.pipeline_weight.value_or(PlacementSpec().pipeline_weight)};
+  return {{data, tensor, pipeline, 1, context, degrees.virtual_stages.value_or(1)},
+          slots,
+          degrees.pipeline_weight.value_or(PlacementSpec().pipeline_weight)};
 }
 
 Job find_job(const Snapshot& cluster, const std::string& name, const std::string& ns, Degrees degrees) {
@@ -131,8 +137,9 @@ Job find_job(const Snapshot& cluster, const std::string& name, const std::string
   Degrees own;
   fill_from_annotation(own, pods.back()->layout);
   const int64_t ranks = std::ssize(job.nodes) * own.slots_per_node.value_or(kDefaultSlots);
-  const bool is_whole = pods.back()->rank == std::to_string(std::ssize(job.nodes) - 1) &&
-                        ranks % (int64_t{own.tensor.value_or(1)} * own.pipeline.value_or(1)) == 0;
+  const bool is_whole =
+      pods.back()->rank == std::to_string(std::ssize(job.nodes) - 1) &&
+      ranks % (int64_t{own.tensor.value_or(1)} * own.pipeline.value_or(1) * own.context.value_or(1)) == 0;
   if (is_ours && !is_whole) {
     throw InputError(
         formatted("some ranks of {0} have no pod yet. kubectl describe dsj {0} says why", job.name));

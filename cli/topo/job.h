@@ -14,6 +14,8 @@ struct Degrees {
   std::optional<int> data;
   std::optional<int> slots_per_node;
   std::optional<double> pipeline_weight;
+  std::optional<int> context;
+  std::optional<int> virtual_stages;
 };
 
 /// A layout on whole nodes.

@@ -48,6 +48,9 @@ void add_common_flags(CLI::App& app, Flags& flags, bool needs_degrees) {
   app.add_option("-d,--dp-degree", degrees.data, "Ranks in a data-parallel ring")
       ->check(count)
       ->required(needs_degrees);
+  app.add_option("--cp-degree", degrees.context, "Tensor groups that share a sequence (1)")->check(count);
+  app.add_option("--virtual-stages", degrees.virtual_stages, "Chunks of layers on each stage (1)")
+      ->check(count);
   app.add_option("-n,--accelerators-per-node", degrees.slots_per_node, "Ranks on each node (8)")
       ->check(number_from(1, 1024, "the ranks on a node, from 1 to 1024"));
   app.add_option("--pp-weight", degrees.pipeline_weight,
@@ -123,8 +126,9 @@ std::string topoviz(const Flags& flags) {
                      flags.output);
   }
   const Degrees& given = flags.degrees;
-  if (flags.job.empty() && (given.tensor || given.pipeline || given.data || given.slots_per_node ||
-                            given.pipeline_weight || !flags.ns.empty())) {
+  if (flags.job.empty() &&
+      (given.tensor || given.pipeline || given.data || given.slots_per_node || given.pipeline_weight ||
+       given.context || given.virtual_stages || !flags.ns.empty())) {
     throw InputError("the degrees and --namespace describe a job. Name one, or leave them out");
   }
   const Snapshot cluster = load_snapshot(flags.source);

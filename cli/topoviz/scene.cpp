@@ -131,8 +131,7 @@ std::vector<Finding> findings_of(const Network& network, const std::vector<Route
   }
   std::ranges::stable_sort(findings, std::greater<>(), &Finding::tier);
   for (const auto& [kind, route] : worst) {
-    findings.push_back(
-        {kind == Edge::Kind::kPipeline ? "pipeline" : "tensor", verdict(network, route), route.worst_tier()});
+    findings.push_back({kind_name(kind), verdict(network, route), route.worst_tier()});
   }
   return findings;
 }

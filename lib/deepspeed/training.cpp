@@ -35,7 +35,7 @@ class Translation {
     read_zero();
     check_parallelism();
     check_keys();
-    read_batch(std::max<int64_t>(layout_.data, full_ranks / (layout_.tensor * layout_.pipeline)));
+    read_batch(std::max<int64_t>(layout_.data, layout_.on(full_ranks).data));
 
     TrainSpec spec = parse_train_spec(train_, layout_);
     spec.optimizer.decays_vectors = root().has("optimizer") && spec.optimizer.weight_decay > 0;

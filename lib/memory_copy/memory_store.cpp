@@ -34,7 +34,7 @@ class MemoryStore::RemoteShard final : public StoredShard {
   std::optional<Pages> last_;
 };
 
-MemoryStore::MemoryStore(Descriptor agent, int attempt, StoreUsers users)
+MemoryStore::MemoryStore(Descriptor agent, int attempt, HostGroup users)
     : agent_(std::move(agent)), attempt_(attempt), users_(std::move(users)) {}
 
 Json MemoryStore::answer_to(const Json& request, Descriptor* passed) const {
@@ -48,10 +48,10 @@ Json MemoryStore::receive_answer(Descriptor* passed) const {
 
 std::vector<int64_t> MemoryStore::list() {
   // Each rank has a share of the agents asked, so that every one is asked once.
-  const Json answer = answer_to({{"verb", "list"}, {"rank", users_.rank}, {"ranks", users_.count}});
+  const Json answer = answer_to({{"verb", "list"}, {"rank", users_.rank()}, {"ranks", users_.size()}});
   own_pod_ = answer.at("pod");
   std::vector<Inventory> inventories;
-  for (const std::string& text : users_.all_gather(to_text(answer.at("inventories")))) {
+  for (const std::string& text : users_.all_gather_values(to_text(answer.at("inventories")))) {
     for (const Json& inventory : Json::parse(text)) inventories.push_back(inventory);
   }
   listed_ = usable_copies(inventories);
@@ -103,22 +103,21 @@ const WholeCopy* MemoryStore::listed(int64_t step) const {
 CheckpointReader MemoryStore::open(int64_t step) {
   if (listed(step) == nullptr) throw DamagedCheckpoint(formatted("no copy of step {} is whole", step));
   const WholeCopy& copy = *listed(step);
+  // Every rank must get to the end, so a manifest that is lacking spoils the whole and throws nothing.
+  const auto merge = [](const std::vector<std::string>& texts) {
+    return std::ranges::any_of(texts, &std::string::empty) ? "" : merge_manifests(texts);
+  };
+  const Range share = share_of(std::ssize(copy.shards), users_.size(), users_.rank());
   std::vector<std::string> own;
-  for (size_t rank = users_.rank; rank < copy.shards.size(); rank += users_.count)
-    own.push_back(manifest_of(copy.shards[rank]));
+  for (int64_t rank = share.begin; rank < share.end; ++rank) own.push_back(manifest_of(copy.shards[rank]));
+  const std::string whole = users_.all_reduce(own.empty() ? manifest_text({}) : merge(own), merge);
   const std::string location = formatted("the copy of step {} in the agents' memory", step);
-  std::optional<Manifest> whole;  // rank 0's comes first
-  for (const std::string& texts : users_.all_gather(to_text(own))) {
-    for (const Json& text : Json::parse(texts)) {
-      Manifest part = parse_manifest(text.get_ref<const std::string&>(), location);
-      if (whole) merge_index(index_text(part.tensors), whole->tensors);
-      if (!whole) whole = std::move(part);
-    }
-  }
   std::map<std::string, std::vector<ShardSource>> files;
   for (int rank = 0; rank < std::ssize(copy.shards); ++rank) files[shard_name(rank)] = copy.shards[rank];
-  return {location, std::move(whole).value(), [this, files = std::move(files)](const std::string& file) {
+  return {location, parse_manifest(whole, location),
+          [this, files = std::move(files)](const std::string& file) {
             std::vector<std::unique_ptr<StoredShard>> replicas;
+            if (!files.contains(file)) throw DamagedCheckpoint(file + ": is in no agent's memory");
             for (const ShardSource& source : files.at(file))
               replicas.push_back(std::make_unique<RemoteShard>(*this, source));
             return replicas;
@@ -129,7 +128,7 @@ std::shared_ptr<Pages> MemoryStore::allocate(size_t size) {
   constexpr size_t kMostMapped = 2;
   Descriptor file;
   const int64_t number =
-      answer_to({{"verb", "allocate"}, {"rank", users_.rank}, {"size", size}}, &file).at("buffer");
+      answer_to({{"verb", "allocate"}, {"rank", users_.rank()}, {"size", size}}, &file).at("buffer");
   std::shared_ptr<Pages> pages =
       mapped_.contains(number) ? mapped_[number] : std::make_shared<Pages>(size, file);
   mapped_[number] = pages;
@@ -138,10 +137,9 @@ std::shared_ptr<Pages> MemoryStore::allocate(size_t size) {
 }
 
 void MemoryStore::commit(Manifest manifest) {
-  if (users_.rank != 0) manifest = {.step = manifest.step, .tensors = std::move(manifest.tensors)};
-  agent_.send_frame(
-      to_text({{"verb", "commit"}, {"step", manifest.step}, {"rank", users_.rank}, {"ranks", users_.count}}));
-  agent_.send_frame(manifest_text(manifest));
+  agent_.send_frame(to_text(
+      {{"verb", "commit"}, {"step", manifest.step}, {"rank", users_.rank()}, {"ranks", users_.size()}}));
+  agent_.send_frame(shard_manifest_text(std::move(manifest), users_.rank()));
   is_replicated_ = receive_answer().at("replicated");
 }
 

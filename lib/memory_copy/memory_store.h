@@ -19,7 +19,7 @@ class MemoryStore final : public CheckpointStore {
   /// The most that one request reads.
   static constexpr uint64_t kLargestRead = 8 << 20;
 
-  MemoryStore(Descriptor agent, int attempt, StoreUsers users);
+  MemoryStore(Descriptor agent, int attempt, HostGroup users);
 
   std::vector<int64_t> list() override;
   CheckpointReader open(int64_t step) override;
@@ -47,7 +47,7 @@ class MemoryStore final : public CheckpointStore {
 
   FrameSocket agent_;
   int attempt_;
-  StoreUsers users_;
+  HostGroup users_;
   std::vector<WholeCopy> listed_;
   std::string own_pod_;
   std::map<int64_t, std::shared_ptr<Pages>> mapped_;  // by the agent's number

@@ -13,6 +13,12 @@ int64_t element_count(const Shape& shape) {
 
 std::string describe(const Shape& shape) { return to_text(shape); }
 
+int64_t index_in(const Box& box, const Shape& position) {
+  int64_t index = 0;
+  for (size_t d = 0; d < position.size(); ++d) index = index * box.size[d] + position[d] - box.offset[d];
+  return index;
+}
+
 std::optional<Box> intersect(const Box& a, const Box& b) {
   Box shared;
   for (size_t d = 0; d < a.offset.size(); ++d) {

@@ -33,6 +33,9 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
+/// The number of elements before `position` in the row-major storage of `box`.
+int64_t index_in(const Box& box, const Shape& position);
+
 /// What two boxes of the same tensor share, if anything.
 std::optional<Box> intersect(const Box& a, const Box& b);
 

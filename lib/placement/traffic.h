@@ -10,7 +10,7 @@ namespace deepscale {
 
 /// The traffic from one of a job's nodes to another, which are named by their node ranks.
 struct Edge {
-  enum class Kind { kRing, kPipeline, kTensor };
+  enum class Kind { kRing, kPipeline, kTensor, kContext };
 
   Kind kind;
   int stage;  ///< Of the sender.
@@ -23,13 +23,14 @@ struct Edge {
 
 /// Who talks to whom in a job.
 struct Traffic {
-  std::vector<Coordinates> nodes;  ///< By node rank: where the node's first rank is in the layout.
+  std::vector<Coordinates>
+      nodes;  ///< By node rank: where the node's first rank is, with its replica as `data`.
   std::vector<Edge> edges;
 };
 
-/// Joins each rank to the next of its data-parallel ring, of its pipeline and of its tensor group. Edges
-/// inside a node are left out, and those of one kind and stage between the same two nodes count as one.
-/// The layout's ranks must fill whole nodes.
+/// Joins each rank to the next of its data-parallel ring, of its pipeline, and of its tensor and context
+/// groups. Virtual stages close the pipeline to a ring. Edges inside a node are left out, and those of one
+/// kind and stage between the same two nodes count as one. The layout's ranks must fill whole nodes.
 Traffic traffic_of(const Layout& layout, int slots_per_node, double pipeline_weight);
 
 struct PlacementCost {

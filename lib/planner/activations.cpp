@@ -40,7 +40,9 @@ class TokenBytes {
     const double routed = has_experts ? routed_rows() * of_row : 0;
     // A tensor group's collective has all positions in its input or its output, and in a copy of that.
     const double exchanged = tensor_ > 1 ? 2 * model_.hidden * element_ : 0;
-    return {input, saved, 2 * input + exchanged + std::max({gradients, routed, attention_workspace()})};
+    return {
+        input, saved,
+        2 * input + exchanged + std::max({gradients, routed, attention_workspace() + gathered_context()})};
   }
 
   Activations head() const {
@@ -107,6 +109,14 @@ class TokenBytes {
     const double of_head = attention_workspace_of_head(work_.sequence_length);
     const double heads = work_.micro_batch_size * model_.attention.heads / tensor_;
     return std::min<double>(heads * of_head, kAttentionWorkspaceLimit) / work_.tokens();
+  }
+
+  /// The keys and values of the whole sequence, and their gradients as the backward pass adds them up.
+  double gathered_context() const {
+    constexpr double kCopies = 4;
+    const AttentionConfig& attention = model_.attention;
+    const double width = attention.key_value_heads / tensor_ * (attention.head_size + attention.value_size);
+    return work_.layout.context == 1 ? 0 : kCopies * work_.layout.context * width * element_;
   }
 
   double mlp(double width) const {

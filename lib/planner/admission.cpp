@@ -8,6 +8,7 @@
 #include "lib/planner/sizes.h"
 #include "lib/planner/units.h"
 #include "lib/recovery/resize.h"
+#include "lib/training/fit.h"
 
 namespace deepscale::planner {
 namespace {
@@ -25,8 +26,8 @@ bool can_shrink(JobSpec& job, int nodes, const ModelBlocks& model, Workload work
 }
 
 Choice choice_of(const Workload& work) {
-  return {work.layout.tensor,    work.layout.pipeline, work.layout.expert,
-          work.micro_batch_size, work.zero.stage,      work.recompute};
+  return {work.layout.tensor, work.layout.pipeline, work.layout.expert,  work.micro_batch_size,
+          work.zero.stage,    work.recompute,       work.layout.context, work.layout.virtual_stages};
 }
 
 }  // namespace
@@ -49,7 +50,7 @@ Freedom freedom_of(const JobSpec& job) {
 }
 
 Workload Choice::applied_to(Workload work) const {
-  work.layout = {work.layout.ranks() / (tensor * pipeline), tensor, pipeline, expert};
+  work.layout = degrees().on(work.layout.ranks());
   work.micro_batch_size = micro_batch_size;
   work.zero.stage = zero_stage;
   work.recompute = recompute;
@@ -84,8 +85,7 @@ Choice choose(const JobSpec& job, const ModelBlocks& model, const Hardware& hard
 }
 
 JobSpec with_choice(JobSpec job, const Choice& choice) {
-  job.parallelism_json = {
-      {"tensor", choice.tensor}, {"pipeline", choice.pipeline}, {"expert", choice.expert}};
+  job.parallelism_json = parallelism_of(choice.degrees());
   job.train_json["microBatchSize"] = choice.micro_batch_size;
   job.train_json["zero"]["stage"] = choice.zero_stage;
   job.train_json["recompute"] = choice.recompute;

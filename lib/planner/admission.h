@@ -24,7 +24,11 @@ struct Choice {
   int64_t micro_batch_size = 1;
   int zero_stage = 0;
   bool recompute = false;
+  int context = 1;
+  int virtual_stages = 1;
 
+  /// Without data parallelism.
+  Layout degrees() const { return {1, tensor, pipeline, expert, context, virtual_stages}; }
   Workload applied_to(Workload work) const;
   bool operator==(const Choice&) const = default;
 };

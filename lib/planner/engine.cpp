@@ -10,8 +10,12 @@ namespace deepscale::planner {
 namespace {
 
 constexpr std::array kEngines = {
-    Engine{
-        .name = "deepscale", .bucket_elements = 1 << 23, .has_fused_operations = true, .saves_behind = true},
+    Engine{.name = "deepscale",
+           .bucket_elements = 1 << 23,
+           .has_fused_operations = true,
+           .saves_behind = true,
+           .hides_context_traffic = false,
+           .is_searched_in_all_degrees = true},
     Engine{.name = "megatron",
            .bucket_elements = 4e7,
            .gathers_inputs_again = true,

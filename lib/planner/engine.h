@@ -32,6 +32,9 @@ struct Engine {
   bool overlaps_sharded_reduction = true;  ///< At ZeRO 1, with the backward pass.
   double pipeline_stall = 0;  ///< Seconds for each layer, micro-batch and tensor rank in a pipeline.
 
+  bool hides_context_traffic = true;        ///< Behind the attention.
+  bool is_searched_in_all_degrees = false;  ///< Otherwise context and virtual stages stay as they are given.
+
   int highest_zero_stage = 3;
   int highest_zero_stage_in_pipeline = 3;
 

@@ -26,8 +26,7 @@ void add_memory_copy(const ModelBlocks& model, Estimate& estimate) {
 bool Estimate::fits_host() const { return host_need() <= host_capacity * kUsableShare; }
 
 double Estimate::pipeline_bubble() const {
-  return 1 - pipeline_efficiency(work.layout.pipeline,
-                                 static_cast<int64_t>(work.accumulation()) * work.virtual_stages);
+  return 1 - pipeline_efficiency(work.layout, static_cast<int64_t>(work.accumulation()));
 }
 
 Timing::Part Estimate::limit() const { return std::ranges::max(timing.parts(), {}, &Timing::Part::seconds); }

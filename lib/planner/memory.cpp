@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "lib/planner/activations.h"
+#include "lib/training/pipeline.h"
 
 namespace deepscale::planner {
 namespace {
@@ -73,18 +75,18 @@ class StageMemory {
     return footprint;
   }
 
-  /// 1F1B keeps as many micro-batches as stages remain. Interleaving adds some chunks to the first of them.
+  /// In passes through the whole stage.
   double under_way(int index) const {
-    const double stages = work_.layout.pipeline;
-    const double chunks = work_.virtual_stages;
-    const double ahead =
-        chunks > 1 ? (2 * (stages - 1 - index) + (chunks - 1) * stages + 1) / chunks : stages - index;
-    return std::min(ahead, work_.accumulation());
+    const int64_t passes =
+        passes_under_way(work_.layout, index, std::llround(std::ceil(work_.accumulation())));
+    return static_cast<double>(passes) / work_.layout.virtual_stages;
   }
 
   /// Gradients that were sent to the stage before, and are not yet known to have arrived.
   double messages(int index) const {
-    return index == 0 ? 0 : boundary_ * std::min<double>(work_.layout.pipeline, work_.accumulation() - 1);
+    const int chunks = work_.layout.virtual_stages - (index == 0 ? 1 : 0);
+    return boundary_ *
+           std::clamp<double>(chunks * work_.accumulation() - 1, 0, sends_under_way(work_.layout));
   }
 
   double standing_bucket(const Holding& held) const {
@@ -169,7 +171,7 @@ class StageMemory {
         reducing[1] = 0;  // it is the bucket to be filled
       const int64_t next = i + 1 < visits.size() ? visits[i + 1].held->total() + visits[i + 1].frozen : 0;
       // Gloo's all-gather, which other engines use, makes a copy that may or may not be gone by the peak.
-      const double copies = work_.on_cpu && !is_fused && work_.layout.data > 1 ? 1.6 : 1;
+      const double copies = work_.on_cpu && !is_fused && work_.layout.replicas() > 1 ? 1.6 : 1;
       const double gathered = work_.zero.stage == 3 ? (held->total() + frozen + copies * next) * element : 0;
       const double most = std::max(work_.engine.bucket_elements, work_.engine.largest_tensor(*held));
       const double filling = std::min<double>(most, held->total()) * bucket_bytes;

@@ -13,13 +13,15 @@ namespace {
 
 constexpr int64_t kLargestMicroBatch = 64;
 constexpr int kMostStages = 256;
+constexpr int kMostVirtualStages = 16;
+// With fewer tokens of a sequence on each rank, attention's kernels fall short of the rate that is assumed.
+constexpr int64_t kShortestShare = 2048;
 constexpr int kMostRanksSuggested = 1 << 17;
 
 /// Calls `visit` for each setting that `freedom` allows in the layout, the plainest first.
 void each_setting(Workload work, const Freedom& freedom, const std::function<void(const Workload&)>& visit) {
-  const int replicas = work.layout.data / work.context;
-  if (work.global_batch_size % replicas != 0) return;
-  const int64_t local_batch = work.global_batch_size / replicas;
+  if (work.global_batch_size % work.layout.data != 0) return;
+  const int64_t local_batch = work.global_batch_size / work.layout.data;
   const Workload given = work;
   const int highest =
       work.layout.pipeline > 1 ? work.engine.highest_zero_stage_in_pipeline : work.engine.highest_zero_stage;
@@ -38,31 +40,58 @@ void each_setting(Workload work, const Freedom& freedom, const std::function<voi
   }
 }
 
-bool suits_other_degrees(const ModelConfig& model, const Workload& work, const Layout& layout) {
-  return layout.data % work.context == 0 && layout.data >= work.sites.count &&
-         (work.virtual_stages == 1 || model.layers % (layout.pipeline * work.virtual_stages) == 0) &&
-         (work.expert_tensor == 0 || layout.data * layout.tensor % (layout.expert * work.expert_tensor) == 0);
+std::vector<int> contexts_to_try(const Workload& work) {
+  if (!work.engine.is_searched_in_all_degrees) return {work.layout.context};
+  std::vector<int> contexts = divisors(work.layout.ranks());
+  std::erase_if(contexts, [&](int each) { return each > 1 && work.sequence_length / each < kShortestShare; });
+  return contexts;
+}
+
+/// For each size of the longest chunk, the fewest that give it.
+std::vector<int> virtual_stages_to_try(const ModelConfig& model, const Workload& work, int stages) {
+  if (!work.engine.is_searched_in_all_degrees) {
+    const int given = work.layout.virtual_stages;
+    return given == 1 || model.layers % (int64_t{stages} * given) == 0 ? std::vector{given}
+                                                                       : std::vector<int>();
+  }
+  const auto longest = [&](int64_t count) { return share_of(model.layers, stages * count, 0).size(); };
+  std::vector counts = {1};
+  for (int count = 2; stages > 1 && count <= std::min<int64_t>(kMostVirtualStages, model.layers / stages);
+       ++count) {
+    if (longest(count) < longest(counts.back())) counts.push_back(count);
+  }
+  return counts;
+}
+
+bool suits_other_degrees(const Workload& work, const Layout& layout) {
+  return layout.replicas() >= work.sites.count &&
+         (work.expert_tensor == 0 ||
+          layout.replicas() * layout.tensor % (layout.expert * work.expert_tensor) == 0);
 }
 
 /// The best setting of each valid layout that has one. `cost` is nothing for a setting that will not do.
-std::vector<Estimate> best_of_each_layout(const ModelBlocks& model, Workload work, const Hardware& hardware,
-                                          const Freedom& freedom,
+std::vector<Estimate> best_of_each_layout(const ModelBlocks& model, const Workload& work,
+                                          const Hardware& hardware, const Freedom& freedom,
                                           const std::function<std::optional<double>(const Estimate&)>& cost) {
   std::vector<Estimate> found;
-  for (const Layout& layout : layouts_of(work.layout.ranks())) {
+  for (const Layout& layout : layouts_of(work.layout.ranks(), contexts_to_try(work))) {
     if (layout.pipeline > kMostStages || !layout_objection(model.config(), layout).empty() ||
-        !suits_other_degrees(model.config(), work, layout))
+        !suits_other_degrees(work, layout))
       continue;
-    work.layout = layout;
     std::optional<Estimate> best;
     double lowest = INFINITY;
-    each_setting(work, freedom, [&](const Workload& setting) {
-      const Estimate each = estimate(model, setting, hardware);
-      const std::optional<double> price = cost(each);
-      if (!price || *price >= lowest) return;
-      best = each;
-      lowest = *price;
-    });
+    Workload tried = work;
+    tried.layout = layout;
+    for (const int count : virtual_stages_to_try(model.config(), work, layout.pipeline)) {
+      tried.layout.virtual_stages = count;
+      each_setting(tried, freedom, [&](const Workload& setting) {
+        const Estimate each = estimate(model, setting, hardware);
+        const std::optional<double> price = cost(each);
+        if (!price || *price >= lowest) return;
+        best = each;
+        lowest = *price;
+      });
+    }
     if (best) found.push_back(*best);
   }
   std::ranges::stable_sort(found, {}, cost);
@@ -103,12 +132,9 @@ int64_t default_micro_batch(const ModelBlocks& model, const Workload& work, cons
 }
 
 std::string settings_text(const TrainingOptions& options) {
-  const Layout& layout = options.layout;
-  return formatted(
-      "parallelism: {{tensor: {}, pipeline: {}, expert: {}}}, microBatchSize: {}, zero.stage: {}, recompute: "
-      "{}",
-      layout.tensor, layout.pipeline, layout.expert, options.micro_batch_size, options.zero.stage,
-      options.recompute);
+  return formatted("parallelism: {}, microBatchSize: {}, zero.stage: {}, recompute: {}",
+                   parallelism_text(options.layout), options.micro_batch_size, options.zero.stage,
+                   options.recompute);
 }
 
 std::string remedy(const ModelBlocks& model, const Workload& work, const Hardware& hardware) {

@@ -48,7 +48,7 @@ class StepClock {
         holdings_(model.holdings(work.layout, work.expert_tensor)),
         trained_(work.lora ? model.trained(work, work.expert_tensor) : holdings_),
         tensor_{static_cast<double>(work.layout.tensor), 1},
-        data_{static_cast<double>(work.layout.data), tensor_.size},
+        data_{static_cast<double>(work.layout.replicas()), tensor_.size},
         pipeline_{static_cast<double>(work.layout.pipeline), data_.size * tensor_.size},
         gathered_(work.tokens() * model.config().hidden * work.element_bytes()) {
     const PerBlock<Activations> activations = activations_of(model.config(), work);
@@ -59,7 +59,7 @@ class StepClock {
 
   Timing step() const {
     const double micro_batches = work_.accumulation();
-    const double chunks = work_.virtual_stages;
+    const double chunks = work_.layout.virtual_stages;
     Timing timing;
     double slowest = 0;
     double all = 0;
@@ -79,7 +79,10 @@ class StepClock {
       if (end.total() > last_to_end.total()) last_to_end = end;
     }
     // The slowest stage sets the pace, and one micro-batch's way through the others comes on top.
-    timing.bubble = std::max(0.0, micro_batches * slowest + (all - slowest) / chunks - timing.total());
+    // With too few of them, that way sets it.
+    const double passes = std::max(micro_batches * slowest + (all - slowest) / chunks,
+                                   all + (micro_batches - 1) * slowest / chunks);
+    timing.bubble = std::max(0.0, passes - timing.total());
     timing.pipeline += last_to_end.pipeline;
     timing.data = last_to_end.data;
     timing.offload = last_to_end.offload;
@@ -125,7 +128,8 @@ class StepClock {
                       fabric_.all_to_all({static_cast<double>(work_.layout.expert), stride},
                                          routed * gathered_ * stride / tensor_.size);
     }
-    timing.context = std::max(0.0, (passes + 1) * context_ring() - kOverlap * attention);
+    timing.context = std::max(
+        0.0, (passes + 1) * context_ring() - (engine.hides_context_traffic ? kOverlap * attention : 0));
     if (!device_.is_cpu) {
       const bool has_grouped_product = engine.has_fused_operations && work_.precision == Precision::kBf16 &&
                                        std::ranges::count(kGroupingDevices, device_.device) > 0;
@@ -154,8 +158,8 @@ class StepClock {
     const AttentionConfig& attention = model_.config().attention;
     const double width =
         attention.key_value_heads * (attention.head_size + attention.value_size) / tensor_.size;
-    return fabric_.ring({static_cast<double>(work_.context), tensor_.size},
-                        work_.tokens() * work_.context * width * work_.element_bytes());
+    return fabric_.ring({static_cast<double>(work_.layout.context), tensor_.size},
+                        work_.tokens() * work_.layout.context * width * work_.element_bytes());
   }
 
   /// One pass of `held` round the ranks that hold the same.
@@ -255,21 +259,21 @@ double peak_flops(const Workload& work, const Hardware& hardware) {
 
 std::optional<double> pipeline_weight(const ModelBlocks& model, const Workload& work) {
   const Layout& layout = work.layout;
-  if (layout.pipeline == 1 || layout.data == 1) return std::nullopt;
+  if (layout.pipeline == 1 || layout.replicas() == 1) return std::nullopt;
   const Holdings holdings = work.zero.stage == 3 ? model.holdings(layout, work.expert_tensor)
                                                  : model.trained(work, work.expert_tensor);
   const auto moved = [](double elements, double ranks) { return elements * (ranks - 1) / ranks; };
   double elements = 0;
   for (const StageBlocks& stage : stages_of(model, work)) {
     const Holding held = holdings.on(stage);
-    elements += moved(held.cut + held.whole, layout.data) + moved(held.experts, holdings.expert_copies);
+    elements += moved(held.cut + held.whole, layout.replicas()) + moved(held.experts, holdings.expert_copies);
   }
   const RingPasses passes(work);
   const double ring = elements / layout.pipeline *
                       (passes.gradients * work.gradient_bytes() + passes.weights * work.element_bytes());
-  const double hop = 2 * work.accumulation() * work.virtual_stages * boundary_bytes(model.config(), work);
+  const double hop = 2 * work.accumulation() * layout.virtual_stages * boundary_bytes(model.config(), work);
   // Every rank of a stage on a node has its own hop, but only one ring for each tensor rank leaves the node.
-  const int hops = std::min(work.slots_per_node, layout.data * layout.tensor);
+  const int hops = std::min(work.slots_per_node, layout.replicas() * layout.tensor);
   const int rings = std::min(work.slots_per_node, layout.tensor);
   return hop * hops / (ring * rings);
 }

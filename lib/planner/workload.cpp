@@ -5,12 +5,12 @@
 namespace deepscale::planner {
 
 double Workload::accumulation() const {
-  return std::max(1.0, static_cast<double>(global_batch_size) * context / micro_batch_size / layout.data);
+  return std::max(1.0, static_cast<double>(global_batch_size) / micro_batch_size / layout.data);
 }
 
 std::vector<StageBlocks> stages_of(const ModelBlocks& model, const Workload& work) {
   const int count = work.layout.pipeline;
-  if (!work.engine.balances_head) return model.stages(count);
+  if (!work.engine.balances_head) return model.stages(count, work.layout.virtual_stages);
   // A stage takes layers until it is past its share of all the matrices.
   const Holdings whole = model.holdings({});
   const int64_t layers = model.config().layers;

@@ -24,8 +24,6 @@ struct Workload : TrainingOptions {
   MemoryCopy memory_copy = MemoryCopy::kNever;
 
   // What Megatron can do and a job cannot say.
-  int virtual_stages = 1;      ///< Chunks of layers that each pipeline stage interleaves.
-  int context = 1;             ///< So many of the data-parallel ranks share each sequence.
   int expert_tensor = 0;       ///< The ranks that an expert's matrices are cut over; 0 for the tensor group.
   double expert_capacity = 1;  ///< The tokens that an expert makes room for, over its even share.
   bool recomputes_elementwise = false;  ///< Norms and activation functions run again in the backward pass.
@@ -38,7 +36,7 @@ struct Workload : TrainingOptions {
   /// Those that pass through each pipeline in a step.
   double accumulation() const;
   /// Of a micro-batch on one tensor group.
-  double tokens() const { return static_cast<double>(micro_batch_size) * sequence_length / context; }
+  double tokens() const { return static_cast<double>(micro_batch_size) * sequence_length / layout.context; }
   double tokens_per_step() const { return static_cast<double>(global_batch_size) * sequence_length; }
   /// The ranks that share the positions between layers.
   double sequence_split() const { return engine.splits_sequence ? layout.tensor : 1; }

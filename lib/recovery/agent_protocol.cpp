@@ -2,6 +2,7 @@
 
 #include "lib/base/format.h"
 #include "lib/base/numbers.h"
+#include "lib/base/text.h"
 
 namespace deepscale {
 
@@ -43,6 +44,15 @@ bool has_followed(const AgentStatus& status, const Directive& directive) {
       return false;
   }
   return false;
+}
+
+Json changes_between(const Directive& known, const Directive& wanted) {
+  return {{"to", short_hash(to_text(known), 16)}, {"patch", Json::diff(known, wanted)}};
+}
+
+std::optional<Directive> with_changes(const Directive& known, const Json& changes) {
+  if (text_at(changes, "to") != short_hash(to_text(known), 16)) return std::nullopt;
+  return Json(known).patch(changes.at("patch")).get<Directive>();
 }
 
 int attempts_ended_by(const Directive& directive) {

@@ -93,6 +93,11 @@ struct AgentStatus {
 /// Whether an agent with this status has no more need of the directive.
 bool has_followed(const AgentStatus& status, const Directive& directive);
 
+/// What makes the one directive of the other. Its size goes by what differs, and not by the number of hosts.
+Json changes_between(const Directive& known, const Directive& wanted);
+/// Nothing if the changes are to another directive.
+std::optional<Directive> with_changes(const Directive& known, const Json& changes);
+
 /// The latest attempt that the directive shows to be over.
 int attempts_ended_by(const Directive& directive);
 

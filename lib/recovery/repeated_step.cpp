@@ -48,10 +48,11 @@ bool runs_agree(const StepFigures& one, const StepFigures& other, double toleran
 Suspects outliers_of(const StepFigures& run, const Layout& layout) {
   const auto find = [&](double RankFigures::* figure) {
     const auto work_of = [&](int rank) {
-      const Coordinates at = coordinates_of(layout, rank);
-      return at.stage * layout.tensor + at.tensor;
+      Coordinates at = coordinates_of(layout, rank);
+      at.data = 0;
+      return rank_at(layout, at);
     };
-    std::vector<double> least(static_cast<size_t>(layout.tensor) * layout.pipeline, INFINITY);
+    std::vector<double> least(layout.ranks(), INFINITY);
     for (int rank = 0; rank < layout.ranks(); ++rank) {
       if (run.ranks[rank].*figure > 0)
         least[work_of(rank)] = std::min(least[work_of(rank)], run.ranks[rank].*figure);
@@ -72,9 +73,12 @@ int origin_of(const Suspects& suspects, const StepContext& context) {
   if (suspects.empty()) return -1;
   const auto stage_of = [&](int rank) { return coordinates_of(context.layout, rank).stage; };
   const bool is_forward = !suspects.forward.empty();
-  const int stage = stage_of(is_forward ? *suspects.forward.begin() : *suspects.backward.rbegin());
+  const std::set<int>& ranks = is_forward ? suspects.forward : suspects.backward;
+  // With virtual stages it also comes round from the other end, so where it began does not show.
+  if (context.layout.virtual_stages > 1 && stage_of(*ranks.begin()) != stage_of(*ranks.rbegin())) return -1;
+  const int stage = stage_of(is_forward ? *ranks.begin() : *ranks.rbegin());
   std::set<int> nodes;
-  for (const int rank : is_forward ? suspects.forward : suspects.backward) {
+  for (const int rank : ranks) {
     if (stage_of(rank) == stage) nodes.insert(rank / context.slots_per_node);
   }
   return nodes.size() == 1 ? *nodes.begin() : -1;

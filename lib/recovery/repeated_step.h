@@ -58,7 +58,8 @@ struct StepRuling {
   bool operator==(const StepRuling&) const = default;
 };
 
-/// What follows on these runs of one step. It asks for five at most.
+/// What follows on these runs of one step. It asks for five at most, and judges a single run without its
+/// ranks' figures.
 StepRuling judge_step(const std::vector<StepFigures>& runs, const StepContext& context);
 
 }  // namespace deepscale

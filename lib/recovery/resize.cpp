@@ -7,18 +7,14 @@ namespace {
 
 bool can_train_on(const JobSpec& job, int nodes) {
   const Layout layout = layout_on(job, nodes);
-  if (layout.ranks() != nodes * job.slots_per_node || layout.data % layout.expert != 0) return false;
+  if (layout.ranks() != nodes * job.slots_per_node || layout.replicas() % layout.expert != 0) return false;
   return !job.uses_builtin_trainer() || nodes == job.nodes ||
          job.train.global_batch_size % (job.train.micro_batch_size * layout.data) == 0;
 }
 
 }  // namespace
 
-Layout layout_on(const JobSpec& job, int nodes) {
-  Layout layout = job.layout;
-  layout.data = nodes * job.slots_per_node / (layout.tensor * layout.pipeline);
-  return layout;
-}
+Layout layout_on(const JobSpec& job, int nodes) { return job.layout.on(int64_t{nodes} * job.slots_per_node); }
 
 std::optional<int> largest_size(const JobSpec& job, int available) {
   for (int nodes = std::min(available, job.nodes); nodes >= job.min_nodes; --nodes) {

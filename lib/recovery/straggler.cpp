@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace deepscale {
 namespace {
@@ -16,28 +17,20 @@ constexpr Seconds kSlowTime{60};
 StragglerWatch::StragglerWatch(const Layout& layout, int slots_per_node)
     : layout_(layout),
       slots_per_node_(slots_per_node),
-      computing_(layout.ranks()),
       slow_for_((layout.ranks() + slots_per_node - 1) / slots_per_node) {}
 
-void StragglerWatch::add_step(const std::vector<double>& computing, Seconds duration) {
-  for (size_t rank = 0; rank < computing_.size(); ++rank) computing_[rank] += computing.at(rank);
+bool StragglerWatch::add_step(Seconds duration) {
   current_ = {current_.steps + 1, current_.duration + duration};
-  if (current_.steps < kStretchSteps || current_.duration < kStretchTime) return;
-  const std::vector<bool> is_slow = slow_nodes_of_stretch();
-  for (size_t node = 0; node < slow_for_.size(); ++node) {
-    Stretch& total = slow_for_[node];
-    total =
-        is_slow[node] ? Stretch{total.steps + current_.steps, total.duration + current_.duration} : Stretch{};
-  }
-  std::ranges::fill(computing_, 0);
-  current_ = {};
+  if (current_.steps < kStretchSteps || current_.duration < kStretchTime) return false;
+  ended_ = std::exchange(current_, {});
+  return true;
 }
 
-std::vector<bool> StragglerWatch::slow_nodes_of_stretch() const {
+std::vector<bool> StragglerWatch::slow_nodes_in(const std::vector<double>& computing) const {
   std::vector<std::map<int, double>> slowest_rank(layout_.pipeline);  // by stage and node
   for (int rank = 0; rank < layout_.ranks(); ++rank) {
     double& slowest = slowest_rank[coordinates_of(layout_, rank).stage][rank / slots_per_node_];
-    slowest = std::max(slowest, computing_[rank]);
+    slowest = std::max(slowest, computing.at(rank));
   }
   std::vector<bool> is_slow(slow_for_.size());
   for (const std::map<int, double>& stage : slowest_rank) {
@@ -53,7 +46,12 @@ std::vector<bool> StragglerWatch::slow_nodes_of_stretch() const {
   return is_slow;
 }
 
-int StragglerWatch::slow_node() const {
+int StragglerWatch::judge(const std::vector<double>& computing) {
+  const std::vector<bool> is_slow = slow_nodes_in(computing);
+  for (size_t node = 0; node < slow_for_.size(); ++node) {
+    Stretch& total = slow_for_[node];
+    total = is_slow[node] ? Stretch{total.steps + ended_.steps, total.duration + ended_.duration} : Stretch{};
+  }
   const auto found = std::ranges::find_if(slow_for_, [](const Stretch& total) {
     return total.steps >= kSlowSteps && total.duration >= kSlowTime;
   });

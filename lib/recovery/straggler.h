@@ -16,11 +16,12 @@ class StragglerWatch {
  public:
   StragglerWatch(const Layout& layout, int slots_per_node);
 
-  /// `computing` has, by rank, the seconds of a step that were not spent waiting for other ranks.
-  void add_step(const std::vector<double>& computing, Seconds duration);
+  /// Returns whether that ends a stretch.
+  bool add_step(Seconds duration);
 
-  /// Its node rank, or -1.
-  int slow_node() const;
+  /// `computing` has, by rank, the seconds of that stretch that were not spent waiting for other ranks.
+  /// Returns the slow node's rank, or -1.
+  int judge(const std::vector<double>& computing);
 
  private:
   struct Stretch {
@@ -28,12 +29,12 @@ class StragglerWatch {
     Seconds duration{};
   };
 
-  std::vector<bool> slow_nodes_of_stretch() const;
+  std::vector<bool> slow_nodes_in(const std::vector<double>& computing) const;
 
   Layout layout_;
   int slots_per_node_;
-  std::vector<double> computing_;  // by rank, in the current stretch
   Stretch current_;
+  Stretch ended_;
   std::vector<Stretch> slow_for_;  // by node
 };
 

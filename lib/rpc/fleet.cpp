@@ -45,10 +45,31 @@ Receipt Fleet::take_report(const std::string& job_uid, const Report& report) {
   return {attempts_ended_by(*job->second.directive)};
 }
 
-std::shared_ptr<const std::string> Fleet::inquiry_with(std::optional<Directive> directive,
-                                                       std::optional<Seconds> halt_after) const {
-  const Endpoint self{options_.address, listener_.port(), kOperatorUid};
-  return std::make_shared<const std::string>(to_text(Inquiry{std::move(directive), self, halt_after}));
+std::shared_ptr<const std::string> Fleet::inquiry_with(Inquiry inquiry) const {
+  inquiry.report_to = {options_.address, listener_.port(), kOperatorUid};
+  return std::make_shared<const std::string>(to_text(inquiry));
+}
+
+void Fleet::set_directive(Job& job, const Directive& directive, std::optional<Seconds> halt_after) {
+  job.directive = std::make_shared<const Directive>(directive);
+  job.halt_after = halt_after;
+  job.directing = inquiry_with({.directive = directive, .halt_after = halt_after});
+  job.asking = inquiry_with({.halt_after = halt_after});
+  job.changing = nullptr;
+  const auto before =
+      directive.kind == Directive::Kind::kRun ? std::exchange(job.last_run, job.directive) : nullptr;
+  if (before && before->attempt < directive.attempt) {
+    job.changing = inquiry_with({.halt_after = halt_after, .changes = changes_between(*before, directive)});
+    job.changed_attempt = before->attempt;
+    if (job.changing->size() >= job.directing->size()) job.changing = nullptr;
+  }
+  job.hosts.clear();
+  for (const Endpoint& host : directive.hosts) job.hosts.insert(host.pod_uid);
+  for (auto& [uid, agent] : job.agents) {
+    agent.retry_at = {};
+    agent.has_had_changes = false;
+  }
+  wake_caller();
 }
 
 void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, const Directive& directive,
@@ -56,16 +77,8 @@ void Fleet::direct(const JobIdentity& identity, std::vector<Endpoint> agents, co
   const std::scoped_lock lock(mutex_);
   Job& job = jobs_[identity.uid];
   job.identity = identity;
-  if (!job.directive || *job.directive != directive || job.halt_after != fencing.halt_after) {
-    job.directive = std::make_shared<const Directive>(directive);
-    job.halt_after = fencing.halt_after;
-    job.directing = inquiry_with(directive, job.halt_after);
-    job.asking = inquiry_with(std::nullopt, job.halt_after);
-    job.hosts.clear();
-    for (const Endpoint& host : directive.hosts) job.hosts.insert(host.pod_uid);
-    for (auto& [uid, agent] : job.agents) agent.retry_at = {};
-    wake_caller();
-  }
+  if (!job.directive || *job.directive != directive || job.halt_after != fencing.halt_after)
+    set_directive(job, directive, fencing.halt_after);
   job.predecessors.clear();
   for (const Endpoint& predecessor : fencing.predecessors) {
     job.predecessors.insert(predecessor.pod_uid);
@@ -223,7 +236,16 @@ std::vector<Dialer::Call> Fleet::take_queued_calls() {
 
 Dialer::Call Fleet::call_to(const Job& job, Agent& agent) {
   agent.wanted = false;
-  return {agent.endpoint, job.identity, job.must_direct(agent) ? job.directing : job.asking, agent.challenge,
+  // An agent that does not follow the changes gets the whole with the next call.
+  const bool directs = job.must_direct(agent);
+  const bool changes = directs && job.changing && agent.status &&
+                       agent.status->attempt == job.changed_attempt &&
+                       !std::exchange(agent.has_had_changes, true);
+  return {agent.endpoint, job.identity,
+          changes   ? job.changing
+          : directs ? job.directing
+                    : job.asking,
+          agent.challenge,
           [this, sent = Sent{job.identity.uid, agent.endpoint.pod_uid, job.directive, Clock::now()}](
               const Dialer::Outcome& outcome) { end_call(sent, outcome); }};
 }

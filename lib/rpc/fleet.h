@@ -69,12 +69,17 @@ class Fleet {
     bool wanted = false;
     bool busy = false;  // a call is queued or under way
     bool dismissed = false;
+    bool has_had_changes = false;  // to the current directive
   };
   struct Job {
     JobIdentity identity;
     std::shared_ptr<const Directive> directive;
     std::shared_ptr<const std::string> directing;  // the inquiry that carries it
     std::shared_ptr<const std::string> asking;     // the one without
+    std::shared_ptr<const Directive> last_run;
+    std::shared_ptr<const std::string>
+        changing;  // the one with the changes since an attempt, if that is shorter
+    int changed_attempt = 0;
     std::optional<Seconds> halt_after;
     std::set<std::string> predecessors;
     std::set<std::string> hosts;  // the directive's
@@ -109,8 +114,8 @@ class Fleet {
   bool record(Job& job, Agent& agent, const std::optional<AgentStatus>& answer, Clock::time_point began);
   Receipt take_report(const std::string& job_uid, const Report& report);
   Agent* find(const std::string& job_uid, const std::string& pod_uid);
-  std::shared_ptr<const std::string> inquiry_with(std::optional<Directive> directive,
-                                                  std::optional<Seconds> halt_after) const;
+  std::shared_ptr<const std::string> inquiry_with(Inquiry inquiry) const;
+  void set_directive(Job& job, const Directive& directive, std::optional<Seconds> halt_after);
   void wake_caller();
 
   Options options_;

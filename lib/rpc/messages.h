@@ -16,6 +16,8 @@ struct Inquiry {
   std::optional<Endpoint> report_to;
   /// With `report_to`: the agent is to halt its ranks once it has been cut off for this long.
   std::optional<Seconds> halt_after;
+  /// In place of a directive to run, from `changes_between`. An agent that cannot apply them ignores them.
+  Json changes;
 };
 
 /// To the operator: "look at this pod". It says no more, because the operator checks for itself.
@@ -44,12 +46,14 @@ struct LaunchInfo {
 inline void to_json(Json& json, const Inquiry& inquiry) {
   json = Json::object();
   if (inquiry.directive) json["directive"] = *inquiry.directive;
+  if (!inquiry.changes.is_null()) json["changes"] = inquiry.changes;
   if (inquiry.report_to) json["reportTo"] = *inquiry.report_to;
   if (inquiry.halt_after) json["haltAfter"] = inquiry.halt_after->count();
 }
 
 inline void from_json(const Json& json, Inquiry& inquiry) {
   if (json.contains("directive")) inquiry.directive = json["directive"].get<Directive>();
+  inquiry.changes = at_path(json, "changes");
   if (json.contains("reportTo")) inquiry.report_to = json["reportTo"].get<Endpoint>();
   if (json.contains("haltAfter")) inquiry.halt_after = Seconds(json["haltAfter"].get<double>());
 }

@@ -1,6 +1,7 @@
 #include "lib/storage/new_files.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/storage/checksum.h"
 #include "lib/storage/pages.h"
@@ -57,6 +58,18 @@ void StagedObjects::write(Bytes bytes) {
     bytes = bytes.subspan(count);
     if (current_->filled == kStagedBuffer) current_->send();
   }
+}
+
+Json StagedObjects::hand_over() {
+  Json files = Json::object();
+  for (const auto& [name, file] : std::exchange(files_, {}))
+    files[name] = {{"upload", file.upload->hand_over()}, {"checksum", file.checksum}};
+  return files;
+}
+
+void StagedObjects::adopt(const Json& files) {
+  for (const auto& [name, file] : files.items())
+    files_[name] = {std::make_unique<Upload>(file.at("upload")), file.at("checksum")};
 }
 
 void StagedObjects::end() {

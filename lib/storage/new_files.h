@@ -55,6 +55,10 @@ class StagedObjects final : public NewFiles {
 
   const std::map<std::string, Staged>& files() const { return files_; }
 
+  /// Gives up its files, for another to `adopt` and complete.
+  Json hand_over();
+  void adopt(const Json& files);
+
  private:
   struct Current;
 

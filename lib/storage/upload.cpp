@@ -14,10 +14,22 @@ Upload::Upload(const fs::path& url, const std::string& note) : note_(note) {
   with_retries([&](ObjectStore& store) { upload_ = store.begin_upload(url, note); });
 }
 
+Upload::Upload(const Json& handed_over)
+    : upload_{text_at(handed_over, "url"), text_at(handed_over, "id")},
+      note_(text_at(handed_over, "note")),
+      tags_(handed_over.at("tags").get<std::vector<std::string>>()),
+      size_(handed_over.at("size")) {}
+
+Json Upload::hand_over() {
+  has_ended_ = true;
+  return {
+      {"url", upload_.url.string()}, {"id", upload_.id}, {"note", note_}, {"tags", tags_}, {"size", size_}};
+}
+
 // One try, since a store that is away may be why it ends. What that leaves, the next sweep aborts.
 Upload::~Upload() {
   try {
-    if (is_completed_) return;
+    if (has_ended_) return;
     with_retries([&](ObjectStore& store) {
       try {
         store.abort(upload_);
@@ -59,7 +71,7 @@ void Upload::complete() {
     const std::optional<ObjectInfo> found = find_object(upload_.url);
     if (!found || found->size != size_ || found->note != note_) throw;
   }
-  is_completed_ = true;
+  has_ended_ = true;
 }
 
 }  // namespace deepscale

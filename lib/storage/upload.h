@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/base/json.h"
 #include "lib/storage/objects.h"
 
 namespace deepscale {
@@ -12,21 +13,24 @@ size_t part_size(uint64_t object_size);
 class Upload {
  public:
   Upload(const fs::path& url, const std::string& note);
+  /// Goes on from what `hand_over` gave, perhaps in another process.
+  explicit Upload(const Json& handed_over);
   Upload(const Upload&) = delete;
-  /// Aborts it unless it is completed.
+  /// Aborts it unless it is completed or handed over.
   ~Upload();
 
   /// Sends the next parts, several at once. All but the last call must give a multiple of `part`, which is by
   /// default that for an object of just these bytes.
   void send(Bytes bytes, const OnBytes& on_bytes = {}, size_t part = 0);
   void complete();
+  Json hand_over();
 
  private:
   OpenUpload upload_;
   std::string note_;
   std::vector<std::string> tags_;
   uint64_t size_ = 0;
-  bool is_completed_ = false;
+  bool has_ended_ = false;
 };
 
 }  // namespace deepscale

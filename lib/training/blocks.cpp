@@ -109,7 +109,7 @@ Holdings ModelBlocks::holdings_of(const Shapes& all, const Layout& layout, int e
       config_.tied_embeddings && !all.embedding.empty() && all.embedding.front().name == embedding.name;
   return {{holding(all.embedding), holding(all.dense), holding(all.mixture), holding(all.head)},
           has_tied ? elements(embedding) : 0,
-          std::max(1, layout.data * layout.tensor / layout.expert / expert_tensor)};
+          std::max(1, layout.replicas() * layout.tensor / layout.expert / expert_tensor)};
 }
 
 StageBlocks ModelBlocks::stage(int index, int stages, Range layers) const {
@@ -120,18 +120,21 @@ StageBlocks ModelBlocks::stage(int index, int stages, Range layers) const {
   return {dense, layers.size() - dense, index == 0, index + 1 == stages};
 }
 
-std::vector<StageBlocks> ModelBlocks::stages(int count) const {
-  std::vector<StageBlocks> all;
-  all.reserve(count);
-  for (int index = 0; index < count; ++index)
-    all.push_back(stage(index, count, share_of(config_.layers, count, index)));
+std::vector<StageBlocks> ModelBlocks::stages(int count, int virtual_stages) const {
+  std::vector<StageBlocks> all(count);
+  const int chunks = count * virtual_stages;
+  for (int index = 0; index < chunks; ++index) {
+    const StageBlocks added = stage(index % count, count, share_of(config_.layers, chunks, index));
+    StageBlocks& own = all[index % count];
+    own = {own.dense + added.dense, own.mixture + added.mixture, added.has_embedding, added.has_head};
+  }
   return all;
 }
 
 Footprint footprint_of(const Holding& trained, const Holding& frozen, int64_t expert_copies,
                        const TrainingOptions& options, int gradient_bytes) {
   const ZeroSpec& zero = options.zero;
-  const int64_t data = options.layout.data;
+  const int64_t data = options.layout.replicas();
   const auto share = [](int64_t count, int64_t copies) { return (count + copies - 1) / copies; };
   const auto sharded_from = [&](int stage, const Holding& held) {
     if (zero.stage < stage) return held.total();

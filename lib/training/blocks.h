@@ -73,8 +73,8 @@ class ModelBlocks {
 
   /// Stage number `index` of `stages`, if it has these layers.
   StageBlocks stage(int index, int stages, Range layers) const;
-  /// The stages as the trainer deals the layers to them.
-  std::vector<StageBlocks> stages(int count) const;
+  /// The stages as the trainer deals the layers to them, each with all its virtual stages.
+  std::vector<StageBlocks> stages(int count, int virtual_stages = 1) const;
 
  private:
   using Shapes = PerBlock<std::vector<ParameterShape>>;

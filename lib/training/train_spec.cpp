@@ -113,24 +113,25 @@ std::optional<Precision> precision_named(std::string_view name) {
 
 Layout parse_layout(const Json& parallelism, int ranks) {
   const Fields fields(parallelism, "spec.parallelism");
-  fields.allow_only({"tensor", "pipeline", "expert", "auto"});
-  if (fields.flag("auto", false)) {
-    for (const char* key : {"tensor", "pipeline", "expert"}) {
-      if (fields.has(key)) fields.fail(key, "has no effect beside auto: true. Remove one of the two");
-    }
-    return {};  // one rank, until the planner has chosen
+  fields.allow_only({"tensor", "pipeline", "expert", "context", "virtualStages", "auto"});
+  const bool is_auto = fields.flag("auto", false);
+  Layout layout;
+  for (const auto& [name, degree] : kDegrees) {
+    if (is_auto && fields.has(name))
+      fields.fail(name, "has no effect beside auto: true. Remove one of the two");
+    layout.*degree = static_cast<int>(fields.integer(name, 1, 1));
   }
-  const int64_t tensor = fields.integer("tensor", 1, 1);
-  const int64_t pipeline = fields.integer("pipeline", 1, 1);
-  const int64_t expert = fields.integer("expert", 1, 1);
-  const Layout layout{static_cast<int>(ranks / (tensor * pipeline)), static_cast<int>(tensor),
-                      static_cast<int>(pipeline), static_cast<int>(expert)};
-  if (ranks % (tensor * pipeline) != 0 || layout.data % expert != 0) {
-    throw InputError(
-        formatted("spec.parallelism: tensor {} * pipeline {} * expert {} does not divide the job's {}. {}",
-                  tensor, pipeline, expert, count_of(ranks, "rank"),
-                  suggest_layout(ranks, layout, [](const Layout&) { return true; })));
+  if (is_auto) return layout;  // one rank, until the planner has chosen
+  layout = layout.on(ranks);
+  if (layout.data == 0 || layout.ranks() != ranks || layout.replicas() % layout.expert != 0) {
+    const bool fills = layout.context == 1 || (layout.data > 0 && layout.ranks() == ranks);
+    throw InputError(formatted(
+        "spec.parallelism: tensor {} * pipeline {} * {} {} does not divide the job's {}. {}", layout.tensor,
+        layout.pipeline, fills ? "expert" : "context", fills ? layout.expert : layout.context,
+        count_of(ranks, "rank"), suggest_layout(ranks, layout, [](const Layout&) { return true; })));
   }
+  if (layout.virtual_stages > 1 && layout.pipeline == 1)
+    fields.fail("virtualStages", "needs a pipeline of 2 or more. Set that, or remove this");
   return layout;
 }
 
@@ -174,7 +175,7 @@ TrainSpec parse_train_spec(const Json& train, const Layout& layout) {
 
   spec.model = fields.raw("model");
   if (spec.model.is_object()) {
-    check_layout(parse_inline_model(spec.model), spec);
+    check_layout(parse_inline_model(spec.model), spec, spec.data.sequence_length);
   } else if (text_at(train, "model").empty()) {
     fields.fail("model",
                 "must be hf://ORG/NAME, a folder, the name of a preset, or the fields of a config.json");

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "operator/controller/job_calls.h"
 #include "operator/controller/resources.h"
+#include "operator/policy/attempt.h"
 #include "operator/policy/claims.h"
 #include "operator/policy/fencing.h"
 #include "operator/policy/preflight.h"
@@ -17,10 +19,11 @@ namespace {
 
 constexpr Seconds kPauseAfterError{1};
 constexpr Seconds kReaderPoll{0.4};
-// Most decisions' pods are written by then, and the job keeps its turn.
-constexpr std::chrono::milliseconds kWaitForPodWrites{50};
 // Between the decisions for a settled job of which there is no news.
 constexpr std::chrono::milliseconds kRest{900};
+// The same for a waiting job, whose decision looks at every node: for each job and node of the cluster.
+constexpr std::chrono::microseconds kRestOfWaiting{4};
+constexpr std::chrono::seconds kLongestRest{30};
 
 // By then a dry run has been answered, and a node that was only being vacated is free.
 constexpr Seconds kRequestAfter{2};
@@ -47,111 +50,189 @@ bool is_settled(const Decision& decision, const JobSpec& spec) {
 /// Stands for a pod's UID while it has none.
 std::string booking_of(const std::string& job_uid, const NewPod& pod) { return job_uid + " " + pod.node; }
 
+std::string version_of(const Job& job) { return text_at(job.object, "metadata.resourceVersion"); }
+
 }  // namespace
 
 JobDriver::~JobDriver() {
   env_.forget(identity_.uid);
-  if (writer_) release_bookings();
+  if (pending_) take_pending();
 }
 
-void JobDriver::run(Time now, Reservations& ahead, bool is_admitted) {
+std::unique_ptr<Task> JobDriver::abandon_calls() {
+  const auto calls = std::make_shared<std::optional<
+      std::tuple<std::unique_ptr<Call>, std::unique_ptr<PodWriter>, DryRun, std::unique_ptr<Task>>>>(
+      std::in_place, std::move(call_), std::move(writer_), std::move(dry_run_), std::move(sending_events_));
+  return env_.start([calls](const std::stop_token&) { calls->reset(); }, false);
+}
+
+void JobDriver::run(const Turn& turn, Reservations& ahead) {
   has_begun_creating_ = false;
   try {
-    if (!writer_ && is_due(now, is_admitted) && ensure_claims(now, ahead) && ensure_plan(now, ahead)) {
-      Observation seen = observe(now, ahead);
-      if (hold_) seen.refusal = hold_;
-      carry_out(reconcile(seen), now);
-    } else if (writer_ && writer_->ends_within({})) {
-      finish_pod_writes(now);
+    if (follow_calls({turn.now}) && is_due(turn, ahead)) {
+      do {
+        has_looked_up_ = false;
+        decide(turn.now, ahead);
+      } while (follow_calls(turn) && has_looked_up_ && env_.steady_now() <= turn.patient_until);
     }
   } catch (const std::exception& error) {
+    if (pending_) take_pending();
     // After a conflict the watch brings the newer job, and the decision is made afresh.
     const auto* refused = dynamic_cast<const kube::ApiError*>(&error);
     if (refused == nullptr || !refused->conflict()) {
       spdlog::warn("{}/{}: {}", job().ns, job().name, error.what());
-      paused_until_ = now + kPauseAfterError;
+      paused_until_ = turn.now + kPauseAfterError;
     }
   }
+  send_events();
   ahead.add(reservations_);
 }
 
-bool JobDriver::is_due(Time now, bool is_admitted) {
+bool JobDriver::follow_calls(const Turn& turn) {
+  while (call_ || writer_) {
+    const auto patience = std::chrono::floor<std::chrono::milliseconds>(
+        std::max(turn.patient_until - env_.steady_now(), std::chrono::steady_clock::duration()));
+    if (!(call_ ? call_->ends_within(patience) : writer_->ends_within(patience))) return false;
+    call_ ? std::exchange(call_, nullptr)->conclude() : finish_pod_writes();
+  }
+  return true;
+}
+
+bool JobDriver::is_urgent() {
+  has_agents_news_ = env_.take_news(identity_.uid) || has_agents_news_;
+  return has_agents_news_ || (job().status.phase == Phase::kRecovering && !lacks_nodes_);
+}
+
+bool JobDriver::is_due(const Turn& turn, const Reservations& ahead) {
   const Phase phase = job().status.phase;
+  const bool is_waiting = phase == Phase::kNew || phase == Phase::kPending;
   // One that has just been refused creates nothing, and has to say why.
-  const bool may_begin =
-      (phase == Phase::kNew || phase == Phase::kPending) && !(refusal_ && refusal_->is_fresh(now));
-  if (now < paused_until_ || (may_begin && !is_admitted)) return false;
+  const bool would_begin = is_waiting && !(refusal_ && refusal_->is_fresh(turn.now));
+  if (turn.now < paused_until_ || (would_begin && !turn.may_begin)) return false;
+  if (!is_urgent() && is_settled_ && !is_waiting && !turn.may_do_routine) return false;
   const bool has_changed = state_.take_news(identity_.uid);
-  if (env_.take_news(identity_.uid) || has_changed) rests_until_ = {};
+  const bool has_queue_moved = std::exchange(ahead_digest_, ahead.digest) != ahead.digest;
+  if (std::exchange(has_agents_news_, false) || has_changed || (is_waiting && has_queue_moved))
+    rests_until_ = {};
   return env_.steady_now() >= rests_until_;
 }
 
-Json JobDriver::get_in_resource_api(const char* kind, const std::string& ns, const std::string& name) {
-  for (const char* version : kResourceVersions) {
-    try {
-      if (std::optional<Json> found = env_.get({version, kind}, ns, name)) return std::move(*found);
-    } catch (const kube::ApiError& error) {
-      if (error.code() != 404) throw;
-    }
-  }
-  return nullptr;
+void JobDriver::decide(Time now, const Reservations& ahead) {
+  rests_until_ = {};
+  if (!ensure_members_seen() || !ensure_volume(now) || !ensure_claims(now) || !ensure_plan(now, ahead))
+    return;
+  Observation seen = observe(now, ahead);
+  seen.dry_run_refusal = dry_run_.refusal();
+  if (hold_) seen.refusal = hold_;
+  carry_out(reconcile(seen), now);
 }
 
-bool JobDriver::ensure_claims(Time now, const Reservations& ahead) {
+template <typename Work, typename Keep>
+void JobDriver::look_up(Work work, Keep keep) {
+  call([&env = env_, copy = job(), work = std::move(work)] { return work(env, copy); },
+       [this, keep = std::move(keep)](auto found) {
+         has_looked_up_ = true;
+         keep(std::move(found));
+       });
+}
+
+// A standby's watches may have fallen behind what its predecessor did, and pods would then seem lost.
+bool JobDriver::ensure_members_seen() {
+  if (has_seen_members_) return true;
+  const std::vector<Pod> pods = state_.pods_of(job());
+  const std::vector<const Pod*> members = pods_by_rank(job(), pods);
+  std::set<std::string> unseen;
+  for (const Pod* pod : members) {
+    if (pod != nullptr && !state_.nodes().contains(pod->node)) unseen.insert(pod->node);
+  }
+  has_seen_members_ =
+      job().status.members.empty() || (unseen.empty() && members_hash(members) == job().status.members);
+  if (has_seen_members_) return true;
+  look_up([unseen](Environment& env, const Job& copy) { return has_whole_attempt(env, copy, unseen); },
+          [this](bool is_whole) {
+            has_looked_up_ = has_seen_members_ = !is_whole;
+            if (is_whole) paused_until_ = env_.now() + kPauseAfterError;
+          });
+  return false;
+}
+
+bool JobDriver::ensure_volume(Time now) {
+  const Phase phase = job().status.phase;
+  if ((phase != Phase::kNew && phase != Phase::kPending) || job().pod_template.output_claim.empty() ||
+      now - volume_looked_up_ < Seconds(volume_ == VolumeAccess::kMissing ? 0.5 : 30))
+    return true;
+  look_up(look_up_volume, [this](VolumeAccess access) {
+    volume_ = access;
+    volume_looked_up_ = env_.now();
+  });
+  return false;
+}
+
+bool JobDriver::ensure_claims(Time now) {
   if (!must_count_claims(job())) return true;
+  if (job().status.phase == Phase::kNew && !state_.output_conflict(job()).empty())
+    return true;  // which ends it
   if (now - claims_looked_up_ < Seconds(2)) return false;
   claims_looked_up_ = now;
-  const Observation seen = observe(now, ahead);
-  if (!seen.output_conflict.empty()) return true;  // which ends it
-  const auto read = [&](const DeviceClaim& claim) {
-    return get_in_resource_api(claim.is_template ? "resourceclaimtemplates" : "resourceclaims", job().ns,
-                               claim.name);
-  };
-  const auto is_gpu = [&](const std::string& name) {
-    return !name.empty() && is_gpu_class(name, get_in_resource_api("deviceclasses", "", name));
-  };
-  const Decision decision = count_claims(seen, {read, is_gpu});
-  write_status(decision.status);
-  for (const Event& event : decision.events) emit(event);
-  return !must_count_claims(job());
+  look_up([now, pods = state_.pods_of(job())](
+              Environment& env, const Job& copy) { return look_up_claims(env, copy, pods, now); },
+          [this, version = version_of(job())](const Decision& decision) {
+            if (version != version_of(job())) return;
+            write_status(decision.status, [this, events = decision.events] {
+              for (const Event& event : events) emit(event);
+            });
+          });
+  return false;
 }
 
 bool JobDriver::ensure_plan(Time now, const Reservations& ahead) {
   if (!needs_plan(job(), state_.nodes())) return true;
   Observation seen = observe(now, ahead);
   if (!seen.output_conflict.empty()) return true;  // which ends it
-  if (awaits_model(job())) seen.reader = look_up_reader(now);
-  const Decision decision = preflight(seen);
-  write_status(decision.status);
-  for (const Event& event : decision.events) emit(event);
-  if (decision.objects.create_reader) create_reader(now);
-  if (!job().is_planned && !job().status.is_finished()) return false;
-  if (seen.reader) env_.remove(kPods, job().ns, reader_name(job()), {.grace_seconds = 1});
-  refusal_.reset();
-  return true;
-}
-
-std::optional<ModelReader> JobDriver::look_up_reader(Time now) {
-  if (now - reader_looked_up_ < kReaderPoll) return reader_;
-  const std::vector<Json> pods =
-      env_.list(kPods, {.ns = job().ns, .field_selector = "metadata.name=" + reader_name(job())}).items;
-  reader_looked_up_ = now;
-  return reader_ = pods.empty() ? std::nullopt : std::optional(parse_reader(pods.front()));
-}
-
-void JobDriver::create_reader(Time now) {
-  try {
-    create_once(env_, kPods, job().ns, reader_object(job()));
-    reader_looked_up_ = {};
-  } catch (const kube::ApiError& error) {
-    if (error.code() == 0) throw;
-    refusal_ = refusal_for(error, now);
+  if (awaits_model(job()) && now - reader_looked_up_ >= kReaderPoll) {
+    look_up(look_up_reader, [this](std::optional<ModelReader> reader) {
+      reader_ = std::move(reader);
+      reader_looked_up_ = env_.now();
+    });
+    return false;
   }
+  if (awaits_model(job())) seen.reader = reader_;
+  const Decision decision = preflight(seen);
+  write_status(decision.status, [this, decision, has_reader = seen.reader.has_value()] {
+    for (const Event& event : decision.events) emit(event);
+    decision.objects.create_reader ? create_reader() : end_preflight(has_reader);
+  });
+  return !call_ && std::exchange(has_looked_up_, false);
 }
 
-Observation JobDriver::observe(Time now, const Reservations& ahead) {
+void JobDriver::create_reader() {
+  const auto create = [&env = env_, ns = job().ns, pod = reader_object(job())]() -> std::optional<Refusal> {
+    try {
+      create_once(env, kPods, ns, pod);
+      return std::nullopt;
+    } catch (const kube::ApiError& error) {
+      if (error.code() == 0) throw;
+      return refusal_for(error, env.now());
+    }
+  };
+  call(create, [this](std::optional<Refusal> refusal) {
+    if (!refusal) reader_looked_up_ = {};
+    if (refusal) refusal_ = std::move(refusal);
+  });
+}
+
+void JobDriver::end_preflight(bool has_reader) {
+  if (!job().is_planned && !job().status.is_finished()) return;
+  refusal_.reset();
+  has_looked_up_ = true;
+  if (!has_reader) return;
+  call([&env = env_, ns = job().ns,
+        name = reader_name(job())] { env.remove(kPods, ns, name, {.grace_seconds = 1}); },
+       [] {});
+}
+
+Observation JobDriver::observe(Time now, const Reservations& ahead) const {
   const Phase phase = job().status.phase;
-  if (phase == Phase::kNew || phase == Phase::kPending) look_up_volume(now);
   return {.now = now,
           .job = job(),
           .nodes = state_.nodes(),
@@ -162,22 +243,10 @@ Observation JobDriver::observe(Time now, const Reservations& ahead) {
           .refusal = refusal_,
           .backoffs = backoffs_,
           .ahead = ahead,
-          .dry_run_refusal = dry_run_.refusal(),
           .requests = state_.pods_of(job().ns, job().name + kRequestSuffix),
           // Requests use up a quota that the namespace's other jobs may need.
           .may_request_nodes = now >= std::max({requests_from_, requests_paused_until_,
                                                 state_.last_refusal(job().ns) + Seconds(30)})};
-}
-
-void JobDriver::look_up_volume(Time now) {
-  const std::string& name = job().pod_template.output_claim;
-  if (name.empty() || now - volume_looked_up_ < Seconds(volume_ == VolumeAccess::kMissing ? 0.5 : 30)) return;
-  const std::optional<Json> claim = env_.get(kClaims, job().ns, name);
-  const auto is_shared = [](const Json& mode) { return text_at(mode, "") == "ReadWriteMany"; };
-  volume_ = !claim                                                                ? VolumeAccess::kMissing
-            : std::ranges::any_of(at_path(*claim, "spec.accessModes"), is_shared) ? VolumeAccess::kShared
-                                                                                  : VolumeAccess::kSingleNode;
-  volume_looked_up_ = now;
 }
 
 void JobDriver::carry_out(Decision decision, Time now) {
@@ -189,64 +258,118 @@ void JobDriver::carry_out(Decision decision, Time now) {
   if (decision.nodes.pauses_requests)
     requests_paused_until_ = now + kPauseInRequests * (1 << std::min(request_pauses_++, 5));
   if (decision.objects.suspend_job) {
-    env_.merge_patch(kJobs, job().ns, job().name,
-                     {{"metadata", {{"uid", job().uid}}}, {"spec", {{"suspend", true}}}});
-    paused_until_ = now + kPauseAfterConflict;  // until the watch shows it
+    const Json patch = {{"metadata", {{"uid", job().uid}}}, {"spec", {{"suspend", true}}}};
+    call([&env = env_, ns = job().ns, name = job().name, patch] { env.merge_patch(kJobs, ns, name, patch); },
+         [this] { paused_until_ = env_.now() + kPauseAfterConflict; });  // until the watch shows it
     return;
   }
   if (decision.nodes.dry_run) dry_run_.ask(job(), *decision.nodes.dry_run, now);
-  write_status(decision.status);
-  direct_agents(decision);
-  for (const auto& [node, backoff] : decision.nodes.backoffs) backoffs_[node] = backoff;
-  for (const Event& event : decision.events) emit(event);
-  if (is_settled(decision, job().spec)) rests_until_ = env_.steady_now() + kRest;
-  if (decision.pods.empty()) {
-    finish(decision);
-    return;
-  }
+  lacks_nodes_ = decision.nodes.lacking > 0;
   has_begun_creating_ = !decision.pods.create.empty();
-  pending_ = std::move(decision);
-  writer_ = std::make_unique<PodWriter>(env_, job(), identity_.key, pending_.pods);
-  for (const NewPod& pod : pending_.pods.create) {
+  for (const NewPod& pod : decision.pods.create) {
     if (!pod.node.empty())
       state_.set_occupant(booking_of(identity_.uid, pod), {pod.node, job().pod_template.requests, true});
   }
-  if (writer_->ends_within(kWaitForPodWrites)) finish_pod_writes(now);
+  write_status(pending_.emplace(std::move(decision)).status, [this] { act_on_pending(); });
 }
 
-void JobDriver::finish_pod_writes(Time now) {
+void JobDriver::write_status(const JobStatus& status, std::function<void()> then) {
+  if (status == job().status) return then();
+  const Json wanted = to_json(status);
+  if (wanted == to_json(job().status)) return then();                           // it rounds times
+  Json object = only_fields(job().object, {"apiVersion", "kind", "metadata"});  // the server keeps its spec
+  object["status"] = wanted;
+  const JobStatus& before = job().status;  // these three shape the spec
+  const bool keeps_spec = status.plan == before.plan && status.claims == before.claims &&
+                          status.default_queue == before.default_queue;
+  call([&env = env_, ns = job().ns,
+        object = std::move(object)] { return env.replace_status(kJobs, ns, object); },
+       [this, wanted, keeps_spec, version = version_of(job()), then = std::move(then)](Json written) {
+         // Otherwise the watch has been quicker, and may have brought a later version too.
+         if (version == version_of(job())) {
+           keeps_spec ? state_.set_written_status(identity_.uid, std::move(written), parse_status(wanted))
+                      : state_.set_written_job(read_job(std::move(written), job().defaults));
+         }
+         then();
+       });
+}
+
+void JobDriver::act_on_pending() {
+  const Decision& decision = pending_.value();
+  direct_agents(decision);
+  for (const auto& [node, backoff] : decision.nodes.backoffs) backoffs_[node] = backoff;
+  for (const Event& event : decision.events) emit(event);
+  is_settled_ = is_settled(decision, job().spec);
+  if (is_settled_) rests_until_ = env_.steady_now() + kRest;
+  if (!decision.pods.empty()) {
+    writer_ = std::make_unique<PodWriter>(env_, job(), identity_.key, decision.pods);
+    return;
+  }
+  if (decision.status.phase == Phase::kPending) {
+    const auto size = static_cast<int64_t>(state_.job_count() * state_.nodes().size());
+    rests_until_ =
+        env_.steady_now() + std::min<std::chrono::microseconds>(size * kRestOfWaiting, kLongestRest);
+  }
+  finish(take_pending());
+}
+
+void JobDriver::finish_pod_writes() {
+  const Time now = env_.now();
   PodWrites done = std::exchange(writer_, nullptr)->take_result();
-  release_bookings();
+  const Decision decision = take_pending();
   for (const PodDeletion& deletion : done.removed)
     state_.assume_deleted(job(), deletion.uid, deletion.may_save ? Time::max() : now);
   for (Pod& pod : done.created) state_.assume_created(std::move(pod), now);
   for (const RankLabel& label : done.ranked) state_.assume_ranked(job(), label);
-  if (!pending_.pods.create.empty()) refusal_ = done.refusal;
+  if (!decision.pods.create.empty()) refusal_ = done.refusal;
   if (done.refusal) state_.note_refusal(job().ns, now);
   if (!done.request_refusal.empty()) {
     requests_paused_until_ = now + Seconds(60);
     emit({reasons::kPodRefused, "cannot ask an autoscaler for nodes: " + done.request_refusal});
   }
-  if (!pending_.pods.create.empty() && !done.created.empty() && !done.refusal) dry_run_.forget();
+  if (!decision.pods.create.empty() && !done.created.empty() && !done.refusal) dry_run_.forget();
   if (done.met_existing_pod) paused_until_ = now + kPauseAfterError;  // the watch has yet to show it
   if (done.failure) {
     paused_until_ = std::max(paused_until_, now + kPauseAfterConflict);
     std::rethrow_exception(done.failure);
   }
   env_.wake();
-  if (env_.may_act()) finish(pending_);
+  if (env_.may_act()) finish(decision);
 }
 
-void JobDriver::release_bookings() {
-  for (const NewPod& pod : pending_.pods.create) state_.remove_occupant(booking_of(identity_.uid, pod));
+Decision JobDriver::take_pending() {
+  Decision decision = std::exchange(pending_, std::nullopt).value();
+  for (const NewPod& pod : decision.pods.create) state_.remove_occupant(booking_of(identity_.uid, pod));
+  return decision;
 }
 
 void JobDriver::finish(const Decision& decision) {
-  if (decision.agents.directive.kind == Directive::Kind::kRun) {
-    publish_hostfile(hostfile_text(decision.agents.directive.hosts, job().spec.slots_per_node));
-  }
-  restore_keys(decision.objects.restore_keys);
-  if (decision.objects.delete_job) env_.remove(kJobs, job().ns, job().name, {.uid = job().uid});
+  const auto now = env_.steady_now();
+  std::string hostfile;
+  if (decision.agents.directive.kind == Directive::Kind::kRun)
+    hostfile = hostfile_text(decision.agents.directive.hosts, job().spec.slots_per_node);
+  const bool is_new = hostfile != published_hostfile_;
+  if (!is_new && now < next_hostfile_check_) hostfile.clear();
+  if (!hostfile.empty())
+    next_hostfile_check_ =
+        now + std::max(kBetweenChecks, static_cast<int>(state_.job_count()) * kBetweenChecksPerJob);
+  const std::set<std::string> keys =
+      now < next_key_check_ ? std::set<std::string>() : decision.objects.restore_keys;
+  if (!keys.empty()) next_key_check_ = now + kBetweenChecks;
+  const bool deletes = decision.objects.delete_job;
+  if (hostfile.empty() && keys.empty() && !deletes) return;
+  call(
+      [=, &env = env_, copy = job(), key = identity_.key] {
+        std::vector<Event> events = restore_keys(env, copy, keys, key);
+        if (auto event = hostfile.empty() ? std::nullopt : publish_hostfile(env, copy, hostfile, is_new))
+          events.push_back(std::move(*event));
+        if (deletes) env.remove(kJobs, copy.ns, copy.name, {.uid = copy.uid});
+        return events;
+      },
+      [this, hostfile](const std::vector<Event>& events) {
+        if (!hostfile.empty()) published_hostfile_ = hostfile;
+        for (const Event& event : events) emit(event);
+      });
 }
 
 void JobDriver::direct_agents(const Decision& decision) {
@@ -259,70 +382,26 @@ void JobDriver::direct_agents(const Decision& decision) {
   }
 }
 
-void JobDriver::write_status(const JobStatus& status) {
-  if (status == job().status) return;
-  const Json wanted = to_json(status);
-  if (wanted == to_json(job().status)) return;                                  // it rounds times
-  Json object = only_fields(job().object, {"apiVersion", "kind", "metadata"});  // the server keeps its spec
-  object["status"] = wanted;
-  object = env_.replace_status(kJobs, job().ns, object);
-  const JobStatus& before = job().status;  // these three shape the spec
-  if (status.plan == before.plan && status.claims == before.claims &&
-      status.default_queue == before.default_queue) {
-    state_.set_written_status(identity_.uid, std::move(object), parse_status(wanted));
-  } else {
-    state_.set_written_job(read_job(std::move(object), job().defaults));
-  }
-}
-
 void JobDriver::emit(const Event& event) {
   spdlog::info("{}/{}: {}: {}", job().ns, job().name, event.reason.name, event.message);
-  try {
-    env_.create(kEvents, job().ns, event_object(job(), event, env_.now()));
-  } catch (const kube::ApiError& error) {
-    spdlog::warn("{}/{}: an Event is lost: {}", job().ns, job().name, error.what());
-  }
+  unsent_events_.push_back(event_object(job(), event, env_.now()));
 }
 
-void JobDriver::restore_keys(const std::set<std::string>& names) {
-  const auto now = env_.steady_now();
-  if (names.empty() || now < next_key_check_) return;
-  next_key_check_ = now + kBetweenChecks;
-  for (const std::string& name : names) {
-    try {
-      if (create_once(env_, kSecrets, job().ns, key_secret_object(job(), name, identity_.key)))
-        emit({reasons::kKeyRestored, "the Secret " + name + " was gone, and has been made again"});
-    } catch (const kube::ApiError& error) {
-      if (!error.forbidden()) throw;  // a quota that is used up refuses even one that exists
+// Beside its other calls, since nothing depends on them.
+void JobDriver::send_events() {
+  if (sending_events_ && sending_events_->ends_within({})) sending_events_.reset();
+  if (sending_events_ || unsent_events_.empty()) return;
+  const auto send = [&env = env_, ns = job().ns, name = job().name,
+                     events = std::exchange(unsent_events_, {})](const std::stop_token&) {
+    for (const Json& event : events) {
+      try {
+        env.create(kEvents, ns, event);
+      } catch (const std::exception& error) {
+        spdlog::warn("{}/{}: an Event is lost: {}", ns, name, error.what());
+      }
     }
-  }
-}
-
-void JobDriver::publish_hostfile(const std::string& text) {
-  const auto now = env_.steady_now();
-  const bool is_new = text != published_hostfile_;
-  if (!is_new && now < next_hostfile_check_) return;
-  next_hostfile_check_ =
-      now + std::max(kBetweenChecks, static_cast<int>(state_.job_count()) * kBetweenChecksPerJob);
-  const Json object = hostfile_object(job(), text);
-  const std::string name = text_at(object, "metadata.name");
-  try {
-    const std::optional<Json> existing = env_.get(kConfigMaps, job().ns, name);
-    if (!existing) {
-      env_.create(kConfigMaps, job().ns, object);
-    } else if (at_path(*existing, "metadata.labels").contains(kJobLabel)) {
-      if (is_new || text_at(*existing, "data.hostfile") != text)
-        env_.merge_patch(kConfigMaps, job().ns, name, object);
-    } else if (is_new) {
-      emit({reasons::kHostfileNotPublished,
-            "the ConfigMap " + name + " is somebody else's, and is left alone"});
-    }
-  } catch (const kube::ApiError& error) {
-    // The ranks get their hostfile from the agents, so a quota on ConfigMaps need not hold up the job.
-    if (!error.forbidden()) throw;
-    if (is_new) emit({reasons::kHostfileNotPublished, error.what()});
-  }
-  published_hostfile_ = text;
+  };
+  sending_events_ = env_.start(send, true);
 }
 
 }  // namespace deepscale::op

@@ -57,41 +57,68 @@ PodDefaults with_key_id(PodDefaults defaults, const std::string& master_key) {
   return defaults;
 }
 
-/// One term as the leader. It knows nothing from before the term began, so it sees all that its predecessor
-/// wrote.
+/// The nodes and pods, which a standby follows too, since they take long to list.
+class ClusterWatch {
+ public:
+  ClusterWatch(const OperatorOptions& options, kube::Client& client, const Waiter& waiter)
+      : state(options.topology_levels), watches_(client, options.scope, [&] { waiter.wake(); }) {}
+
+  /// Returns whether the first lists are there.
+  bool catch_up() {
+    if (!watches_.apply_to(state)) return false;
+    if (!std::exchange(has_listed_, true)) {
+      malloc_trim(0);  // the pages of the lists
+      spdlog::info("watching {} nodes", state.nodes().size());
+    }
+    return true;
+  }
+
+  bool has_listed(const std::string& ns) const { return watches_.has_listed(ns); }
+
+  ClusterState state;
+
+ private:
+  Watches watches_;
+  bool has_listed_ = false;
+};
+
+/// One term as the leader. It lists the jobs after the term began, so it sees all that its predecessor wrote
+/// to them.
 class Leader {
  public:
-  Leader(const OperatorOptions& options, kube::Client& client, const kube::Lease& lease, const Waiter& waiter)
+  Leader(const OperatorOptions& options, kube::Client& client, const kube::Lease& lease, const Waiter& waiter,
+         ClusterWatch& cluster)
       : lease_(lease),
         term_(lease.term()),
         master_key_(load_master_key(client, options.ns)),
         env_(
             client, options.address, options.link_port, [this] { return is_in_office(); },
             [&] { waiter.wake(); }),
-        state_(options.topology_levels),
-        watches_(client, options.scope, with_key_id(options.pod_defaults, master_key_),
-                 [&] { waiter.wake(); }) {
+        cluster_(cluster),
+        jobs_(client, options.scope, with_key_id(options.pod_defaults, master_key_), [&] { waiter.wake(); }) {
     if (options.makes_network_policies)
-      policies_.emplace(client, options.scope, options.ns, state_, [&] { waiter.wake(); });
+      policies_.emplace(client, options.scope, options.ns, cluster.state, env_);
   }
 
   bool is_in_office() const { return term_ != 0 && lease_.term() == term_; }
 
   void serve_jobs(Health& health, Metrics& metrics) {
     const auto began = Clock::now();
-    if (!watches_.apply_to(state_)) return;
-    if (!std::exchange(has_begun_, true)) {
-      malloc_trim(0);  // the pages of the lists
-      spdlog::info("leading, with {} nodes", state_.nodes().size());
-    }
+    ClusterState& state = cluster_.state;
+    if (!jobs_.apply_to(state)) return;
+    if (!std::exchange(has_begun_, true)) spdlog::info("leading, with {} nodes", state.nodes().size());
     if (policies_ && is_in_office()) policies_->keep_for_deleted_jobs(env_.now());
-    given_up_.mark(state_);
+    given_up_.mark(state);
+    const auto is_listed = [&](const std::string& ns) {
+      return jobs_.has_listed(ns) && cluster_.has_listed(ns);
+    };
     const auto prepare = [&](const Job& job) {
       health.beat();
-      return policies_ ? policies_->keep(job, env_.now()) : std::nullopt;
+      return policies_ ? policies_->keep(job, env_.now()) : Preparation();
     };
-    if (controller_.run_pass([&](const std::string& ns) { return watches_.has_listed(ns); }, prepare))
-      metrics.note_pass(controller_.jobs(), state_.nodes().size(), Clock::now() - began, env_.now());
+    if (controller_.run_pass(is_listed, prepare))
+      metrics.note_pass(controller_.jobs(), state.nodes().size(), Clock::now() - began, env_.now(),
+                        state.node_wakeups());
   }
 
  private:
@@ -99,11 +126,11 @@ class Leader {
   int64_t term_;
   std::string master_key_;
   LiveEnvironment env_;
-  ClusterState state_;
-  Watches watches_;
+  ClusterWatch& cluster_;
+  Watches jobs_;
   std::optional<NetworkPolicies> policies_;
   GivenUpPods given_up_{env_};
-  JobController controller_{env_, state_, master_key_};
+  JobController controller_{env_, cluster_.state, master_key_};
   bool has_begun_ = false;
 };
 
@@ -129,6 +156,7 @@ void run_operator(const OperatorOptions& options) {
                .holder = holder_name(),
                .on_change = [&] { waiter.wake(); },
                .on_error = [](const std::string& problem) { spdlog::warn("the lease: {}", problem); }});
+  ClusterWatch cluster(options, client, waiter);
   std::optional<Leader> leader;
   while (waiter.wait({}, kTick).empty()) {
     health.beat();
@@ -137,15 +165,17 @@ void run_operator(const OperatorOptions& options) {
       spdlog::warn("the lease has lapsed; standing by");
       metrics.stand_by();
       leader.reset();
+      cluster.state.remove_all_jobs();
     }
     try {
-      if (!leader && lease.term() != 0) leader.emplace(options, client, lease, waiter);
+      if (!leader && lease.term() != 0) leader.emplace(options, client, lease, waiter, cluster);
     } catch (const kube::ApiError& error) {
       if (error.forbidden()) throw;
       spdlog::warn("cannot begin to lead yet: {}", error.what());
     }
     const auto began = Clock::now();
-    if (leader) leader->serve_jobs(health, metrics);
+    if (cluster.catch_up() && leader) leader->serve_jobs(health, metrics);
+    if (!leader) cluster.state.expire(std::chrono::system_clock::now());
     std::this_thread::sleep_for(std::min<Clock::duration>(2 * (Clock::now() - began), kLongestBreather));
   }
   spdlog::info("stopping; running jobs go on training");

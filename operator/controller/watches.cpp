@@ -38,17 +38,24 @@ Json trim_other_pod(const Json& pod) {
   return {at_path(pod, "metadata.uid"), at_path(pod, "spec.nodeName"), pod_requests(at_path(pod, "spec"))};
 }
 
+std::set<std::string> namespaces_in(const Scope& scope) {
+  return scope.namespaces.empty() ? std::set<std::string>{""}
+                                  : std::set(scope.namespaces.begin(), scope.namespaces.end());
+}
+
 }  // namespace
+
+Watches::Watches(kube::Client& client, const Scope& scope, std::function<void()> on_change)
+    : on_change_(std::move(on_change)) {
+  for (const std::string& ns : namespaces_in(scope.counts_all_pods ? Scope() : scope)) watch_pods(client, ns);
+  watch_nodes(client);
+  watch_priority_classes(client);
+}
 
 Watches::Watches(kube::Client& client, const Scope& scope, PodDefaults defaults,
                  std::function<void()> on_change)
     : defaults_(std::move(defaults)), on_change_(std::move(on_change)) {
-  const std::set<std::string> all = {""};
-  const std::set<std::string> chosen(scope.namespaces.begin(), scope.namespaces.end());
-  for (const std::string& ns : chosen.empty() ? all : chosen) watch_jobs(client, ns);
-  for (const std::string& ns : chosen.empty() || scope.counts_all_pods ? all : chosen) watch_pods(client, ns);
-  watch_nodes(client);
-  watch_priority_classes(client);
+  for (const std::string& ns : namespaces_in(scope)) watch_jobs(client, ns);
 }
 
 void Watches::watch_jobs(kube::Client& client, const std::string& ns) {

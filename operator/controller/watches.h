@@ -13,18 +13,20 @@
 
 namespace deepscale::op {
 
-/// Watches jobs, nodes, pods and priority classes, and queues what changes for the one thread that owns the
-/// ClusterState.
+/// Watches some kinds of objects, and queues what changes for the one thread that owns the ClusterState.
 class Watches {
  public:
-  /// `on_change` is called, from other threads, for changes that should not wait for the next tick.
+  /// Of nodes, pods and priority classes. `on_change` is called, from other threads, for changes that should
+  /// not wait for the next tick.
+  Watches(kube::Client& client, const Scope& scope, std::function<void()> on_change);
+  /// Of jobs.
   Watches(kube::Client& client, const Scope& scope, PodDefaults defaults, std::function<void()> on_change);
 
   /// Applies the queued changes. Returns false until they include the first list of every kind. It does not
   /// wait for a single namespace whose list has failed, since that may have been deleted with its Role.
   bool apply_to(ClusterState& state);
 
-  /// Whether the changes that were applied include that namespace's jobs and pods.
+  /// Whether the changes that were applied include that namespace's.
   bool has_listed(const std::string& ns) const;
 
  private:

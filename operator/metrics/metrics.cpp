@@ -121,6 +121,7 @@ struct Metrics::State {
     std::vector<ShownJob> jobs;
     size_t nodes = 0;
     Time ended;
+    int64_t node_wakeups = 0;
   };
 
   prometheus::Histogram pass_seconds{{0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}};
@@ -136,8 +137,10 @@ void Metrics::stand_by() {
   state_->pass = nullptr;
 }
 
-void Metrics::note_pass(const std::vector<const Job*>& jobs, size_t nodes, Seconds duration, Time now) {
+void Metrics::note_pass(const std::vector<const Job*>& jobs, size_t nodes, Seconds duration, Time now,
+                        int64_t node_wakeups) {
   State::Pass pass{.nodes = nodes, .ended = now};
+  pass.node_wakeups = node_wakeups;
   for (const Job* job : jobs) {
     // One that is being deleted may share its name with its successor. The label `job` is Prometheus's own.
     if (!job->is_deleted)
@@ -161,6 +164,8 @@ std::string Metrics::text() const {
     samples.add("operator_last_pass_timestamp_seconds", "When the latest pass over all jobs ended.", {},
                 pass->ended.time_since_epoch().count());
     samples.add("operator_nodes", "The nodes that the operator knows of.", {}, pass->nodes);
+    samples.add("operator_node_wakeups_total", "How often a change to a Node has woken a job.", {},
+                pass->node_wakeups);
     for (const ShownJob& job : pass->jobs) add_job(samples, job);
   }
   return std::move(samples).text();

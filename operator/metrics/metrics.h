@@ -17,7 +17,8 @@ class Metrics {
   ~Metrics();
 
   /// Call it after each pass over all the jobs. From the first, this replica shows as the leader.
-  void note_pass(const std::vector<const Job*>& jobs, size_t nodes, Seconds duration, Time now);
+  void note_pass(const std::vector<const Job*>& jobs, size_t nodes, Seconds duration, Time now,
+                 int64_t node_wakeups = 0);
 
   /// It leads no more, and shows no jobs.
   void stand_by();

@@ -28,6 +28,19 @@ bool has_agent(const Member& member) {
   return member.presence == Member::Presence::kAlive || member.presence == Member::Presence::kLeaving;
 }
 
+std::vector<const Pod*> pods_by_rank(const Job& job, const std::vector<Pod>& all) {
+  const auto recency = [](const Pod& pod) {
+    return std::tuple(!pod.is_gone, pod.gone_since, !pod.deadline, pod.generation);
+  };
+  std::vector<const Pod*> pods(job.status.nodes);
+  for (const Pod& pod : all) {
+    if (pod.job_uid != job.uid || pod.rank < 0 || pod.rank >= std::ssize(pods)) continue;
+    const Pod*& chosen = pods[pod.rank];
+    if (chosen == nullptr || recency(pod) > recency(*chosen)) chosen = &pod;
+  }
+  return pods;
+}
+
 std::string members_hash(const std::vector<const Pod*>& pods) {
   std::string uids;
   for (const Pod* pod : pods) uids += (pod == nullptr ? "" : pod->uid) + " ";

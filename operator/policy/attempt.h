@@ -24,6 +24,9 @@ struct Attempt {
 
 bool has_agent(const Member& member);
 
+/// The pod that has each rank's label, or else the last one that had it, or null.
+std::vector<const Pod*> pods_by_rank(const Job& job, const std::vector<Pod>& all);
+
 /// `status.members` for these pods, in rank order.
 std::string members_hash(const std::vector<const Pod*>& pods);
 

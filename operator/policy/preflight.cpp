@@ -192,7 +192,7 @@ class Planning {
       choose(model, candidates.least ? candidates.least : planner::find_hardware(before_.hardware));
     }
     const JobSpec job = settled(plan_.choice);
-    check_layout(*config, job.train);
+    check_layout(*config, job.train, job.train.data.sequence_length);
     const planner::Workload work = planner::workload_of(job, *config);
     plan_.flops_per_token =
         formatted("{:.0f}", planner::flops_per_token(model, work.sequence_length, work.lora.has_value()));

@@ -16,20 +16,6 @@ namespace {
 
 constexpr const char* kPodIsGone = "a pod of the job is gone";
 
-/// The pod that has each rank's label, or else the last one that had it.
-std::vector<const Pod*> pods_by_rank(const Observation& seen) {
-  const auto recency = [](const Pod& pod) {
-    return std::tuple(!pod.is_gone, pod.gone_since, !pod.deadline, pod.generation);
-  };
-  std::vector<const Pod*> pods(seen.job.status.nodes);
-  for (const Pod& pod : seen.pods) {
-    if (pod.job_uid != seen.job.uid || pod.rank < 0 || pod.rank >= std::ssize(pods)) continue;
-    const Pod*& chosen = pods[pod.rank];
-    if (chosen == nullptr || recency(pod) > recency(*chosen)) chosen = &pod;
-  }
-  return pods;
-}
-
 Member to_member(const Pod& pod, const Observation& seen) {
   using Presence = Member::Presence;
   Member member{.node = pod.node,
@@ -129,7 +115,7 @@ void act_on(Decision& decision, const Observation& seen, const Attempt& attempt,
 
 void supervise(Decision& decision, const Observation& seen) {
   JobStatus& status = decision.status;
-  Attempt attempt{.pods = pods_by_rank(seen)};
+  Attempt attempt{.pods = pods_by_rank(seen.job, seen.pods)};
   const bool has_gaps = std::ranges::count(attempt.pods, nullptr) > 0;
   if (!has_gaps && members_hash(attempt.pods) != status.members) {
     record_fault(decision, {Verdict::Kind::kRestart, kPodIsGone, Cause::kNodeLost}, seen.now);

@@ -4,6 +4,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/training/fit.h"
 
 namespace deepscale::op {
 
@@ -21,16 +22,24 @@ PlanStatus parse_plan_status(const Json& plan) {
                     .sequence_length = integer_at(plan, "sequenceLength")};
   if (const Json& choice = at_path(plan, "choice"); choice.is_object()) {
     const auto number = [&](const char* key) { return static_cast<int>(integer_at(choice, key)); };
-    result.choice = {number("tensor"),         number("pipeline"),  number("expert"),
-                     number("microBatchSize"), number("zeroStage"), flag_at(choice, "recompute")};
+    result.choice = {number("tensor"),
+                     number("pipeline"),
+                     number("expert"),
+                     number("microBatchSize"),
+                     number("zeroStage"),
+                     flag_at(choice, "recompute"),
+                     std::max(1, number("context")),
+                     std::max(1, number("virtualStages"))};
   }
   return result;
 }
 
 Json to_json(const planner::Choice& choice) {
-  return {{"tensor", choice.tensor},        {"pipeline", choice.pipeline},
-          {"expert", choice.expert},        {"microBatchSize", choice.micro_batch_size},
-          {"zeroStage", choice.zero_stage}, {"recompute", choice.recompute}};
+  Json json = parallelism_of(choice.degrees());
+  json.update({{"microBatchSize", choice.micro_batch_size},
+               {"zeroStage", choice.zero_stage},
+               {"recompute", choice.recompute}});
+  return json;
 }
 
 Json to_json(const PlanStatus& plan) {

@@ -12,6 +12,7 @@
 #include "lib/placement/node.h"
 #include "lib/recovery/agent_protocol.h"
 #include "lib/recovery/mirror_protocol.h"
+#include "lib/training/fit.h"
 #include "operator/resources/children.h"
 #include "operator/resources/mounts.h"
 
@@ -285,11 +286,12 @@ void join_queue(PodTemplate& pod_template, const JobSpec& job) {
 }
 
 void describe_layout(Json& metadata, const JobSpec& job) {
-  metadata["annotations"][kLayoutAnnotation] = to_text({{"tensor", job.layout.tensor},
-                                                        {"pipeline", job.layout.pipeline},
-                                                        {"data", job.layout.data},
-                                                        {"slotsPerNode", job.slots_per_node},
-                                                        {"pipelineWeight", job.placement.pipeline_weight}});
+  Json layout = parallelism_of(job.layout);
+  layout.erase("expert");
+  layout.update({{"data", job.layout.data},
+                 {"slotsPerNode", job.slots_per_node},
+                 {"pipelineWeight", job.placement.pipeline_weight}});
+  metadata["annotations"][kLayoutAnnotation] = to_text(layout);
 }
 
 void locate_output(PodTemplate& pod_template, const JobSpec& job) {

@@ -19,7 +19,8 @@ std::vector<std::string> queue_order(const ClusterState& state);
 class StartGate {
  public:
   bool admits(const std::string& ns, bool is_retry) const {
-    return !one_has_begun_ && !creating_in_.contains(ns) && !(is_retry && retried_in_.contains(ns));
+    return !one_has_begun_ && !is_held_ && !creating_in_.contains(ns) &&
+           !(is_retry && retried_in_.contains(ns));
   }
 
   /// Two jobs that create pods under one quota could each be left with a part of them.
@@ -30,11 +31,15 @@ class StartGate {
     if (!is_retry) one_has_begun_ = true;
   }
 
+  /// For the rest of the pass, as while a job ahead has yet to say which nodes it keeps.
+  void hold() { is_held_ = true; }
+
   /// If so, others may be waiting for the next pass.
   bool has_any_begun() const { return one_has_begun_ || !retried_in_.empty(); }
 
  private:
   bool one_has_begun_ = false;
+  bool is_held_ = false;
   std::set<std::string> creating_in_;
   std::set<std::string> retried_in_;
 };

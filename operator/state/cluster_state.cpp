@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/placement/node_usage.h"
+#include "lib/placement/nvlink.h"
+
 namespace deepscale::op {
 namespace {
 
@@ -13,36 +16,81 @@ bool is_in_use(const NodeState& state) {
   return std::ranges::any_of(state.used, [](const auto& amount) { return amount.second != 0; });
 }
 
+/// All that placement takes from a node for this job.
+std::string as_seen_by(const Job& job, const NodeState& state) {
+  const auto objection = [&](const Resources& used) {
+    return why_ineligible(state.node, used, job.pod_template.spec, job.pod_template.requests);
+  };
+  const std::string lasting = objection(state.used_by_others);
+  if (!lasting.empty()) return lasting;
+  return objection(state.used) + "/" + domain_at(state.node, state.location, job.spec.placement.within) +
+         "/" + nvlink_domain(state.node);
+}
+
 }  // namespace
 
 void ClusterState::set_node(Node node) {
-  if (auto absent = absent_nodes_.extract(node.name)) nodes_.insert(std::move(absent));
-  NodeState& state = nodes_[node.name];
-  state.location = locate(node, levels_);
-  state.gpus = planner::hardware_of(node.labels);
-  state.node = std::move(node);
-  mark_all_jobs_changed();
+  const std::string name = node.name;
+  change_node(name, [&] {
+    if (auto absent = absent_nodes_.extract(name)) nodes_.insert(std::move(absent));
+    NodeState& state = nodes_[name];
+    state.location = locate(node, levels_);
+    state.gpus = planner::hardware_of(node.labels);
+    state.node = std::move(node);
+  });
 }
 
 void ClusterState::remove_node(const std::string& name) {
-  auto known = nodes_.extract(name);
-  if (known && is_in_use(known.mapped())) absent_nodes_.insert(std::move(known));
-  mark_all_jobs_changed();
+  change_node(name, [&] {
+    auto known = nodes_.extract(name);
+    if (known && is_in_use(known.mapped())) absent_nodes_.insert(std::move(known));
+  });
 }
 
-void ClusterState::mark_all_jobs_changed() {
-  for (auto& [uid, known] : jobs_) known.has_news = true;
+void ClusterState::change_node(const std::string& name, const std::function<void()>& change) {
+  node_wakeups_ += tell_pending_jobs(name, change);
+  if (!jobs_on_.contains(name)) return;
+  for (const std::string& uid : jobs_on_.at(name)) {
+    const auto known = jobs_.find(uid);
+    if (known != jobs_.end() && !std::exchange(known->second.has_news, true)) ++node_wakeups_;
+  }
+}
+
+int64_t ClusterState::tell_pending_jobs(const std::string& node, const std::function<void()>& change) {
+  const auto view_of = [&](const Job& job) {
+    const auto found = nodes_.find(node);
+    return found == nodes_.end() ? "" : as_seen_by(job, found->second);
+  };
+  std::vector<std::pair<KnownJob*, std::string>> before;
+  for (auto& [uid, known] : jobs_) {
+    if (!known.has_news && known.job.status.phase == Phase::kPending)
+      before.emplace_back(&known, view_of(known.job));
+  }
+  change();
+  int64_t told = 0;
+  for (const auto& [known, view] : before) {
+    known->has_news = view != view_of(known->job);
+    if (known->has_news) ++told;
+  }
+  return told;
 }
 
 void ClusterState::book(const Occupant& occupant, double times) {
-  const auto node = nodes_.find(occupant.node);
-  NodeState& state = node == nodes_.end() ? absent_nodes_[occupant.node] : node->second;
-  add(state.used, occupant.requests, times);
-  if (!occupant.is_of_a_job) add(state.used_by_others, occupant.requests, times);
-  if (node == nodes_.end() && !is_in_use(state)) absent_nodes_.erase(occupant.node);
+  tell_pending_jobs(occupant.node, [&] {
+    const auto node = nodes_.find(occupant.node);
+    NodeState& state = node == nodes_.end() ? absent_nodes_[occupant.node] : node->second;
+    add(state.used, occupant.requests, times);
+    if (!occupant.is_of_a_job) add(state.used_by_others, occupant.requests, times);
+    if (node == nodes_.end() && !is_in_use(state)) absent_nodes_.erase(occupant.node);
+  });
+  if (occupant.job_uid.empty()) return;
+  std::multiset<std::string>& uids = jobs_on_[occupant.node];
+  times > 0 ? uids.insert(occupant.job_uid) : uids.erase(uids.find(occupant.job_uid));
+  if (uids.empty()) jobs_on_.erase(occupant.node);
 }
 
 void ClusterState::set_occupant(const std::string& uid, Occupant occupant) {
+  if (const auto known = occupants_.find(uid); known != occupants_.end() && known->second == occupant) return;
   remove_occupant(uid);
   book(occupants_[uid] = std::move(occupant), 1);
 }
@@ -93,7 +141,7 @@ void ClusterState::set_pod(Pod pod, Time now) {
   if (pod.is_gone || pod.is_over || pod.is_request()) {
     remove_occupant(pod.uid);
   } else {
-    set_occupant(pod.uid, {pod.node, pod.requests, true});
+    set_occupant(pod.uid, {pod.node, pod.requests, true, pod.job_uid});
   }
   if (const auto owner = jobs_.find(pod.job_uid); owner != jobs_.end()) owner->second.has_news = true;
   KnownPod& known = pods_[{pod.ns, pod.job_name}][pod.uid];

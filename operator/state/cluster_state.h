@@ -14,6 +14,9 @@ struct Occupant {
   std::string node;
   Resources requests;
   bool is_of_a_job = false;
+  std::string job_uid;
+
+  bool operator==(const Occupant&) const = default;
 };
 
 struct PriorityClass {
@@ -45,6 +48,7 @@ class ClusterState {
   /// Stands in for `set_job`, and returns true, if that version is the one that it holds.
   bool confirm_job(const std::string& uid, const std::string& version);
   void remove_job(const std::string& uid);
+  void remove_all_jobs() { jobs_.clear(); }
 
   /// One that is gone is remembered for a while, so that its end can be explained.
   void set_pod(Pod pod, Time now);
@@ -55,8 +59,11 @@ class ClusterState {
   void assume_deleted(const Job& job, const std::string& pod_uid, Time deadline);
   void expire(Time now);
 
-  /// Whether the job, one of its pods or any node has changed since this was last asked.
+  /// Whether the job, one of its pods or one of their nodes has changed since this was last asked. For a
+  /// pending job, also whether any node has come to suit it, or ceased to, or fails to for another reason.
   bool take_news(const std::string& job_uid);
+  /// How often a change to a Node has been news to a job.
+  int64_t node_wakeups() const { return node_wakeups_; }
 
   const NodeTable& nodes() const { return nodes_; }
   size_t job_count() const { return jobs_.size(); }
@@ -90,13 +97,18 @@ class ClusterState {
   using JobName = std::pair<std::string, std::string>;
 
   void book(const Occupant& occupant, double times);
-  void mark_all_jobs_changed();
+  /// Calls `change`, and gives news to the pending jobs that see the node differently after it. Returns how
+  /// many.
+  int64_t tell_pending_jobs(const std::string& node, const std::function<void()>& change);
+  void change_node(const std::string& name, const std::function<void()>& change);
 
   std::vector<std::string> levels_;
   NodeTable nodes_;
   NodeTable absent_nodes_;  // what is booked on nodes that the watch does not show, or not yet
   std::map<std::string, PriorityClass> priorities_;
   std::map<std::string, Occupant> occupants_;
+  std::map<std::string, std::multiset<std::string>> jobs_on_;  // by node, the UID for each occupant
+  int64_t node_wakeups_ = 0;
   std::map<std::string, Time> refusals_;
   std::map<std::string, KnownJob> jobs_;
   std::map<JobName, std::map<std::string, KnownPod>> pods_;

@@ -5,8 +5,14 @@
 namespace deepscale::op {
 
 void Reservations::add(const Reservations& more) {
-  nodes.insert(more.nodes.begin(), more.nodes.end());
-  for (const auto& [ns, kept] : more.by_namespace) by_namespace[ns].insert(kept.begin(), kept.end());
+  const auto keep = [this](std::set<std::string>& all, const std::set<std::string>& added, size_t kind) {
+    for (const std::string& node : added) {
+      if (all.insert(node).second) digest += std::hash<std::string>()(node) ^ kind;
+    }
+  };
+  keep(nodes, more.nodes, 0);
+  for (const auto& [ns, kept] : more.by_namespace) keep(by_namespace[ns], kept, std::hash<std::string>()(ns));
+  if (more.is_starved && !is_starved) ++digest;
   is_starved = is_starved || more.is_starved;
 }
 

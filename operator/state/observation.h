@@ -50,6 +50,7 @@ struct Reservations {
   /// Those that are kept only from one namespace's jobs, for a job whose pods would be refused.
   std::map<std::string, std::set<std::string>> by_namespace;
   bool is_starved = false;  ///< One of the jobs holds survivors, and has long lacked the other nodes.
+  size_t digest = 0;        ///< Of all that was added.
 
   void add(const Reservations& more);
   bool keeps_from(const std::string& ns, const std::string& node) const;

@@ -69,7 +69,9 @@ void bind_planning(py::module_& module) {
   module.def("footprint_of", [](Elements trained, Elements frozen, const TrainingOptions& options) {
     return footprint_of({trained.first, trained.second}, {frozen.first, frozen.second}, 1, options);
   });
-  module.def("pipeline_efficiency", &pipeline_efficiency);
+  module.def("pipeline_efficiency", [](int stages, int64_t micro_batches) {
+    return pipeline_efficiency({.pipeline = stages}, micro_batches);
+  });
   module.def("share_of", [](int64_t count, int64_t parts, int64_t index) {
     const Range share = share_of(count, parts, index);
     return std::pair(share.begin, share.end);

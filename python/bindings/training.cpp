@@ -20,7 +20,7 @@ using MaybeTensor = std::optional<torch::Tensor>;
 
 struct JoinedWorld {
   std::shared_ptr<World> world;
-  Group everyone;
+  HostGroup everyone;
 };
 
 /// `met` is torch.distributed's store, rank and size.

@@ -93,12 +93,26 @@ TEST(AttentionChoice, NoticesAKernelThatLetsRecordsSeeEachOther) {
   EXPECT_EQ(choice.name, "right");
 }
 
+Tensor as_if_the_queries_came_first(const Heads& heads, const AttentionSpec&) {
+  return torch::scaled_dot_product_attention(heads.queries, heads.keys, heads.values, {}, 0,
+                                             /*is_causal=*/true);
+}
+
+TEST(AttentionChoice, NoticesAKernelThatPutsFewerQueriesAtTheStart) {
+  const Tensor keys = torch::empty({2, 2, 96, 32}, torch::kBFloat16);
+  const std::vector<AttentionKernel> kernels = {{"early", offering<as_if_the_queries_came_first>},
+                                                {"right", offering<with_own_masks>}};
+  EXPECT_EQ(choose_attention(kernels, {keys.slice(2, 64), keys, keys}, {1}).name, "right");
+}
+
 TEST(AttentionRecords, AreBoundedAsFlashAttentionTakesThem) {
   const Records records = find_records(torch::tensor({{7, 8, 0, 1}, {0, 0, 1, 2}}), torch::kCPU);
   EXPECT_TRUE(records.bounds.equal(torch::tensor({0, 2, 4, 5, 8}, torch::kInt)));
   EXPECT_TRUE(records.positions().equal(torch::tensor({{0, 1, 0, 1}, {0, 0, 1, 2}})));
   EXPECT_EQ(records.longest, 3);
   EXPECT_FALSE(find_records(torch::tensor({{7, 8}, {0, 1}}), torch::kCPU));
+  const Records later = find_records(torch::tensor({{7, 8, 0, 1}, {0, 0, 1, 2}}), torch::kCPU, 1);
+  EXPECT_TRUE(later.query_bounds.equal(torch::tensor({0, 1, 3, 3, 6}, torch::kInt)));
 }
 
 TEST(AttentionPart, IsTheLargestEvenOneWithinTheLimit) {

@@ -117,6 +117,22 @@ TEST(DistributedTrainer, TrainsTiedBlocksInAPipelineUnderZero3) {
   }
 }
 
+TEST(DistributedTrainer, InterleavesAUsersBlocksWithAnyNumberOfMicroBatches) {
+  for (const auto [stages, rows] : {std::pair{4, 3}, {4, 9}, {2, 10}}) {
+    const auto plain = mixers(9);
+    const torch::Tensor inputs = torch::randn({rows, 3});
+    through(plain, inputs).mean().backward();
+    const Mesh mesh(world(), {.pipeline = stages, .virtual_stages = 2});
+    DistributedTrainer trainer(blocks_of(mixers(9)),
+                               {.global_batch_size = rows, .optimizer = kLikeSgd, .zero = {2}}, mesh);
+    const torch::Tensor own = mesh.data.own_shard(inputs);
+    trainer.train_step(own, own, [](const auto& output, const auto&) { return output.mean(); });
+    for (const auto& [name, trained] : trainer.optimizer().gathered_parameters()) {
+      if (name.ends_with("matrix")) expect_one_step_from(trained, plain[std::stoi(name)]->matrix);
+    }
+  }
+}
+
 TEST(MemoryOptimizer, RecomputesAModulesOwnDropoutWithTheSameMask) {
   const auto norm_with = [](bool recompute) {
     std::vector<Block> blocks = blocks_of(mixers(2));
@@ -146,7 +162,7 @@ TEST(ModelSharding, SplitsAUsersLayersByTensor) {
   torch::manual_seed(0);
   const std::map<std::string, torch::Tensor> whole = {{"up.weight", torch::randn({6, 3})},
                                                       {"down.weight", torch::randn({3, 6})}};
-  for (const auto& [name, shape, box, state] : model.optimizer().pieces_to_fill()) {
+  for (const auto& [name, shape, box, state, within, share] : model.optimizer().pieces_to_fill()) {
     state.weights.copy_(
         whole.at(name).narrow(0, box.offset[0], box.size[0]).narrow(1, box.offset[1], box.size[1]));
   }
@@ -207,7 +223,7 @@ struct Counter : torch::nn::Module {
 TEST(Checkpointer, KeepsBuffersWhichRecomputeUpdatesOnce) {
   const Mesh pipelined(world(), {.pipeline = 2});
   const fs::path folder =
-      fs::path(testing::TempDir()) / ("buffers-" + pipelined.everyone.all_gather_values(new_challenge())[0]);
+      fs::path(testing::TempDir()) / ("buffers-" + pipelined.everyone.text_of_rank_0(new_challenge()));
   const auto rows_after_a_step = [&](const Mesh& mesh) {
     const std::array modules = {std::make_shared<Counter>(), std::make_shared<Counter>()};
     DistributedTrainer trainer({make_block(modules[0], "a"), make_block(modules[1], "b")},
@@ -236,8 +252,7 @@ TEST(Checkpointer, ReportsItsProgressAsLoadingAModelDoes) {
   LLMTrainer model(sizes, {.global_batch_size = 4});
   model.allocate(world());
   model.initialize(listen);
-  const std::string name =
-      "progress-" + model.trainer().mesh().everyone.all_gather_values(new_challenge())[0];
+  const std::string name = "progress-" + model.trainer().mesh().everyone.text_of_rank_0(new_challenge());
   const fs::path folder = fs::path(testing::TempDir()) / name;
   Checkpointer checkpointer(OutputFolder(folder), {.on_progress = listen}, model.trainer());
   model.train_on_batch(torch::ones({1, 3}, torch::kLong));

@@ -10,6 +10,7 @@
 #include <future>
 
 #include "trainer-image/runtime/comm/store_server.h"
+#include "trainer-image/runtime/comm/tree_links.h"
 
 namespace deepscale {
 namespace {
@@ -41,6 +42,28 @@ class Store : public testing::Test {
   MeetingPoint point = free_point();
   std::optional<StoreServer> server{point};
 };
+
+TEST_F(Store, ATreeIgnoresStrangersAndTellsAllOfALostRank) {
+  const auto join = [&](int rank) {
+    const TreePlace place = place_in_tree(rank, 4, 2);
+    return HostGroup(rank, 4, place,
+                     connect_tree({client(), rank, place, "127.0.0.1", std::chrono::minutes(1)}));
+  };
+  const auto work = [&](int rank) {
+    const HostGroup group = join(rank);
+    EXPECT_EQ(group.all_gather_values(std::string(3'000'000, 'x')).back().size(), 3'000'000);
+    if (rank == 3) return;
+    EXPECT_THROW(group.barrier(), PeerLost);
+  };
+  std::vector<std::jthread> ranks;
+  ranks.emplace_back(work, 0);
+  const Json told = Json::parse(client()->get("0"));
+  const Descriptor silent = await_listener({told[0], told[1]}, {});
+  const Descriptor false_child = await_listener({told[0], told[1]}, {});
+  send_all(false_child, "0000000001 " + new_challenge());
+  for (const int rank : {1, 2, 3}) ranks.emplace_back(work, rank);
+  ranks.clear();
+}
 
 TEST_F(Store, DoesWhatC10dAsksOfOne) {
   const auto one = client();

@@ -40,6 +40,7 @@ def assert_agree(workspace, splits, **train):
             GPT2,
             [
                 {"tensor": 4, "recompute": True},
+                {"tensor": 2, "context": 3, "zero": 1},
                 {"replicas": 2, "pipeline": 3, "zero": 2, "microBatchSize": 3},
             ],
         ),
@@ -56,6 +57,28 @@ def assert_agree(workspace, splits, **train):
 def test_with_dropout_the_routers_loss_and_a_mask(workspace, model, splits):
     np.save(workspace.folder / "text.mask.npy", np.array([letter.isdigit() for letter in TEXT]))
     assert_agree(workspace, splits, model=model, optimizer=LIKE_SGD, steps=4, data={"sequenceLength": 13})
+
+
+def test_virtual_stages_and_context_with_adapters_that_drop_and_a_validation(workspace):
+    splits = [
+        {"pipeline": 2, "virtual": 3, "context": 2, "zero": 3, "microBatchSize": 4},
+        {"pipeline": 3, "virtual": 2, "microBatchSize": 6, "recompute": True},  # fewer than the stages
+    ]
+    train = {"model": {"num_hidden_layers": 7}, "lora": {"rank": 2, "dropout": 0.2}, "optimizer": LIKE_SGD}
+    assert_agree(workspace, splits, **train, steps=3, data={"validationFraction": 0.3})
+    losses = [workspace.metrics(name)[-1]["validationLoss"] for name in ("plain", "split0", "split1")]
+    assert losses == pytest.approx(losses[:1] * 3, rel=1e-5)
+
+
+def test_four_times_the_length_on_four_times_the_ranks_takes_little_more_memory(workspace):
+    train = {"steps": 2, "globalBatchSize": 1, "microBatchSize": 1}
+    model = {"num_hidden_layers": 8, "num_key_value_heads": 4, "intermediate_size": 112}
+    for context in (1, 4):
+        split = layout(context=context, model=model, data={"sequenceLength": 512 * context}, **train)
+        workspace.run(f"context{context}", **split)
+    plain, shared = (workspace.metrics(name)[-1]["peakBytes"] for name in ("context1", "context4"))
+    print(shared / plain)
+    assert shared <= 1.3 * plain
 
 
 def test_dropout_acts_and_differs_between_steps_and_layers_start_unlike(workspace):
@@ -190,5 +213,5 @@ def test_the_plain_operations_train_alike_and_drop_the_same(workspace, monkeypat
     train = {"model": model, "optimizer": LIKE_SGD, "steps": 3}
     workspace.run("fused", train=train)
     monkeypatch.setenv("DEEPSCALE_KERNELS", "plain")
-    workspace.run("plain", **layout(tensor=2, **train))
+    workspace.run("plain", **layout(tensor=2, context=2, **train))
     np.testing.assert_allclose(curves(workspace, "plain"), curves(workspace, "fused"), rtol=1e-4)

@@ -19,7 +19,7 @@ CASES = {
     "gpt2": (layout(tensor=2, zero=3), {"alpha": 2.5}),
     "gpt_neox": (layout(replicas=2, zero=2, offload=True), {}),
     "opt": (layout(tensor=2, recompute=True), {}),
-    "phi3": (layout(tensor=2), {}),
+    "phi3": (layout(tensor=2, context=2), {}),
     "gemma3_text": (layout(replicas=2, zero=3, offload=True), {"targets": ATTENTION}),
     "mixtral": (layout(replicas=2, tensor=2, expert=2), {}),
     "qwen3_moe": (layout(tensor=2, zero=3), {}),

@@ -30,10 +30,10 @@ CASES = {  # the layout, and where the gradient is clipped
     "opt": (layout(pipeline=3, recompute=True), 0.5),
     "mixtral": (layout(replicas=3, tensor=2, expert=3, zero=2), 0.5),
     "deepseek_v2": (layout(replicas=2, pipeline=2, expert=2, zero=3, offload=True, recompute=True), 0.5),
-    "mistral": (layout(), 0.5),
-    "qwen2": (layout(tensor=2), 0.5),
+    "mistral": (layout(context=3, zero=3), 0.5),
+    "qwen2": (layout(tensor=2, context=2, zero=1), 0.5),
     "qwen3": (layout(tensor=2, zero=1), 0.5),
-    "qwen3_moe": (layout(replicas=2, expert=2), 0.5),
+    "qwen3_moe": (layout(context=2, expert=2), 0.5),
     "phi3": (layout(tensor=2, zero=3), 0.5),
     "gemma3_text": (layout(tensor=2, pipeline=2), 0.5),
 }
@@ -129,11 +129,11 @@ def test_every_step_and_update_matches(workspace, case):
     [
         ("llama3", layout(replicas=2, zero=3, recompute=True)),
         ("gpt2", layout(tensor=2, pipeline=2)),
-        ("opt", layout()),
+        ("opt", layout(context=2)),
         ("mixtral", layout()),
-        ("deepseek_v2", layout()),
-        ("phi3", layout()),  # whose long records turn more slowly than its short ones
-        ("gemma3_text", layout()),
+        ("deepseek_v2", layout(context=2)),
+        ("phi3", layout(context=2)),  # whose long records turn more slowly than its short ones
+        ("gemma3_text", layout(context=4)),
     ],
 )
 def test_records_that_share_a_sample_are_learned_as_if_each_were_alone(workspace, case, split):

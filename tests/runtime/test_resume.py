@@ -45,7 +45,7 @@ def test_any_layout_goes_on_from_any_other_within_rounding(workspace):
     layouts = [
         {"replicas": 3, "zero": 1},
         {"replicas": 2, "tensor": 2, "expert": 2, "zero": 3},
-        {"tensor": 2, "pipeline": 2, "microBatchSize": 4},
+        {"tensor": 2, "pipeline": 2, "context": 2, "microBatchSize": 4},
         {"replicas": 2, "pipeline": 2, "zero": 2, "offload": True},
         {},
     ]

@@ -6,23 +6,20 @@
 
 namespace deepscale {
 
-/// Puts a shard together in `memory`, which has the layout's size.
-inline TensorIndex assemble_shard(const ShardLayout& layout,
-                                  const std::function<Bytes(size_t entry)>& contents,
-                                  std::span<std::byte> memory) {
-  layout.write_header(memory);
+/// Puts a shard together in `memory`, which has the layout's size, and adds it to the manifest.
+inline void assemble_shard(const ShardLayout& layout, const std::function<Bytes(size_t entry)>& contents,
+                           std::span<std::byte> memory, Manifest& manifest) {
   for (size_t i = 0; i < layout.entries().size(); ++i)
     std::ranges::copy(contents(i), layout.bytes_of_entry(i, memory).begin());
-  return layout.index(memory);
+  layout.seal(memory, manifest);
 }
 
-inline TensorIndex write_shard(const fs::path& folder, int rank, const std::vector<ShardEntry>& entries,
-                               const std::function<Bytes(size_t entry)>& contents) {
+inline void write_shard(const fs::path& folder, int rank, const std::vector<ShardEntry>& entries,
+                        const std::function<Bytes(size_t entry)>& contents, Manifest& manifest) {
   const ShardLayout layout(rank, entries);
   std::vector<std::byte> memory(layout.size());
-  TensorIndex index = assemble_shard(layout, contents, memory);
+  assemble_shard(layout, contents, memory, manifest);
   write_new_file(folder / shard_name(rank), text_of(memory));
-  return index;
 }
 
 }  // namespace deepscale

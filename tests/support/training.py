@@ -22,12 +22,12 @@ MODEL = {
 }
 
 
-def layout(replicas=1, tensor=1, pipeline=1, expert=1, zero=0, offload=False, **train):
+def layout(replicas=1, tensor=1, pipeline=1, expert=1, zero=0, offload=False, context=1, virtual=1, **train):
     """The fields of a job that say how it is split, and any others of `train`."""
     sharding = {"stage": zero, "offloadOptimizer": offload, "offloadParameters": offload and zero == 3}
     return {
-        "slotsPerNode": replicas * tensor * pipeline,
-        "parallelism": {"tensor": tensor, "pipeline": pipeline, "expert": expert},
+        "slotsPerNode": replicas * tensor * pipeline * context,
+        "parallelism": {"tensor": tensor, "pipeline": pipeline, "expert": expert} | {name: degree for name, degree in (("context", context), ("virtualStages", virtual)) if degree > 1},
         "train": {"zero": sharding} | train,
     }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <utility>
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
@@ -20,11 +21,12 @@ int64_t byte_count(const TensorInfo& tensor) {
   return element_count(tensor.shape) * dtype_size(tensor.dtype);
 }
 
-std::vector<std::vector<TensorInfo>> split_into_files(const std::vector<TensorInfo>& tensors,
-                                                      int64_t largest_file) {
+std::vector<std::vector<TensorInfo>> split_into_files(std::vector<TensorInfo> tensors,
+                                                      const std::string& dtype, int64_t largest_file) {
   std::vector<std::vector<TensorInfo>> files;
   int64_t filled = 0;
-  for (const TensorInfo& tensor : tensors) {
+  for (TensorInfo& tensor : tensors) {
+    tensor.dtype = dtype;
     if (files.empty() || filled + byte_count(tensor) > largest_file) {
       files.emplace_back();
       filled = 0;
@@ -132,33 +134,43 @@ void export_model(CheckpointReader& checkpoint, const ExportSettings& settings, 
   const ModelConfig model = parse_model_config(manifest.config);
   const std::string dtype = exported_dtype(manifest, settings);
   TrainedWeights weights(checkpoint, settings.base);
-  std::vector<TensorInfo> tensors = weights.tensors();
-  for (TensorInfo& tensor : tensors) tensor.dtype = stored_dtype(manifest, settings);
-  const auto files = split_into_files(tensors, settings.largest_file);
+  const auto files =
+      split_into_files(weights.tensors(), stored_dtype(manifest, settings), settings.largest_file);
   const int64_t total_size = export_bytes(checkpoint, settings);
   const double factor = query_factor(model);
-  expect_weights(checkpoint, tensors);
+  // Spread out, so that writers are on different nodes.
+  const auto is_own = [&](size_t file) {
+    return std::cmp_equal(file * settings.writers / files.size(), settings.writer);
+  };
+  int64_t own_size = 0;
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (!is_own(i)) continue;
+    expect_weights(checkpoint, files[i]);
+    for (const TensorInfo& tensor : files[i]) own_size += byte_count(tensor);
+  }
   Json weight_map;
   int64_t written = 0;
   for (size_t i = 0; i < files.size(); ++i) {
     const std::string name = files.size() == 1
                                  ? "model.safetensors"
                                  : formatted("model-{:05}-of-{:05}.safetensors", i + 1, files.size());
+    for (const TensorInfo& tensor : files[i]) weight_map[tensor.name] = name;
+    if (!is_own(i)) continue;
     output.begin(name);
     output.write(bytes_of(safetensors_header(files[i])));
     for (const TensorInfo& tensor : files[i]) {
       settings.on_progress("writing the model", std::exchange(written, written + byte_count(tensor)),
-                           total_size);
+                           own_size);
       std::vector<float> values = weights.read(tensor);
       if (factor != 1 &&
           (tensor.name.ends_with(".q_proj.weight") || tensor.name.ends_with(".q_b_proj.weight"))) {
         for (float& weight : values) weight = static_cast<float>(weight * factor);
       }
       write_floats(output, tensor, values);
-      weight_map[tensor.name] = name;
     }
     output.end();
   }
+  if (settings.writer != 0) return;
   if (files.size() > 1) {
     const Json index = {{"metadata", {{"total_size", total_size}}}, {"weight_map", weight_map}};
     output.add("model.safetensors.index.json", to_text(index, 2) + "\n");
@@ -188,6 +200,12 @@ void export_adapter(CheckpointReader& checkpoint, const ExportSettings& settings
                                      base, at_path(manifest.config, kOriginField));
   output.add("adapter_config.json", to_text(config, 2) + "\n");
   add_companions(settings, manifest.config, manifest.use, output);
+}
+
+size_t export_file_count(CheckpointReader& checkpoint, const ExportSettings& settings) {
+  return split_into_files(TrainedWeights(checkpoint, settings.base).tensors(),
+                          stored_dtype(checkpoint.manifest(), settings), settings.largest_file)
+      .size();
 }
 
 int64_t export_bytes(CheckpointReader& checkpoint, const ExportSettings& settings) {

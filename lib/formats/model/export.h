@@ -24,6 +24,9 @@ struct ExportSettings {
   OnProgress on_progress = ignore_progress;
   bool is_unrounded = false;  ///< The weights stay in F32, and only the config names that type.
   int64_t largest_file = 5'000'000'000;
+  /// Of so many that each write some files of a model. Number 0 adds all that is no weight.
+  int writer = 0;
+  int writers = 1;
 };
 
 // Both hold one tensor in memory at a time. They throw InputError if a weight is
@@ -34,6 +37,9 @@ void export_model(CheckpointReader& checkpoint, const ExportSettings& settings, 
 
 /// Its adapters as PEFT loads them, always in F32.
 void export_adapter(CheckpointReader& checkpoint, const ExportSettings& settings, NewFiles& output);
+
+/// How many files of weights export_model makes.
+size_t export_file_count(CheckpointReader& checkpoint, const ExportSettings& settings);
 
 /// The size of what export_model writes.
 int64_t export_bytes(CheckpointReader& checkpoint, const ExportSettings& settings);

@@ -63,7 +63,7 @@ void complete_export(const StagedObjects& staged, const std::set<std::string>& l
 }
 
 std::vector<fs::path> export_to_bucket(BucketClaim& claim, int64_t step, const std::string& settings,
-                                       Export kind, const std::function<void(NewFiles&)>& write) {
+                                       Export kind, const std::function<void(StagedObjects&)>& write) {
   const fs::path folder = export_path(claim.folder(), kind);
   const std::string key = export_key(claim, kind);
   abort_earlier_uploads(claim, folder);

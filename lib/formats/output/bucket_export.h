@@ -14,7 +14,7 @@ bool is_exported_to_bucket(const BucketClaim& claim, int64_t step, const std::st
 
 /// Returns the new names of the user's objects that stood in the way.
 std::vector<fs::path> export_to_bucket(BucketClaim& claim, int64_t step, const std::string& settings,
-                                       Export kind, const std::function<void(NewFiles&)>& write);
+                                       Export kind, const std::function<void(StagedObjects&)>& write);
 
 /// All uploads into that folder, of which the claim's own generation must have none under way.
 void abort_earlier_uploads(const BucketClaim& claim, const fs::path& folder);

@@ -24,13 +24,13 @@ bool is_left_over(const fs::path& inside, const Head& head) {
   return *generation < head.generation || (*generation == head.generation && !may_be_under_way);
 }
 
-BucketStore::BucketStore(OutputFolder folder, const Claimant& claimant, StoreUsers users, int64_t keep,
+BucketStore::BucketStore(OutputFolder folder, const Claimant& claimant, HostGroup users, int64_t keep,
                          OnProgress on_progress)
     : BucketStore(std::move(folder), 0, std::move(users), keep, std::move(on_progress)) {
   generation_ = claim_.emplace(folder_, claimant, on_progress_).number();
 }
 
-BucketStore::BucketStore(OutputFolder folder, int64_t generation, StoreUsers users, int64_t keep,
+BucketStore::BucketStore(OutputFolder folder, int64_t generation, HostGroup users, int64_t keep,
                          OnProgress on_progress)
     : folder_(std::move(folder)),
       users_(std::move(users)),
@@ -39,7 +39,7 @@ BucketStore::BucketStore(OutputFolder folder, int64_t generation, StoreUsers use
       generation_(generation) {}
 
 std::vector<int64_t> BucketStore::list() {
-  Json::parse(users_.all_gather(claim_ ? to_text(claim_->head().checkpoints) : "").front()).get_to(listed_);
+  Json::parse(users_.text_of_rank_0(claim_ ? to_text(claim_->head().checkpoints) : "")).get_to(listed_);
   return Head{.checkpoints = listed_}.steps();
 }
 
@@ -62,26 +62,27 @@ void BucketStore::blame_successor(const std::function<void()>& work) const {
 }
 
 void BucketStore::commit(Manifest manifest) {
-  const fs::path own = checkpoint_url(folder_, manifest.step, generation_);
+  const int64_t step = manifest.step;
+  const fs::path own = checkpoint_url(folder_, step, generation_);
   const Bytes bytes = shard_->bytes();
   std::atomic<int64_t> sent = 0;
   const auto on_bytes = [&](uint64_t count) {
     on_progress_("saving a checkpoint", sent.fetch_add(static_cast<int64_t>(count)), std::ssize(bytes));
   };
   if (!bytes.empty())
-    blame_successor([&] { put_object(own / shard_name(users_.rank), bytes, "", on_bytes); });
-  const auto indexes = users_.all_gather(index_text(std::exchange(manifest.tensors, {})));
+    blame_successor([&] { put_object(own / shard_name(users_.rank()), bytes, "", on_bytes); });
+  const std::string whole =
+      users_.reduce(shard_manifest_text(std::move(manifest), users_.rank()), merge_manifests);
   if (claim_) {
-    for (const std::string& index : indexes) merge_index(index, manifest.tensors);
-    blame_successor([&] { put_object(own / kManifestName, bytes_of(manifest_text(manifest))); });
+    blame_successor([&] { put_object(own / kManifestName, bytes_of(whole)); });
     if (metrics_) metrics_->flush();
     claim_->change([&](Head& head) {
-      head.checkpoints[manifest.step] = generation_;
+      head.checkpoints[step] = generation_;
       head.prune(keep_);
     });
     sweep();
   }
-  users_.all_gather("");  // no rank exits, and so ends the attempt, before it is published
+  users_.barrier();  // no rank exits, and so ends the attempt, before it is published
 }
 
 void BucketStore::sweep() {
@@ -131,10 +132,24 @@ bool BucketStore::has_export(int64_t step, const std::string& settings, Export k
   return is_exported_to_bucket(claim_.value(), step, settings, kind);
 }
 
-std::vector<fs::path> BucketStore::put_export(int64_t step, const std::string& settings, Export kind,
-                                              int64_t /*size*/, const std::function<void(NewFiles&)>& write) {
+std::vector<fs::path> BucketStore::put_export(const HostGroup& writers, int64_t step,
+                                              const std::string& settings, Export kind, int64_t /*size*/,
+                                              const std::function<void(NewFiles&)>& write) {
   std::vector<fs::path> set_aside;
-  blame_successor([&] { set_aside = export_to_bucket(claim_.value(), step, settings, kind, write); });
+  const auto write_together = [&](StagedObjects& staged) {
+    writers.barrier();  // earlier uploads have been aborted
+    write(staged);
+    for (const std::string& files : writers.gather(to_text(staged.hand_over())))
+      staged.adopt(Json::parse(files));
+  };
+  blame_successor([&] {
+    if (writers.rank() == 0) {
+      set_aside = export_to_bucket(claim_.value(), step, settings, kind, write_together);
+    } else {
+      StagedObjects staged(export_path(folder_, kind));
+      write_together(staged);
+    }
+  });
   return set_aside;
 }
 

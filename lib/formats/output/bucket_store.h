@@ -11,10 +11,10 @@ namespace deepscale {
 class BucketStore final : public DurableStore {
  public:
   /// For rank 0, which claims the folder.
-  BucketStore(OutputFolder folder, const Claimant& claimant, StoreUsers users, int64_t keep,
+  BucketStore(OutputFolder folder, const Claimant& claimant, HostGroup users, int64_t keep,
               OnProgress on_progress = ignore_progress);
   /// For the others.
-  BucketStore(OutputFolder folder, int64_t generation, StoreUsers users, int64_t keep,
+  BucketStore(OutputFolder folder, int64_t generation, HostGroup users, int64_t keep,
               OnProgress on_progress = ignore_progress);
 
   int64_t generation() const { return generation_; }
@@ -33,7 +33,8 @@ class BucketStore final : public DurableStore {
   fs::path set_aside(int64_t step) override;
   void set_best(const std::optional<BestCheckpoint>& best) override;
   bool has_export(int64_t step, const std::string& settings, Export kind) const override;
-  std::vector<fs::path> put_export(int64_t step, const std::string& settings, Export kind, int64_t size,
+  std::vector<fs::path> put_export(const HostGroup& writers, int64_t step, const std::string& settings,
+                                   Export kind, int64_t size,
                                    const std::function<void(NewFiles&)>& write) override;
   void finish() override;
   void release() override;
@@ -44,7 +45,7 @@ class BucketStore final : public DurableStore {
   void sweep();
 
   OutputFolder folder_;
-  StoreUsers users_;
+  HostGroup users_;
   int64_t keep_;
   OnProgress on_progress_;
   std::optional<BucketClaim> claim_;  // on rank 0

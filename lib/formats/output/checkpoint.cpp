@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/url.h"
+#include "lib/formats/output/shard.h"
 #include "lib/storage/anywhere.h"
 #include "lib/storage/checksum.h"
 #include "lib/storage/read_ahead.h"
@@ -17,13 +19,6 @@ namespace {
 fs::path must_exist(fs::path path) {
   if (!anywhere::exists(path)) throw DamagedCheckpoint(path.string() + ": is missing");
   return path;
-}
-
-/// The number of elements before `position` in the row-major storage of `box`.
-int64_t index_in(const Box& box, const Shape& position) {
-  int64_t index = 0;
-  for (size_t d = 0; d < position.size(); ++d) index = index * box.size[d] + position[d] - box.offset[d];
-  return index;
 }
 
 /// Copies what two boxes share, a row at a time, from a source whose bytes come in order.
@@ -136,22 +131,11 @@ void CheckpointReader::read(const std::string& name, const Box& box, std::span<s
       into.size() != element_count(box.size) * dtype_size(found->second.dtype)) {
     throw DamagedCheckpoint(formatted("{}: lacks {} in the expected type and shape", location_, name));
   }
-  const StoredTensor& tensor = found->second;
   int64_t filled = 0;
-  for (const Piece& piece : tensor.pieces) {
-    const auto part = intersect(piece.box, box);
-    if (!part) continue;
-    std::vector<Replica>& replicas = replicas_of(piece);
-    for (size_t tried = 1;; ++tried) {
-      try {
-        replicas.front().copy(piece, tensor.dtype, box, into);
-        break;
-      } catch (const DamagedCheckpoint&) {
-        if (tried == replicas.size()) throw;
-        std::ranges::rotate(replicas, replicas.begin() + 1);  // so that a lost holder is waited for only once
-      }
-    }
-    filled += element_count(part->size);
+  for (const Piece& piece : pieces_in(name, box)) {
+    with_sound_replica(piece.file,
+                       [&](Replica& replica) { replica.copy(piece, found->second.dtype, box, into); });
+    filled += element_count(intersect(piece.box, box).value().size);
   }
   if (filled != element_count(box.size)) {
     throw DamagedCheckpoint(formatted("{}: its pieces do not add up to {}", location_, name));
@@ -162,32 +146,79 @@ void CheckpointReader::expect(const std::string& name, const Box& box) {
   const auto found = manifest_.tensors.find(name);
   if (!is_s3(location_) || found == manifest_.tensors.end() || found->second.shape.size() != box.size.size())
     return;
-  for (const Piece& piece : found->second.pieces) {
-    if (!intersect(piece.box, box)) continue;
-    Replica& replica = replicas_of(piece).front();
+  for (const Piece& piece : pieces_in(name, box)) {
+    Replica& replica = replicas_of(piece.file).front();
     if (const TensorPlace* place = replica.place_of(piece, found->second.dtype))
       for_each_part_of(*place, std::bind_front(&StoredShard::expect, replica.shard.get()));
   }
 }
 
-std::vector<CheckpointReader::Replica>& CheckpointReader::replicas_of(const Piece& piece) {
-  std::vector<Replica>& replicas = shards_[piece.file];
+std::vector<Piece> CheckpointReader::pieces_in(const std::string& name, const Box& box) {
+  const StoredTensor& tensor = manifest_.tensors.at(name);
+  std::vector<Piece> pieces;
+  const auto add = [&](const StoredTensor& from) {
+    std::ranges::copy_if(from.pieces, std::back_inserter(pieces),
+                         [&](const Piece& piece) { return intersect(piece.box, box).has_value(); });
+  };
+  add(tensor);
+  std::set<int64_t> ranks;
+  for (const ShardRun& run : tensor.runs)
+    std::ranges::copy(run.ranks_near(box), std::inserter(ranks, ranks.end()));
+  for (const int64_t rank : ranks) {
+    const TensorIndex& index = index_of(rank);
+    if (const auto own = index.find(name); own != index.end() && own->second.shape == tensor.shape)
+      add(own->second);
+  }
+  return pieces;
+}
+
+const TensorIndex& CheckpointReader::index_of(int64_t rank) {
+  if (indexes_.contains(rank)) return indexes_.at(rank);
+  with_sound_replica(shard_name(rank), [&](Replica& replica) {
+    const std::string text = text_at(replica.read_header().metadata, kShardIndexKey);
+    const std::string source = replica.shard->location() + ": its index";
+    if (!manifest_.shards.contains(rank) || checksum(bytes_of(text)) != manifest_.shards.at(rank))
+      throw DamagedCheckpoint(source + " does not match its checksum");
+    indexes_[rank] = parse_index(text, source);
+  });
+  return indexes_.at(rank);
+}
+
+std::vector<CheckpointReader::Replica>& CheckpointReader::replicas_of(const std::string& file) {
+  std::vector<Replica>& replicas = shards_[file];
   if (replicas.empty()) {
-    for (auto& shard : open_shard_(piece.file)) replicas.push_back({std::move(shard)});
+    for (auto& shard : open_shard_(file)) replicas.push_back({std::move(shard)});
   }
   return replicas;
 }
 
-const TensorPlace* CheckpointReader::Replica::place_of(const Piece& piece, const std::string& dtype) {
+void CheckpointReader::with_sound_replica(const std::string& file, const std::function<void(Replica&)>& use) {
+  std::vector<Replica>& replicas = replicas_of(file);
+  for (size_t tried = 1;; ++tried) {
+    try {
+      return use(replicas.front());
+    } catch (const DamagedCheckpoint&) {
+      if (tried == replicas.size()) throw;
+      std::ranges::rotate(replicas, replicas.begin() + 1);  // so that a lost holder is waited for only once
+    }
+  }
+}
+
+const SafetensorsHeader& CheckpointReader::Replica::read_header() {
   try {
-    if (!places)
-      places =
-          locate_tensors(shard->size(), std::bind_front(&StoredShard::read, shard.get()), shard->location());
+    if (!header)
+      header = read_safetensors_header(shard->size(), std::bind_front(&StoredShard::read, shard.get()),
+                                       shard->location());
+    return *header;
   } catch (const InputError& error) {
     throw DamagedCheckpoint(error.what());
   }
-  const auto found = places->find(piece.key);
-  const bool fits = found != places->end() && found->second.info.dtype == dtype &&
+}
+
+const TensorPlace* CheckpointReader::Replica::place_of(const Piece& piece, const std::string& dtype) {
+  const std::map<std::string, TensorPlace>& places = read_header().tensors;
+  const auto found = places.find(piece.key);
+  const bool fits = found != places.end() && found->second.info.dtype == dtype &&
                     found->second.info.shape == piece.box.size;
   return fits ? &found->second : nullptr;
 }

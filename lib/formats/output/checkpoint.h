@@ -53,19 +53,26 @@ class CheckpointReader {
  private:
   struct Replica {
     std::unique_ptr<StoredShard> shard;
-    std::optional<std::map<std::string, TensorPlace>> places;
+    std::optional<SafetensorsHeader> header;
 
-    /// Null unless the shard has it as the manifest says.
+    const SafetensorsHeader& read_header();
+    /// Null unless the shard has it as the index says.
     const TensorPlace* place_of(const Piece& piece, const std::string& dtype);
     void copy(const Piece& piece, const std::string& dtype, const Box& box, std::span<std::byte> into);
   };
 
-  std::vector<Replica>& replicas_of(const Piece& piece);
+  std::vector<Replica>& replicas_of(const std::string& file);
+  /// Calls `use` with one copy of the shard after another, until it finds one not to be damaged.
+  void with_sound_replica(const std::string& file, const std::function<void(Replica&)>& use);
+  const TensorIndex& index_of(int64_t rank);
+  /// Those that overlap the box. It reads the indexes of only the shards that may have one.
+  std::vector<Piece> pieces_in(const std::string& name, const Box& box);
 
   std::string location_;
   Manifest manifest_;
   OpenShard open_shard_;
   std::map<std::string, std::vector<Replica>> shards_;
+  std::map<int64_t, TensorIndex> indexes_;
 };
 
 }  // namespace deepscale

@@ -2,16 +2,9 @@
 
 #include "lib/formats/output/checkpoint.h"
 #include "lib/storage/pages.h"
+#include "lib/training/host_group.h"
 
 namespace deepscale {
-
-/// The ranks that use a store together.
-struct StoreUsers {
-  int rank = 0;
-  int count = 1;
-  /// Every rank's text, in rank order.
-  std::function<std::vector<std::string>(const std::string&)> all_gather;
-};
 
 /// A place that keeps checkpoints. Each rank of an attempt has one, and all make the same calls.
 class CheckpointStore {
@@ -28,7 +21,7 @@ class CheckpointStore {
   /// The memory in which this rank is to put its next shard together. The same few are used in turn.
   virtual std::shared_ptr<Pages> allocate(size_t size) = 0;
 
-  /// Stores that shard, which never changes again. The manifest lists only this rank's pieces. Throws, and
+  /// Stores that shard, which never changes again. The manifest lists only that shard. Throws, and
   /// changes nothing that a reader sees, if a later attempt has taken the store over.
   virtual void commit(Manifest manifest) = 0;
 };

@@ -27,10 +27,12 @@ class DurableStore : public CheckpointStore {
   virtual void set_best(const std::optional<BestCheckpoint>& best) = 0;
 
   /// See model_folder.h for both. If `write` throws, nothing half-written stays. It writes about `size`
-  /// bytes.
+  /// bytes. All `writers` call the second, whose rank 0 is the store's. Each writes files of its own, and if
+  /// one throws, all must.
   virtual bool has_export(int64_t step, const std::string& settings, Export kind) const = 0;
-  virtual std::vector<fs::path> put_export(int64_t step, const std::string& settings, Export kind,
-                                           int64_t size, const std::function<void(NewFiles&)>& write) = 0;
+  virtual std::vector<fs::path> put_export(const HostGroup& writers, int64_t step,
+                                           const std::string& settings, Export kind, int64_t size,
+                                           const std::function<void(NewFiles&)>& write) = 0;
 
   /// Returns once all that was written will last, and nothing is left over.
   virtual void finish() = 0;
@@ -40,7 +42,7 @@ class DurableStore : public CheckpointStore {
 
 /// All ranks call it together, and rank 0 claims the folder. Throws as Generation::claim does.
 std::unique_ptr<DurableStore> open_durable_store(const OutputFolder& folder, const Claimant& claimant,
-                                                 const StoreUsers& users, int64_t keep,
+                                                 const HostGroup& users, int64_t keep,
                                                  const OnProgress& on_progress = ignore_progress);
 
 }  // namespace deepscale

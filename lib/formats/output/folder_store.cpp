@@ -5,17 +5,17 @@
 
 namespace deepscale {
 
-FolderStore::FolderStore(Generation generation, StoreUsers users, int64_t keep, OnProgress on_progress)
+FolderStore::FolderStore(Generation generation, HostGroup users, int64_t keep, OnProgress on_progress)
     : generation_(std::move(generation)),
       users_(std::move(users)),
       keep_(keep),
       on_progress_(std::move(on_progress)) {
-  if (users_.rank == 0) heartbeat_.emplace(generation_.claim_file());
+  if (users_.rank() == 0) heartbeat_.emplace(generation_.claim_file());
 }
 
 std::vector<int64_t> FolderStore::list() {
-  const std::string own = users_.rank == 0 ? to_text(generation_.folder().checkpoint_steps()) : "";
-  return Json::parse(users_.all_gather(own).front());
+  const std::string own = users_.rank() == 0 ? to_text(generation_.folder().checkpoint_steps()) : "";
+  return Json::parse(users_.text_of_rank_0(own));
 }
 
 CheckpointReader FolderStore::open(int64_t step) {
@@ -23,7 +23,7 @@ CheckpointReader FolderStore::open(int64_t step) {
   if (!fs::exists(folder)) {  // no fault of the files, so nothing must be set aside for it
     throw std::runtime_error(
         formatted("rank {} does not see {}, which rank 0 does. Check that all nodes share the volume",
-                  users_.rank, folder.string()));
+                  users_.rank(), folder.string()));
   }
   return CheckpointReader(folder);
 }
@@ -48,16 +48,17 @@ void FolderStore::write_shard(const fs::path& path) const {
 }
 
 void FolderStore::commit(Manifest manifest) {
-  if (users_.rank == 0) generation_.make_room(keep_);
-  users_.all_gather("");  // nobody writes before that
-  const fs::path staged = generation_.stage_checkpoint(manifest.step);
+  if (users_.rank() == 0) generation_.make_room(keep_);
+  users_.barrier();  // nobody writes before that
+  const int64_t step = manifest.step;
+  const fs::path staged = generation_.stage_checkpoint(step);
   try {
-    write_shard(staged / shard_name(users_.rank));
-    const auto indexes = users_.all_gather(index_text(std::exchange(manifest.tensors, {})));
-    if (users_.rank == 0) {
-      for (const std::string& index : indexes) merge_index(index, manifest.tensors);
-      write_new_file(staged / kManifestName, manifest_text(manifest));
-      generation_.publish_checkpoint(manifest.step);
+    write_shard(staged / shard_name(users_.rank()));
+    const std::string whole =
+        users_.reduce(shard_manifest_text(std::move(manifest), users_.rank()), merge_manifests);
+    if (users_.rank() == 0) {
+      write_new_file(staged / kManifestName, whole);
+      generation_.publish_checkpoint(step);
       generation_.prune_checkpoints(keep_);
     }
   } catch (const std::exception&) {
@@ -67,24 +68,28 @@ void FolderStore::commit(Manifest manifest) {
     for (const fs::directory_entry& file : fs::directory_iterator(staged, ignored)) fs::remove(file, ignored);
     throw;
   }
-  users_.all_gather("");  // no rank exits, and so ends the attempt, before it is published
+  users_.barrier();  // no rank exits, and so ends the attempt, before it is published
 }
 
 bool FolderStore::has_export(int64_t step, const std::string& settings, Export kind) const {
   return is_exported(folder(), step, settings, kind);
 }
 
-std::vector<fs::path> FolderStore::put_export(int64_t step, const std::string& settings, Export kind,
-                                              int64_t size, const std::function<void(NewFiles&)>& write) {
-  if (kind == Export::kModel) generation_.make_room(keep_, size);
+std::vector<fs::path> FolderStore::put_export(const HostGroup& writers, int64_t step,
+                                              const std::string& settings, Export kind, int64_t size,
+                                              const std::function<void(NewFiles&)>& write) {
+  const bool leads = writers.rank() == 0;
+  if (leads && kind == Export::kModel) generation_.make_room(keep_, size);
+  writers.barrier();
   const fs::path staged = generation_.stage_model();
   try {
     FilesInFolder files(staged);
     write(files);
-    return publish_model(generation_, step, settings, kind);
+    writers.barrier();
+    return leads ? publish_model(generation_, step, settings, kind) : std::vector<fs::path>();
   } catch (...) {
     std::error_code ignored;
-    fs::remove_all(staged, ignored);
+    if (leads) fs::remove_all(staged, ignored);
     throw;
   }
 }

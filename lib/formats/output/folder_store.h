@@ -8,8 +8,7 @@ namespace deepscale {
 /// An output folder on a file system. Rank 0 keeps the generation's Heartbeat until it is released.
 class FolderStore final : public DurableStore {
  public:
-  FolderStore(Generation generation, StoreUsers users, int64_t keep,
-              OnProgress on_progress = ignore_progress);
+  FolderStore(Generation generation, HostGroup users, int64_t keep, OnProgress on_progress = ignore_progress);
 
   std::vector<int64_t> list() override;
   CheckpointReader open(int64_t step) override;
@@ -25,7 +24,8 @@ class FolderStore final : public DurableStore {
     set_best_checkpoint(generation_, best);
   }
   bool has_export(int64_t step, const std::string& settings, Export kind) const override;
-  std::vector<fs::path> put_export(int64_t step, const std::string& settings, Export kind, int64_t size,
+  std::vector<fs::path> put_export(const HostGroup& writers, int64_t step, const std::string& settings,
+                                   Export kind, int64_t size,
                                    const std::function<void(NewFiles&)>& write) override;
   void finish() override {}
   void release() override { heartbeat_.reset(); }
@@ -34,7 +34,7 @@ class FolderStore final : public DurableStore {
   void write_shard(const fs::path& path) const;
 
   Generation generation_;
-  StoreUsers users_;
+  HostGroup users_;
   int64_t keep_;
   OnProgress on_progress_;
   std::shared_ptr<Pages> shard_;

@@ -1,11 +1,11 @@
 #include "lib/formats/output/manifest.h"
 
-#include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
 #include "lib/base/numbers.h"
-#include "lib/formats/tensors/safetensors.h"
 #include "lib/storage/checksum.h"
 #include "lib/storage/json_file.h"
 
@@ -19,76 +19,29 @@ constexpr std::string_view kFormat = "deepscale-checkpoint";
 constexpr std::string_view kChecksumStart = R"({"xxh3":")";
 constexpr size_t kCheckedFrom = kChecksumStart.size() + 16;
 
-Json to_json(const TensorIndex& index) {
-  Json tensors = Json::object();
-  for (const auto& [name, tensor] : index) {
-    Json pieces = Json::array();
-    for (const Piece& piece : tensor.pieces) {
-      pieces.push_back({{"file", piece.file},
-                        {"key", piece.key},
-                        {"offset", piece.box.offset},
-                        {"size", piece.box.size},
-                        {"xxh3", piece.checksum}});
-    }
-    tensors[name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"pieces", pieces}};
+TensorIndex checked_index(const Json& tensors, const std::string& source) {
+  TensorIndex index = index_in_json(tensors);
+  if (const std::string fault = fault_in(index); !fault.empty())
+    throw DamagedCheckpoint(source + ": " + fault);
+  return index;
+}
+
+/// Those of consecutive ranks are one list, which begins with the first rank.
+Json shards_json(const std::map<int64_t, std::string>& shards) {
+  Json lists = Json::array();
+  for (int64_t next = -1; const auto& [rank, sum] : shards) {
+    if (std::exchange(next, rank + 1) != rank) lists.push_back({{"rank", rank}});
+    lists.back()["xxh3"].push_back(sum);
   }
-  return tensors;
+  return lists;
 }
 
-Shape shape_in(const Json& extents) {
-  Shape shape;
-  for (const Json& extent : extents.get_ref<const Json::array_t&>()) shape.push_back(exact_int64(extent));
-  return shape;
-}
-
-void add_tensors(const Json& tensors, TensorIndex& index) {
-  for (const auto& [name, entry] : tensors.items()) {
-    StoredTensor& tensor = index[name];
-    entry.at("dtype").get_to(tensor.dtype);
-    tensor.shape = shape_in(entry.at("shape"));
-    for (const Json& piece : entry.at("pieces")) {
-      tensor.pieces.push_back({piece.at("file"),
-                               piece.at("key"),
-                               {shape_in(piece.at("offset")), shape_in(piece.at("size"))},
-                               piece.at("xxh3")});
-    }
+std::map<int64_t, std::string> shards_in(const Json& lists) {
+  std::map<int64_t, std::string> shards;
+  for (const Json& list : lists) {
+    for (int64_t rank = exact_int(list.at("rank")); const Json& sum : list.at("xxh3")) shards[rank++] = sum;
   }
-}
-
-bool lies_inside(const Box& box, const Shape& shape) {
-  if (box.offset.size() != shape.size() || box.size.size() != shape.size()) return false;
-  for (size_t d = 0; d < shape.size(); ++d) {
-    if (box.offset[d] < 0 || box.size[d] < 0 || box.size[d] > shape[d] ||
-        box.offset[d] > shape[d] - box.size[d]) {
-      return false;
-    }
-  }
-  return true;
-}
-
-/// Whether the bits of the tensor, and of any box in it, can be counted.
-bool has_possible_size(const StoredTensor& tensor) {
-  auto bits = static_cast<int64_t>(8 * dtype_size(tensor.dtype));
-  return bits > 0 && std::ranges::all_of(tensor.shape, [&](int64_t extent) {
-           return extent >= 0 && !__builtin_mul_overflow(bits, std::max<int64_t>(extent, 1), &bits);
-         });
-}
-
-bool is_file_name(const std::string& name) {
-  return !name.empty() && name.size() < 256 && name != "." && name != ".." &&
-         name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
-}
-
-void check_pieces(const TensorIndex& index, const std::string& source) {
-  for (const auto& [name, tensor] : index) {
-    if (!has_possible_size(tensor))
-      throw DamagedCheckpoint(formatted("{}: {} has an impossible type or shape", source, name));
-    for (const Piece& piece : tensor.pieces) {
-      if (!lies_inside(piece.box, tensor.shape) || !is_file_name(piece.file)) {
-        throw DamagedCheckpoint(formatted("{}: a piece of {} lies outside it", source, name));
-      }
-    }
-  }
+  return shards;
 }
 
 }  // namespace
@@ -108,7 +61,8 @@ std::string manifest_text(const Manifest& manifest) {
                {"optimizerSteps", manifest.optimizer_steps},
                {"identity", manifest.identity},
                {"config", manifest.config},
-               {"tensors", to_json(manifest.tensors)}};
+               {"shards", shards_json(manifest.shards)},
+               {"tensors", index_json(manifest.tensors)}};
   if (!manifest.source.empty()) body["source"] = manifest.source;
   if (!manifest.use.end_tokens.empty()) body["endTokens"] = manifest.use.end_tokens;
   if (!manifest.use.chat_template.empty()) body["chatTemplate"] = manifest.use.chat_template;
@@ -139,7 +93,7 @@ Manifest parse_manifest(std::string_view text, const std::string& source) {
   try {
     Manifest manifest{exact_int64(json.at("step")), exact_int64(json.at("optimizerSteps")),
                       json.at("identity"), json.at("config")};
-    add_tensors(json.at("tensors"), manifest.tensors);
+    manifest.tensors = checked_index(json.at("tensors"), source);
     manifest.source = text_at(json, "source");
     manifest.use = model_use_in(json);
     manifest.metrics = at_path(json, "metrics");
@@ -150,15 +104,39 @@ Manifest parse_manifest(std::string_view text, const std::string& source) {
       manifest.loss_scale = {scale.at("scale"), exact_int64(scale.at("cleanSteps")),
                              integer_at(scale, "overflows")};
     }
-    check_pieces(manifest.tensors, source);
+    manifest.shards = shards_in(at_path(json, "shards"));
     return manifest;
   } catch (const Json::exception& error) {
     throw DamagedCheckpoint(formatted("{}: {}", source, error.what()));
   }
 }
 
-std::string index_text(const TensorIndex& index) { return to_text(to_json(index)); }
+TensorIndex parse_index(std::string_view text, const std::string& source) {
+  try {
+    return checked_index(parse_json(text, source), source);
+  } catch (const Json::exception& error) {
+    throw DamagedCheckpoint(formatted("{}: {}", source, error.what()));
+  }
+}
 
-void merge_index(std::string_view text, TensorIndex& into) { add_tensors(Json::parse(text), into); }
+std::string merge_manifests(const std::vector<std::string>& texts) {
+  const std::string source = "the manifest of a shard";
+  Manifest whole = parse_manifest(texts.front(), source);
+  for (const std::string& text : texts | std::views::drop(1)) {
+    Manifest part = parse_manifest(text, source);
+    whole.shards.merge(part.shards);
+    for (const auto& [name, tensor] : part.tensors) {
+      StoredTensor& known = whole.tensors.try_emplace(name, tensor.dtype, tensor.shape).first->second;
+      for (const ShardRun& run : tensor.runs) known.add(run);
+    }
+  }
+  return manifest_text(whole);
+}
+
+std::string shard_manifest_text(Manifest manifest, int rank) {
+  if (rank == 0) return manifest_text(manifest);
+  return manifest_text(
+      {.step = manifest.step, .tensors = std::move(manifest.tensors), .shards = std::move(manifest.shards)});
+}
 
 }  // namespace deepscale

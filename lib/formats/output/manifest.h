@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "lib/base/json.h"
-#include "lib/model/box.h"
+#include "lib/formats/output/tensor_index.h"
 #include "lib/model/model_use.h"
 #include "lib/training/gradient_scaling.h"
 
 namespace deepscale {
 
-inline constexpr int kCheckpointVersion = 1;
+inline constexpr int kCheckpointVersion = 2;
 
 /// A stored tensor's name is one of these and then the parameter's.
 inline constexpr std::string_view kWeightsPrefix = "weights/";
@@ -27,22 +27,6 @@ class DamagedCheckpoint : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// One box of a tensor, stored as the tensor `key` of a shard.
-struct Piece {
-  std::string file;
-  std::string key;
-  Box box;
-  std::string checksum;
-};
-
-struct StoredTensor {
-  std::string dtype;
-  Shape shape;
-  std::vector<Piece> pieces;  ///< They cover the tensor and do not overlap.
-};
-
-using TensorIndex = std::map<std::string, StoredTensor>;
-
 struct Manifest {
   int64_t step = 0;
   int64_t optimizer_steps = 0;  ///< The updates that AdamW has made, for its bias correction.
@@ -53,8 +37,9 @@ struct Manifest {
   std::optional<GradientScaling::State> loss_scale;  ///< Of a run in fp16.
   ModelUse use;
   Json metrics;  ///< The step's line, if that waits for a validation before it goes to metrics.jsonl.
-  std::string dtype = "F32";  ///< The type that the model came in.
-  Json metrics_tail;          ///< Only in the agents' memory: see MetricsLog::unsynced.
+  std::string dtype = "F32";              ///< The type that the model came in.
+  Json metrics_tail;                      ///< Only in the agents' memory: see MetricsLog::unsynced.
+  std::map<int64_t, std::string> shards;  ///< By rank, the checksum of each one's index. None in version 1.
 };
 
 /// Throws InputError for the checkpoint of a user's Python module, whose model only its script knows.
@@ -65,8 +50,14 @@ std::string manifest_text(const Manifest& manifest);
 /// Throws DamagedCheckpoint, or InputError if a later release wrote it.
 Manifest parse_manifest(std::string_view text, const std::string& source);
 
-/// How each rank tells rank 0 of the pieces that it wrote.
-std::string index_text(const TensorIndex& index);
-void merge_index(std::string_view text, TensorIndex& into);
+/// A shard's. Throws DamagedCheckpoint.
+TensorIndex parse_index(std::string_view text, const std::string& source);
+
+/// The text of a manifest that has the tensors and shards of all these, and the rest of the first. It is a
+/// HostGroup::Merge, and throws as parse_manifest does.
+std::string merge_manifests(const std::vector<std::string>& texts);
+
+/// What a rank gives to that. Only rank 0 needs to say more than where its pieces are.
+std::string shard_manifest_text(Manifest manifest, int rank);
 
 }  // namespace deepscale

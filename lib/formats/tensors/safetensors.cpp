@@ -11,8 +11,10 @@ std::map<std::string, TensorView> read_safetensors(const fs::path& path) {
   return parse_safetensors(FileRange::open(path), path.string());
 }
 
-std::string safetensors_header(const std::vector<TensorInfo>& tensors) {
-  Json header = {{"__metadata__", {{"format", "pt"}}}};
+std::string safetensors_header(const std::vector<TensorInfo>& tensors,
+                               std::map<std::string, std::string> metadata) {
+  metadata["format"] = "pt";
+  Json header = {{"__metadata__", metadata}};
   uint64_t offset = 0;
   for (const TensorInfo& tensor : tensors) {
     const uint64_t end = offset + element_count(tensor.shape) * dtype_size(tensor.dtype);

@@ -28,7 +28,8 @@ size_t dtype_size(std::string_view dtype);
 std::map<std::string, TensorView> read_safetensors(const fs::path& path);
 
 /// All that comes before the tensors' bytes, which follow in the order given. Its size is a multiple of 8.
-std::string safetensors_header(const std::vector<TensorInfo>& tensors);
+std::string safetensors_header(const std::vector<TensorInfo>& tensors,
+                               std::map<std::string, std::string> metadata = {});
 
 /// Creates a safetensors file and writes its header. The caller then writes each tensor's bytes in the
 /// order given, so that only one need be in memory.

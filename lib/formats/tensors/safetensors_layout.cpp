@@ -77,14 +77,14 @@ std::map<std::string, TensorView> parse_safetensors(const FileRange& file, const
     throw InputError(source + ": is a Git LFS pointer, not the weights. Run git lfs pull");
   const auto read = [&](uint64_t offset, uint64_t size) { return (last = file.read(offset, size)).bytes; };
   std::map<std::string, TensorView> tensors;
-  for (auto& [name, place] : locate_tensors(file.size(), read, source))
+  for (auto& [name, place] : read_safetensors_header(file.size(), read, source).tensors)
     tensors.emplace(name, TensorView{std::move(place.info), file.part(place.offset, place.size)});
   return tensors;
 }
 
-std::map<std::string, TensorPlace> locate_tensors(uint64_t file_size,
-                                                  const std::function<Bytes(uint64_t, uint64_t)>& read,
-                                                  const std::string& source) {
+SafetensorsHeader read_safetensors_header(uint64_t file_size,
+                                          const std::function<Bytes(uint64_t, uint64_t)>& read,
+                                          const std::string& source) {
   const auto fail = [&](std::string_view problem) { throw InputError(formatted("{}: {}", source, problem)); };
   uint64_t header_size = UINT64_MAX;
   if (file_size >= sizeof header_size)
@@ -109,7 +109,7 @@ std::map<std::string, TensorPlace> locate_tensors(uint64_t file_size,
   }
   if (!fill_end_to_end(tensors, data_start, file_size))
     fail("is damaged: its tensors overlap, or leave bytes unused. Copy or save it again");
-  return tensors;
+  return {std::move(tensors), at_path(header, "__metadata__")};
 }
 
 }  // namespace deepscale

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "lib/base/json.h"
 #include "lib/formats/tensors/safetensors.h"
 
 namespace deepscale {
@@ -17,10 +18,15 @@ struct TensorPlace {
   uint64_t size = 0;
 };
 
+struct SafetensorsHeader {
+  std::map<std::string, TensorPlace> tensors;
+  Json metadata;
+};
+
 /// The same for a file that is read by ranges. What `read` returns must stay valid until its next call.
-std::map<std::string, TensorPlace> locate_tensors(
-    uint64_t file_size, const std::function<Bytes(uint64_t offset, uint64_t size)>& read,
-    const std::string& source);
+SafetensorsHeader read_safetensors_header(uint64_t file_size,
+                                          const std::function<Bytes(uint64_t offset, uint64_t size)>& read,
+                                          const std::string& source);
 
 /// Bits in one element, or 0 for an unknown type. Those of fewer than 8 are packed.
 size_t dtype_bits(std::string_view dtype);

@@ -10,6 +10,7 @@
 #include "lib/base/format.h"
 #include "lib/memory_copy/memory_store.h"
 #include "tests/support/shards.h"
+#include "tests/support/threads_as_ranks.h"
 #include "trainer-image/agent/copies/keeper.h"
 
 namespace deepscale::agent {
@@ -38,10 +39,8 @@ class Node {
 /// One attempt's ranks, each with its store.
 class Team {
  public:
-  Team(int count, const std::function<std::unique_ptr<CheckpointStore>(StoreUsers)>& make)
-      : texts_(count), barrier_(count) {
-    for (int rank = 0; rank < count; ++rank)
-      stores.push_back(make({rank, count, std::bind_front(&Team::all_gather, this, rank)}));
+  Team(int count, const std::function<std::unique_ptr<CheckpointStore>(HostGroup)>& make) : barrier_(count) {
+    for (int rank = 0; rank < count; ++rank) stores.push_back(make(mailboxes_.group(rank, count)));
   }
 
   /// The state is "STEP:RANK " of each rank, padded to a mebibyte, as the rows of one tensor.
@@ -55,10 +54,9 @@ class Team {
                              {{{"weights/w", "U8", {std::ssize(stores), kRow}}, {{rank, 0}, {1, kRow}}}});
     const std::string contents = row(step, rank);
     std::shared_ptr<Pages> pages = stores[rank]->allocate(layout.size());
-    stores[rank]->commit(
-        {.step = step,
-         .identity = {{"seed", 7}},
-         .tensors = assemble_shard(layout, [&](size_t) { return bytes_of(contents); }, pages->bytes())});
+    Manifest manifest{.step = step, .identity = {{"seed", 7}}};
+    assemble_shard(layout, [&](size_t) { return bytes_of(contents); }, pages->bytes(), manifest);
+    stores[rank]->commit(std::move(manifest));
     return pages;
   }
 
@@ -100,7 +98,7 @@ class Team {
         try {
           return work(rank);
         } catch (const std::exception&) {
-          has_lost_one_ = true;
+          mailboxes_.close();
           barrier_.arrive_and_drop();
           return "failed";
         }
@@ -116,18 +114,8 @@ class Team {
  private:
   static constexpr int64_t kRow = 1 << 20;
 
-  std::vector<std::string> all_gather(int rank, const std::string& text) {
-    texts_[rank] = text;
-    barrier_.arrive_and_wait();
-    if (has_lost_one_) throw std::runtime_error("a rank has left");
-    std::vector<std::string> all = texts_;
-    barrier_.arrive_and_wait();
-    return all;
-  }
-
-  std::vector<std::string> texts_;
+  Mailboxes mailboxes_;
   std::barrier<> barrier_;
-  std::atomic<bool> has_lost_one_ = false;
 };
 
 /// A job's agents, by pod. Those that an attempt names are started if need be.
@@ -139,9 +127,9 @@ class Nodes {
     for (const char pod : hosts) directive.hosts.push_back(at(pod).endpoint());
     for (const char pod : others) directive.others.push_back(at(pod).endpoint());
     for (const char pod : hosts) at(pod).assignment = std::make_shared<const Directive>(directive);
-    return std::make_unique<Team>(hosts.size(), [&](const StoreUsers& users) {
-      return std::make_unique<MemoryStore>(at(hosts[users.rank]).keeper.connect_rank(attempt, true), attempt,
-                                           users);
+    return std::make_unique<Team>(hosts.size(), [&](const HostGroup& users) {
+      return std::make_unique<MemoryStore>(at(hosts[users.rank()]).keeper.connect_rank(attempt, true),
+                                           attempt, users);
     });
   }
 

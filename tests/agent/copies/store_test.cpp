@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "lib/formats/model/export.h"
 #include "lib/formats/output/bucket_store.h"
 #include "lib/formats/output/folder_store.h"
 #include "lib/s3/sdk_store.h"
@@ -31,15 +32,15 @@ class AnyStore : public testing::TestWithParam<Place> {
     if (GetParam() == Place::kMemory)
       return nodes_.start(attempt, std::string("abc").substr(0, ranks), std::string("abc").substr(ranks));
     if (GetParam() == Place::kBucket) {
-      return std::make_unique<Team>(ranks, [&](const StoreUsers& users) {
-        if (users.rank == 0)
+      return std::make_unique<Team>(ranks, [&](const HostGroup& users) {
+        if (users.rank() == 0)
           return std::make_unique<BucketStore>(bucket_, Claimant{"job", attempt}, users, 2);
         return std::make_unique<BucketStore>(bucket_, read_head(bucket_).generation, users, 2);
       });
     }
     const Generation generation = Generation::claim(output_, {"job", attempt});
     return std::make_unique<Team>(
-        ranks, [&](const StoreUsers& users) { return std::make_unique<FolderStore>(generation, users, 2); });
+        ranks, [&](const HostGroup& users) { return std::make_unique<FolderStore>(generation, users, 2); });
   }
 
   /// Saves the step, and then alters one byte of rank 0's shard wherever it is kept.
@@ -70,6 +71,41 @@ class AnyStore : public testing::TestWithParam<Place> {
   OutputFolder bucket_{bucket_for_store()};
   Nodes nodes_;
 };
+
+class AnyDurableStore : public AnyStore {};
+
+TEST_P(AnyDurableStore, PublishesAModelWhoseFilesTheRanksHaveSharedOut) {
+  const std::unique_ptr<Team> team = start(1, 3);
+  Mailboxes mailboxes;
+  const std::string outcome = team->each([&](int rank) {
+    auto& store = dynamic_cast<DurableStore&>(*team->stores[rank]);
+    const ShardLayout layout(rank, {{{formatted("weights/{}", rank), "F32", {1}}, Box::whole({1})}});
+    const std::array value = {1.5F + rank};
+    Manifest manifest{.step = 1, .config = {{"model_type", "llama"}}};
+    assemble_shard(
+        layout, [&](size_t) { return std::as_bytes(std::span(value)); },
+        store.allocate(layout.size())->bytes(), manifest);
+    store.commit(manifest);
+    store.list();
+    CheckpointReader checkpoint = store.open(1);
+    store.put_export(mailboxes.group(rank, 3), 1, "", Export::kModel, 12, [&](NewFiles& files) {
+      export_model(checkpoint, {.largest_file = 4, .writer = rank, .writers = 3}, files);
+    });
+    return rank > 0 || store.has_export(1, "", Export::kModel) ? "exported" : "not recorded";
+  });
+  ASSERT_EQ(outcome, "exported");
+  const fs::path model = (GetParam() == Place::kBucket ? bucket_ : output_).model();
+  const Json index = Json::parse(read_file(model / "model.safetensors.index.json"));
+  for (const std::string name : {"0", "1", "2"}) {
+    const std::array wanted = {1.5F + std::stoi(name)};
+    EXPECT_EQ(
+        read_safetensors(model / index["weight_map"][name].get<std::string>()).at(name).data.read().text(),
+        text_of(std::as_bytes(std::span(wanted))));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Places, AnyDurableStore, testing::Values(Place::kFolder, Place::kBucket),
+                         [](const auto& each) { return each.param == Place::kFolder ? "Folder" : "Bucket"; });
 
 TEST_P(AnyStore, GivesAnyNumberOfRanksWhatWasCommitted) {
   EXPECT_EQ(start(1, 3)->list(), "[]");

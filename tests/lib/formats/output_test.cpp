@@ -24,13 +24,12 @@ void write_checkpoint(const fs::path& folder, int64_t step = 1) {
   const std::vector<std::string> first = {"aei", "bcd"};
   const std::vector<std::string> second = {"fghjkl", "xy"};
   Manifest manifest{step, step, {{"seed", 1}}, {{"model_type", "llama"}}};
-  merge_index(index_text(write_shard(folder, 0, {{grid, {{0, 0}, {3, 1}}}, {grid, {{0, 1}, {1, 3}}}},
-                                     [&](size_t i) { return bytes_of(first[i]); })),
-              manifest.tensors);
-  merge_index(index_text(write_shard(
-                  folder, 1, {{grid, {{1, 1}, {2, 3}}}, {{"weights/pair", "U8", {2}}, Box::whole({2})}},
-                  [&](size_t i) { return bytes_of(second[i]); })),
-              manifest.tensors);
+  write_shard(
+      folder, 0, {{grid, {{0, 0}, {3, 1}}}, {grid, {{0, 1}, {1, 3}}}},
+      [&](size_t i) { return bytes_of(first[i]); }, manifest);
+  write_shard(
+      folder, 1, {{grid, {{1, 1}, {2, 3}}}, {{"weights/pair", "U8", {2}}, Box::whole({2})}},
+      [&](size_t i) { return bytes_of(second[i]); }, manifest);
   write_new_file(folder / kManifestName, manifest_text(manifest));
 }
 
@@ -42,8 +41,8 @@ void write_weights(const fs::path& folder,
   for (const auto& [name, values] : weights)
     entries.push_back({{"weights/" + name, "F32", {std::ssize(values)}}, Box::whole({std::ssize(values)})});
   Manifest manifest{.step = 1, .config = {{"model_type", "llama"}}, .dtype = "BF16"};
-  manifest.tensors =
-      write_shard(folder, 0, entries, [&](size_t i) { return std::as_bytes(std::span(weights[i].second)); });
+  write_shard(
+      folder, 0, entries, [&](size_t i) { return std::as_bytes(std::span(weights[i].second)); }, manifest);
   write_new_file(folder / kManifestName, manifest_text(manifest));
 }
 
@@ -62,11 +61,56 @@ TEST(Checkpoint, ReadsAnyBoxWhateverThePieces) {
   EXPECT_THROW(read_box(folder.path(""), Box::whole({4, 4})), DamagedCheckpoint);
 }
 
+TEST(Checkpoint, ListsEqualSharesOnceAndOpensOnlyTheShardsThatOverlap) {
+  const Folder folder;
+  const TensorInfo grid{"weights/grid", "U8", {6, 4}};
+  const std::string letters = "abcdefghijklmnopqrstuvwx";
+  std::vector<std::string> manifests;
+  for (int rank = 0; rank < 8;
+       ++rank) {  // two halves of the columns, each in shares of 5 that begin before it
+    const Box half{{0, rank % 2 * 2L}, {6, 2}};
+    const Range share{rank / 2 * 5 - 4, rank / 2 * 5 + 1};
+    std::vector<ShardEntry> entries;
+    std::vector<std::string> contents;
+    for (const Box& box : cut_elements(half, {std::max(0L, share.begin), std::min(12L, share.end)})) {
+      entries.push_back({grid, box, half, share});
+      std::string& text = contents.emplace_back();
+      for (int64_t row = 0; row < box.size[0]; ++row)
+        text += letters.substr((box.offset[0] + row) * 4 + box.offset[1], box.size[1]);
+    }
+    Manifest own;
+    write_shard(folder.path(""), rank, entries, [&](size_t i) { return bytes_of(contents[i]); }, own);
+    manifests.push_back(shard_manifest_text(own, rank));
+  }
+  const auto part = [&](int begin, int end) {
+    return merge_manifests({manifests.begin() + begin, manifests.begin() + end});
+  };
+  folder.write(kManifestName, merge_manifests({part(0, 3), part(3, 8)}));
+  EXPECT_EQ(CheckpointReader(folder.path("")).manifest().tensors.at(grid.name).runs.size(), 2);
+  EXPECT_EQ(read_box(folder.path(""), Box::whole({6, 4})), letters);
+  for (const int rank : {0, 1, 2, 3, 4, 6, 7}) fs::remove(folder.path(shard_name(rank)));
+  EXPECT_EQ(read_box(folder.path(""), {{3, 2}, {2, 2}}), "opst");
+}
+
+TEST(Checkpoint, NoticesAShardOfAnotherSave) {
+  const Folder one;
+  const Folder other;
+  write_weights(one.path(""), {{"pair", {1, 2}}});
+  write_weights(other.path(""), {{"pair", {1, 3}}});
+  one.write(shard_name(0), other.read(shard_name(0)));
+  std::array<std::byte, 8> values{};
+  EXPECT_THROW(CheckpointReader(one.path("")).read("weights/pair", Box::whole({2}), values),
+               DamagedCheckpoint);
+}
+
 TEST(Checkpoint, RefusesAManifestThatNoReleaseWrites) {
   const StoredTensor cases[] = {{"F32", {int64_t{1} << 40, int64_t{1} << 40}},
                                 {"F32", {-1}},
                                 {"F31", {1}},
-                                {"F32", {1}, {{"..", "key", Box::whole({1}), ""}}}};
+                                {"F32", {1}, {{"..", "key", Box::whole({1}), ""}}},
+                                {"F32", {1}, {}, {{Box::whole({2}), 0, 2}}},
+                                {"F32", {1}, {}, {{Box::whole({1}), 0, 0}}},
+                                {"F32", {4}, {}, {{Box::whole({4}), 0, 1, 0, 0, 4}}}};
   for (const StoredTensor& tensor : cases)
     EXPECT_THROW(parse_manifest(manifest_text({.tensors = {{"t", tensor}}}), "m"), DamagedCheckpoint);
 }
@@ -99,9 +143,9 @@ TEST(Checkpoint, NoFlippedByteOrCutGoesUnnoticedAndChangesTheData) {
 }
 
 TEST(Checkpoint, OfALaterReleaseIsNotCalledDamaged) {
-  const std::string rest = R"(","version":2})";
+  const std::string rest = R"(","version":3})";
   EXPECT_THAT(complaint_of([&] { parse_manifest(R"({"xxh3":")" + checksum(bytes_of(rest)) + rest, "m"); }),
-              HasSubstr("has format version 2"));
+              HasSubstr("has format version 3"));
 }
 
 TEST(Export, SplitsLargeModelsAndIndexesThem) {

@@ -268,11 +268,16 @@ TEST(Straggler, MustBeSlowerThanItsStageForTwentyStepsAndAMinute) {
   };
   for (const auto& each : cases) {
     StragglerWatch watch(each.layout, each.slots);
-    for (int step = 0; step < each.steps; ++step) watch.add_step(each.computing, Seconds(each.step_seconds));
-    EXPECT_EQ(watch.slow_node(), each.slow_node) << each.name;
-    for (int step = 0; step < 100; ++step)
-      watch.add_step(std::vector(each.computing.size(), 1.0), Seconds(1));
-    EXPECT_EQ(watch.slow_node(), -1) << each.name << ", once it has caught up";
+    const auto slow_node_after = [&](int steps, const std::vector<double>& computing, double seconds) {
+      int node = -1;
+      for (int step = 0; step < steps; ++step) {
+        if (watch.add_step(Seconds(seconds))) node = watch.judge(computing);
+      }
+      return node;
+    };
+    EXPECT_EQ(slow_node_after(each.steps, each.computing, each.step_seconds), each.slow_node) << each.name;
+    EXPECT_EQ(slow_node_after(100, std::vector(each.computing.size(), 1.0), 1), -1)
+        << each.name << ", once it has caught up";
   }
 }
 

@@ -33,6 +33,14 @@ class StandIn {
     return answer ? std::optional(answer->get<Receipt>()) : std::nullopt;
   }
 
+  void forget_assignment() {
+    const std::scoped_lock lock(mutex_);
+    assignment = {};
+  }
+
+  Directive assignment;
+  std::atomic<int> whole_directives = 0;
+
   void fail() {
     const std::scoped_lock lock(mutex_);
     status_.state = AgentStatus::State::kFailed;
@@ -43,7 +51,10 @@ class StandIn {
     const std::scoped_lock lock(mutex_);
     ++calls_;
     if (inquiry.report_to) report_to_ = *inquiry.report_to;
-    if (inquiry.directive) status_ = {AgentStatus::State::kRunning, inquiry.directive->attempt};
+    if (inquiry.directive) ++whole_directives;
+    const auto directive =
+        inquiry.changes.is_null() ? inquiry.directive : with_changes(assignment, inquiry.changes);
+    if (directive) status_ = {AgentStatus::State::kRunning, (assignment = *directive).attempt};
     return status_;
   }
 
@@ -236,6 +247,23 @@ TEST_F(QuietFleet, ChecksAReportedAgentForItself) {
   EXPECT_EQ(fleet.contacts("job")["11"].silent_for, 0s);
   EXPECT_TRUE(agents[10]->report("11"));
   EXPECT_TRUE(eventually([&] { return fleet.contacts("job")["11"].silent_for > 300ms; }));
+}
+
+TEST_F(QuietFleet, SendsOnlyTheChangesToThoseThatKnowTheLastAssignment) {
+  agents[3]->forget_assignment();
+  agents[7] = std::make_unique<StandIn>("new");
+  Directive next{Directive::Kind::kRun, 2};
+  for (const auto& agent : agents) next.hosts.push_back(agent->endpoint());
+  fleet.direct(kJob, next.hosts, next);
+  ASSERT_TRUE(eventually([&] {
+    return std::ranges::all_of(fleet.contacts("job"), [](const auto& each) {
+      return each.second.status && each.second.status->attempt == 2;
+    });
+  }));
+  for (size_t i = 0; i < agents.size(); ++i) {
+    EXPECT_EQ(agents[i]->assignment, next);
+    EXPECT_EQ(agents[i]->whole_directives, i == 3 ? 2 : 1);
+  }
 }
 
 TEST_F(QuietFleet, AsksEveryAgentAfterAFailure) {

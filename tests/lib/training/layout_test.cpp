@@ -1,19 +1,21 @@
 #include <gmock/gmock.h>
 
+#include "lib/base/error.h"
 #include "lib/model/presets.h"
 #include "lib/model/shapes.h"
+#include "lib/training/context.h"
 #include "lib/training/footprint.h"
 #include "lib/training/gradient_scaling.h"
-#include "lib/training/pipeline.h"
+#include "lib/training/train_spec.h"
 
 namespace deepscale {
 namespace {
 
 using testing::ElementsAre;
 
-TEST(Grid, NumbersTensorFastestThenDataThenPipeline) {
-  const Layout layout{.data = 3, .tensor = 2, .pipeline = 4};
-  EXPECT_EQ(coordinates_of(layout, 9), (Coordinates{.tensor = 1, .data = 1, .stage = 1}));
+TEST(Grid, NumbersTensorFastestThenContextDataAndPipeline) {
+  const Layout layout{.data = 3, .tensor = 2, .pipeline = 4, .context = 2};
+  EXPECT_EQ(coordinates_of(layout, 23), (Coordinates{.tensor = 1, .data = 2, .stage = 1, .context = 1}));
   for (int rank = 0; rank < layout.ranks(); ++rank)
     EXPECT_EQ(rank_at(layout, coordinates_of(layout, rank)), rank);
 }
@@ -43,18 +45,44 @@ TEST(TensorShard, KeepsHeadsAndPartsWhole) {
   EXPECT_EQ(tensor_shard(fused, 2, 1, 2), (Box{{0, 32}, {5, 4}}));
 }
 
-TEST(Pipeline, AlternatesAfterItHasFilled) {
-  const auto spelt = [](int stages, int stage, int micro_batches) {
-    std::string text;
-    for (const auto [is_forward, index] : one_forward_one_backward(stages, stage, micro_batches)) {
-      text += static_cast<char>((is_forward ? 'A' : 'a') + index);
+TEST(ContextChunks, CoverTheSequenceAndShareOutItsCausalWork) {
+  for (const auto [length, ranks] : {std::pair{8, 4}, {13, 3}, {4096, 8}}) {
+    std::vector<int> owners(length);
+    std::set<int64_t> works;
+    for (int rank = 0; rank < ranks; ++rank) {
+      int64_t work = 0;
+      for (const Range& chunk : context_chunks(length, ranks, rank)) {
+        for (int64_t position = chunk.begin; position < chunk.end; work += ++position) ++owners[position];
+      }
+      works.insert(work);
     }
-    return text;
-  };
-  EXPECT_EQ(spelt(3, 0, 4), "ABCaDbcd");
-  EXPECT_EQ(spelt(3, 2, 4), "AaBbCcDd");
-  EXPECT_EQ(spelt(4, 0, 2), "ABab");
-  EXPECT_EQ(pipeline_efficiency(5, 16), 0.8);
+    EXPECT_THAT(owners, testing::Each(1));
+    EXPECT_EQ(works.size() == 1, length % (2 * ranks) == 0);
+  }
+}
+
+TEST(Layouts, ThatCannotWorkAreRefusedWithTheNearestThatCan) {
+  const Json model = {{"num_hidden_layers", 6}, {"num_attention_heads", 4}, {"hidden_size", 32}};
+  const std::pair<Json, std::string> cases[] = {
+      {{{"context", 3}},
+       "context 3 does not divide the job's 8 ranks. The nearest that works is {tensor: 1, pipeline: 1, "
+       "expert: 1, context: 4}"},
+      {{{"context", 8}},
+       "context: 8 needs sequences of 16 tokens or more, and these have 10. The nearest that works is "
+       "{tensor: 1, pipeline: 1, expert: 1, context: 4}"},
+      {{{"pipeline", 2}, {"virtualStages", 4}},
+       "more than the model's 6 layers. The nearest that works is {tensor: 1, pipeline: 2, expert: 1, "
+       "virtualStages: 3}"},
+      {{{"virtualStages", 2}}, "virtualStages: needs a pipeline of 2 or more"},
+      {{{"context", 2}, {"auto", true}}, "context: has no effect beside auto"}};
+  const Json train = {{"model", model},
+                      {"data", {{"path", "a"}, {"sequenceLength", 10}}},
+                      {"steps", 1},
+                      {"globalBatchSize", 8}};
+  for (const auto& [parallelism, message] : cases) {
+    EXPECT_THAT([&] { parse_train_spec(train, parse_layout(parallelism, 8)); },
+                testing::ThrowsMessage<InputError>(testing::HasSubstr(message)));
+  }
 }
 
 TEST(Footprint, IsThatOfTheZeroPaper) {

@@ -43,7 +43,7 @@ void Operator::tick() {
   for (auto& [job_uid, agents] : agents_) call(agents);
   is_woken_ = true;
   for (int pass = 0; pass < 5 && std::exchange(is_woken_, false); ++pass)
-    controller_->run_pass([](const std::string&) { return true; }, [](const Job&) { return std::nullopt; });
+    controller_->run_pass([](const std::string&) { return true; }, [](const Job&) { return Preparation(); });
   if (!may_act()) controller_.reset();  // its drivers forget their agents
 }
 

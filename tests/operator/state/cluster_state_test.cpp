@@ -37,16 +37,47 @@ TEST(ClusterState, KeepsTheBookingsOfANodeThatComesBack) {
   EXPECT_EQ(state.nodes().at("n").used_by_others.at("cpu"), 1000);
 }
 
-TEST(ClusterState, HasNewsOfAJobOnlyForItsOwnPodsAndForNodes) {
+TEST(ClusterState, HasNewsOfAJobOnlyForItsOwnPodsAndTheirNodes) {
   ClusterState state({});
   state.set_job(read_job(sample_job(), {}));
   EXPECT_TRUE(state.take_news("job-uid"));
   state.set_pod({.uid = "other", .job_uid = "another job"}, Time());
   EXPECT_FALSE(state.take_news("job-uid"));
-  state.set_pod({.uid = "own", .job_uid = "job-uid"}, Time());
+  state.set_pod({.uid = "own", .job_uid = "job-uid", .node = "n"}, Time());
   EXPECT_TRUE(state.take_news("job-uid"));
+  state.set_node({"another"});
+  EXPECT_FALSE(state.take_news("job-uid"));
   state.remove_node("n");
   EXPECT_TRUE(state.take_news("job-uid"));
+}
+
+TEST(ClusterState, WakesAPendingJobOnlyWhenANodeSuitsItDifferently) {
+  Json object = sample_job();
+  object["status"]["phase"] = "Pending";
+  Job job = read_job(object, {});
+  job.pod_template.spec = Json::object();
+  job.pod_template.requests = {{"cpu", 600}};
+  ClusterState state({});
+  state.set_job(job);
+  Node node{.name = "n", .ready = true, .allocatable = {{"cpu", 1000}}};
+  std::string news;
+  const auto note = [&] { news += state.take_news("job-uid") ? '!' : '.'; };
+  note();
+  state.set_node(node);
+  note();
+  node.allocatable["memory"] = 1;
+  state.set_node(node);
+  note();
+  state.set_occupant("small", {"n", {{"cpu", 100}}});
+  note();
+  state.set_occupant("large", {"n", {{"cpu", 500}}, true});
+  note();
+  state.remove_occupant("small");
+  note();
+  state.remove_occupant("large");
+  note();
+  EXPECT_EQ(news, "!!..!.!");
+  EXPECT_EQ(state.node_wakeups(), 1);
 }
 
 TEST(ClusterState, KeepsTheDeadlineThatTheWatchHasShown) {

@@ -14,6 +14,9 @@ AgentStatus AgentState::take(const rpc::Inquiry& inquiry) {
     confirm();
   }
   if (inquiry.directive) follow(*inquiry.directive);
+  if (last_assignment_ && !inquiry.changes.is_null()) {
+    if (const auto directive = with_changes(*last_assignment_, inquiry.changes)) follow(*directive);
+  }
   return current().status;
 }
 
@@ -29,7 +32,7 @@ void AgentState::follow(const Directive& directive) {
   if (view_.exit_code || has_followed(status, directive)) return;
   if (directive.kind == Directive::Kind::kRun) {
     if (std::ranges::count(directive.hosts, pod_uid_, &Endpoint::pod_uid) != 1) return;
-    view_.assignment = std::make_shared<const Directive>(directive);
+    view_.assignment = last_assignment_ = std::make_shared<const Directive>(directive);
     status.partner =
         directive.hosts.size() == 1 && directive.partner_of(0) ? directive.partner_of(0)->pod_uid : "";
     if (status.attempt == directive.attempt) return;  // only its partner is new

@@ -80,6 +80,7 @@ class AgentState {
   mutable std::mutex mutex_;
   std::condition_variable_any announced_;
   View view_;
+  std::shared_ptr<const Directive> last_assignment_;  // which outlasts its attempt
   Clock::time_point active_ = Clock::now();
   Clock::time_point confirmed_ = Clock::now();
   std::optional<std::pair<Clock::time_point, int64_t>> first_step_;

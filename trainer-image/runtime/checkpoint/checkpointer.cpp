@@ -8,11 +8,6 @@
 
 namespace deepscale {
 
-StoreUsers store_users(const Group& group) {
-  return {group.rank(), group.size(),
-          [&group](const std::string& text) { return group.all_gather_values(text); }};
-}
-
 void load_checkpoint(DistributedTrainer& trainer, CheckpointReader& checkpoint,
                      const OnProgress& on_progress) {
   const Manifest& manifest = checkpoint.manifest();
@@ -44,7 +39,7 @@ std::unique_ptr<DurableStore> Checkpointer::claim(const OutputFolder& folder) {
     }
   }
   return open_durable_store(folder, {place.run.empty() ? run_.run_id : place.run, place.attempt, place.job},
-                            store_users(group_), run_.keep, run_.on_progress);
+                            group_, run_.keep, run_.on_progress);
 }
 
 void Checkpointer::check_resumable(const CheckpointReader& checkpoint) const {
@@ -76,12 +71,12 @@ std::string Checkpointer::try_to_load(CheckpointStore& store, int64_t step) {
   } catch (const DamagedCheckpoint& error) {
     damage = error.what();
   }
-  for (const std::string& each : group_.all_gather_values(damage)) {
-    if (each.empty()) continue;
+  damage = group_.first_text(damage);
+  if (!damage.empty()) {
     clear_moments(trainer_.optimizer().pieces_to_fill());
     trainer_.optimizer().set_updates(0);
     trainer_.scaling() = scaling;
-    return each;
+    return damage;
   }
   manifest.tensors.clear();
   resumed_ = {&store != store_.get(), std::move(manifest), location, true};
@@ -157,7 +152,7 @@ void Checkpointer::start_save(Json metrics) {
   saving_ = std::async(std::launch::async, [this, began, manifest = std::move(manifest)]() mutable {
     const int64_t step = manifest.step;
     snapshot_.check_finite();
-    manifest.tensors = snapshot_.index();
+    snapshot_.seal(manifest);
     store_->commit(std::move(manifest));
     longest_save_ = std::max<Seconds>(longest_save_, std::chrono::steady_clock::now() - began);
     return step;

@@ -10,9 +10,6 @@
 
 namespace deepscale {
 
-/// The group's ranks, for a store. It must outlive that.
-StoreUsers store_users(const Group& group);
-
 /// Sets this rank's state and step from a checkpoint. Throws as
 /// load_state does. The optimizer has yet to `publish`.
 void load_checkpoint(DistributedTrainer& trainer, CheckpointReader& checkpoint,
@@ -79,7 +76,7 @@ class Checkpointer {
 
   Run run_;
   DistributedTrainer& trainer_;
-  Group group_;  // its own, since it is used beside the training
+  HostGroup group_;  // its own, since it is used beside the training
   std::unique_ptr<DurableStore> store_;
   Resumed resumed_;
   int64_t newest_step_ = 0;

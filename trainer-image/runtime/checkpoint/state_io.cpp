@@ -41,10 +41,6 @@ torch::Tensor as_stored(const torch::Tensor& buffer) {
       .copy_(real.detach());
 }
 
-std::span<std::byte> bytes_in(const torch::Tensor& on_host) {
-  return {static_cast<std::byte*>(on_host.data_ptr()), on_host.nbytes()};
-}
-
 }  // namespace
 
 void Snapshot::begin(const std::vector<StatePiece>& pieces, const Buffers& buffers) {
@@ -52,7 +48,7 @@ void Snapshot::begin(const std::vector<StatePiece>& pieces, const Buffers& buffe
   sources_.clear();
   for (const StatePiece& piece : pieces) {
     for (const auto& [name, tensor] : stored_tensors(piece)) {
-      entries.push_back({{name, dtype_of(tensor), piece.whole}, piece.box});
+      entries.push_back({{name, dtype_of(tensor), piece.whole}, piece.box, piece.within, piece.share});
       sources_.push_back(tensor);
     }
     if (is_trained(piece)) trained_entries_ = entries.size();
@@ -75,10 +71,9 @@ void Snapshot::allocate_in(CheckpointStore& store) {
 }
 
 void Snapshot::fill() {
-  layout_.value().write_header(shard_->bytes());
   stream_.run([&] {
     for (size_t i = 0; i < sources_.size(); ++i) {
-      const std::span<std::byte> target = layout_->bytes_of_entry(i, shard_->bytes());
+      const std::span<std::byte> target = layout_.value().bytes_of_entry(i, shard_->bytes());
       // LibTorch's own copy would start a second team of threads beside the training's.
       if (sources_[i].is_cpu()) {
         std::ranges::copy(bytes_in(sources_[i]), target.begin());

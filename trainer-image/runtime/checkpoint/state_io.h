@@ -25,7 +25,8 @@ class Snapshot {
   void fill();
   /// Throws InputError for a trained value that is not finite.
   void check_finite() const;
-  TensorIndex index() const { return layout_.value().index(shard_->bytes()); }
+  /// Completes the shard, and adds it to the manifest.
+  void seal(Manifest& manifest) const { layout_.value().seal(shard_->bytes(), manifest); }
 
  private:
   int rank_;
@@ -37,6 +38,10 @@ class Snapshot {
   std::shared_ptr<Pages> shard_;
   std::shared_ptr<Pages> other_shard_;  // stays pinned, since a store may hand out two in turn
 };
+
+inline std::span<std::byte> bytes_in(const torch::Tensor& on_host) {
+  return {static_cast<std::byte*>(on_host.data_ptr()), on_host.nbytes()};
+}
 
 /// The bytes that a Snapshot of them takes.
 int64_t stored_bytes(const std::vector<StatePiece>& pieces);

@@ -1,5 +1,7 @@
 #include "trainer-image/runtime/comm/agreement.h"
 
+#include <c10/util/Exception.h>
+
 #include <algorithm>
 
 #include "lib/base/error.h"
@@ -45,13 +47,14 @@ size_t dissenter(const std::vector<double>& values) {
          values.size();
 }
 
-void throw_worst(const Group& group, const std::vector<double>& faults, const std::exception_ptr& failure) {
+void throw_worst(const HostGroup& group, const std::vector<double>& faults,
+                 const std::exception_ptr& failure) {
   const auto rank = std::ranges::max_element(faults) - faults.begin();
   const auto worst = static_cast<Fault>(faults[rank]);
   if (worst == Fault::kNone) return;
   const auto [own, text] = fault_of(failure);
-  const std::string told = formatted(
-      "rank {}: {}", rank, group.all_gather_values(rank == group.rank() ? shorten(text, 2000) : "")[rank]);
+  const std::string told =
+      formatted("rank {}: {}", rank, group.first_text(rank == group.rank() ? shorten(text, 2000) : ""));
   if (own > Fault::kPeerLost || own == worst) std::rethrow_exception(failure);
   if (worst == Fault::kInput) throw InputError(told);
   throw RankFailed(told);
@@ -59,12 +62,13 @@ void throw_worst(const Group& group, const std::vector<double>& faults, const st
 
 }  // namespace
 
-void share_failure(const Group& group, const std::exception_ptr& failure) {
+void share_failure(const HostGroup& group, const std::exception_ptr& failure) {
+  if (group.max(failure ? 1 : 0) == 0) return;
   const auto rows = group.all_gather_values(std::vector{static_cast<double>(fault_of(failure).first)});
   throw_worst(group, column_of(rows, 0), failure);
 }
 
-void together(const Group& group, const std::function<void()>& work) {
+void together(const HostGroup& group, const std::function<void()>& work) {
   std::exception_ptr failure;
   try {
     work();
@@ -74,8 +78,8 @@ void together(const Group& group, const std::function<void()>& work) {
   share_failure(group, failure);
 }
 
-std::vector<double> begin_call(const Group& group, const std::string& call, const std::exception_ptr& failure,
-                               double value) {
+std::vector<double> begin_call(const HostGroup& group, const std::string& call,
+                               const std::exception_ptr& failure, double value) {
   const auto rows = group.all_gather_values(
       std::vector{digest_of(call), static_cast<double>(fault_of(failure).first), value});
   if (const size_t other = dissenter(column_of(rows, 0)); other != 0) {
@@ -87,7 +91,7 @@ std::vector<double> begin_call(const Group& group, const std::string& call, cons
   return column_of(rows, 2);
 }
 
-void check_alike(const Group& group, const std::vector<std::string>& lines, std::string_view problem) {
+void check_alike(const HostGroup& group, const std::vector<std::string>& lines, std::string_view problem) {
   const std::string text = to_text(lines);
   const size_t other = dissenter(column_of(group.all_gather_values(std::vector{digest_of(text)}), 0));
   if (other == 0) return;

@@ -110,44 +110,8 @@ Pending Group::send(const torch::Tensor& tensor, int to, int tag) const {
   return start(tensor, [&](Tensors& all) { return backend_->send(all, to, tag); });
 }
 
-void Group::receive(const torch::Tensor& tensor, int from, int tag) const {
-  start(tensor, [&](Tensors& all) { return backend_->recv(all, from, tag); }).wait();
-}
-
-torch::Tensor Group::all_gather_rows(const torch::Tensor& row) const {
-  const torch::Tensor rows = row.to(device_).repeat(size());
-  all_gather(rows).wait();
-  return rows.view({size(), -1}).cpu();
-}
-
-std::vector<std::vector<double>> Group::all_gather_values(const std::vector<double>& values) const {
-  const torch::Tensor rows = all_gather_rows(torch::tensor(values, torch::kDouble));
-  std::vector<std::vector<double>> all;
-  all.reserve(size());
-  for (int rank = 0; rank < size(); ++rank) {
-    const double* row = rows.const_data_ptr<double>() + rank * values.size();
-    all.emplace_back(row, row + values.size());
-  }
-  return all;
-}
-
-std::vector<std::string> Group::all_gather_values(const std::string& text) const {
-  const auto lengths = all_gather_values(std::vector{static_cast<double>(text.size())});
-  const auto longest = static_cast<int64_t>(std::ranges::max(lengths)[0]);
-  const torch::Tensor padded = torch::zeros({longest + 1}, torch::kByte);
-  std::ranges::copy(text, static_cast<char*>(padded.data_ptr()));
-  const torch::Tensor rows = all_gather_rows(padded);
-  std::vector<std::string> texts;
-  texts.reserve(size());
-  for (int rank = 0; rank < size(); ++rank) {
-    texts.emplace_back(static_cast<const char*>(rows[rank].data_ptr()),
-                       static_cast<size_t>(lengths[rank][0]));
-  }
-  return texts;
-}
-
-int64_t Group::value_of_rank_0(int64_t value) const {
-  return all_gather_rows(torch::tensor({value}))[0].item<int64_t>();
+Pending Group::receive(const torch::Tensor& tensor, int from, int tag) const {
+  return start(tensor, [&](Tensors& all) { return backend_->recv(all, from, tag); });
 }
 
 }  // namespace deepscale

@@ -65,19 +65,12 @@ class Group {
 
   /// A send meets the receive with the same tag.
   [[nodiscard]] Pending send(const torch::Tensor& tensor, int to, int tag) const;
-  void receive(const torch::Tensor& tensor, int from, int tag) const;
-
-  /// Every rank's values, in rank order. All give the same number of them.
-  std::vector<std::vector<double>> all_gather_values(const std::vector<double>& values) const;
-  std::vector<std::string> all_gather_values(const std::string& text) const;
-  /// Rank 0's value.
-  int64_t value_of_rank_0(int64_t value) const;
+  [[nodiscard]] Pending receive(const torch::Tensor& tensor, int from, int tag) const;
 
  private:
   Pending start(const torch::Tensor& tensor,
                 const std::function<c10::intrusive_ptr<c10d::Work>(std::vector<torch::Tensor>&)>& call) const;
   Pending reduce(const torch::Tensor& tensor, const c10d::ReduceOp& operation) const;
-  torch::Tensor all_gather_rows(const torch::Tensor& row) const;
 
   c10::intrusive_ptr<c10d::Backend> backend_;
   torch::Device device_ = torch::kCPU;

@@ -11,13 +11,18 @@ void Interruption::wait(std::function<void()> block) {
   std::packaged_task<void()> task(std::move(block));
   std::future<void> done = task.get_future();
   std::thread(std::move(task)).detach();
+  while (done.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) check();
+  done.get();
+}
+
+void Interruption::check() {
+  throw_if_given_up();
   try {
-    while (done.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) check_();
+    if (std::this_thread::get_id() == thread_) check_();
   } catch (...) {
     give_up(std::current_exception());
     throw;
   }
-  done.get();
 }
 
 void Interruption::give_up(const std::exception_ptr& cause) {

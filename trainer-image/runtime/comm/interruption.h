@@ -17,6 +17,9 @@ class Interruption {
   /// Calls `block`, which may be left running, and so must own all that it uses.
   void wait(std::function<void()> block);
 
+  /// For a caller that waits by itself, and can stop: throws if it should.
+  void check();
+
   /// Gives up for a cause of the caller's own. The first cause stays.
   void give_up(const std::exception_ptr& cause);
   bool has_given_up() const;

@@ -1,10 +1,12 @@
 #include "trainer-image/runtime/comm/rendezvous.h"
 
 #include <c10/util/hash.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -12,7 +14,9 @@
 #include <random>
 #include <thread>
 
+#include "lib/base/error.h"
 #include "lib/base/format.h"
+#include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
 namespace {
@@ -36,16 +40,52 @@ Descriptor prompt_socket(int family, int flags = 0) {
   return made;
 }
 
-}  // namespace
+/// The address and the port.
+std::pair<std::string, std::string> numbers_of(const sockaddr* place) {
+  std::array<char, NI_MAXHOST> address{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(place, place->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6), address.data(),
+              address.size(), port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+  return {address.data(), port.data()};
+}
 
-std::string local_address(const Descriptor& connection) {
+std::pair<std::string, std::string> local_end(const Descriptor& connection) {
   sockaddr_storage local{};
   socklen_t size = sizeof local;
-  std::array<char, NI_MAXHOST> text{};
   getsockname(connection.get(), reinterpret_cast<sockaddr*>(&local), &size);
-  getnameinfo(reinterpret_cast<sockaddr*>(&local), size, text.data(), text.size(), nullptr, 0,
-              NI_NUMERICHOST);
-  return text.data();
+  return numbers_of(reinterpret_cast<sockaddr*>(&local));
+}
+
+std::string address_of_interface(const std::string& name) {
+  ifaddrs* first = nullptr;
+  getifaddrs(&first);
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> all(first, freeifaddrs);
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const int family = each->ifa_addr == nullptr ? AF_UNSPEC : each->ifa_addr->sa_family;
+    if (each->ifa_name == name && (family == AF_INET || family == AF_INET6))
+      return numbers_of(each->ifa_addr).first;
+  }
+  throw InputError("GLOO_SOCKET_IFNAME: this machine has no network interface '" + name +
+                   "'. Correct the variable, or unset it");
+}
+
+}  // namespace
+
+std::string local_address(const Descriptor& connection) { return local_end(connection).first; }
+
+int local_port(const Descriptor& connection) { return std::stoi(local_end(connection).second); }
+
+std::string listening_address(const std::string& known) {
+  if (const std::string names = variable("GLOO_SOCKET_IFNAME"); !names.empty())
+    return address_of_interface(names.substr(0, names.find(',')));
+  if (!known.empty()) return known;
+  std::array<char, NI_MAXHOST> host{};
+  gethostname(host.data(), host.size() - 1);
+  try {
+    return local_address(listen_on({host.data()}));
+  } catch (const std::runtime_error&) {
+    return "127.0.0.1";
+  }
 }
 
 Descriptor listen_on(const MeetingPoint& point) {
@@ -61,14 +101,14 @@ Descriptor listen_on(const MeetingPoint& point) {
   return listener;
 }
 
-Descriptor await_listener(const MeetingPoint& point, std::chrono::milliseconds timeout) {
+Descriptor await_listener(const MeetingPoint& point, std::chrono::milliseconds timeout, int its_rank) {
   const Resolved place = resolve(point.address, point.port);
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (true) {
     Descriptor connection = prompt_socket(place->ai_family);
     if (connect(connection.get(), place->ai_addr, place->ai_addrlen) == 0) return connection;
     if (std::chrono::steady_clock::now() >= deadline) {
-      throw PeerLost(formatted("cannot reach rank 0 at {} port {}: {}", point.address, point.port,
+      throw PeerLost(formatted("cannot reach rank {} at {} port {}: {}", its_rank, point.address, point.port,
                                std::strerror(errno)));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(25));

@@ -23,14 +23,19 @@ struct MeetingPoint {
   std::string key;
 };
 
-/// On that address alone.
+/// On that address alone. With port 0, on any that is free.
 Descriptor listen_on(const MeetingPoint& point);
 
 /// Waits until something listens there, and returns a connection to it. Throws PeerLost.
-Descriptor await_listener(const MeetingPoint& point, std::chrono::milliseconds timeout);
+Descriptor await_listener(const MeetingPoint& point, std::chrono::milliseconds timeout, int its_rank = 0);
 
 /// The address by which this host reaches the other end. It needs no DNS.
 std::string local_address(const Descriptor& connection);
+int local_port(const Descriptor& connection);
+
+/// Where Gloo listens too: on the first interface in GLOO_SOCKET_IFNAME, or else on `known`. Without that, on
+/// the address of the host's name, if it has one.
+std::string listening_address(const std::string& known);
 
 /// Returns false if the connection is broken.
 bool send_all(const Descriptor& connection, std::string_view bytes);

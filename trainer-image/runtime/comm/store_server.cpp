@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -13,13 +14,18 @@
 namespace deepscale {
 namespace {
 
-// Past this the oldest connection that has proved nothing is closed, so that strangers cannot use up rank 0's
-// descriptors. A rank that loses its turn so tries again.
+// Past this and the number of ranks, the oldest connection that has proved nothing is closed, so that
+// strangers cannot use up rank 0's descriptors. A rank that loses its turn so tries again.
 constexpr size_t kMostUnproved = 256;
 
 class StoreService {
  public:
-  explicit StoreService(const MeetingPoint& point) : key_(point.key), listener_(listen_on(point)) {
+  StoreService(const MeetingPoint& point, int ranks)
+      : key_(point.key), most_unproved_(kMostUnproved + ranks), listener_(listen_on(point)) {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, limit.rlim_cur + ranks);
+    setrlimit(RLIMIT_NOFILE, &limit);
     watch(listener_, kListener);
     watch(stopper_, kStopper);
   }
@@ -57,7 +63,7 @@ class StoreService {
   }
 
   void accept_one() {
-    if (challenges_.size() >= kMostUnproved) drop(challenges_.begin()->first);
+    if (challenges_.size() >= most_unproved_) drop(challenges_.begin()->first);
     Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!socket) return;
     const uint64_t id = next_id_++;
@@ -133,6 +139,7 @@ class StoreService {
   }
 
   std::string key_;
+  size_t most_unproved_;
   Descriptor listener_;
   Descriptor poller_{epoll_create1(EPOLL_CLOEXEC)};
   Descriptor stopper_{eventfd(0, EFD_CLOEXEC)};
@@ -145,8 +152,8 @@ class StoreService {
 
 }  // namespace
 
-StoreServer::StoreServer(const MeetingPoint& point)
-    : thread_([service = std::make_unique<StoreService>(point)](const std::stop_token& stop) {
+StoreServer::StoreServer(const MeetingPoint& point, int ranks)
+    : thread_([service = std::make_unique<StoreService>(point, ranks)](const std::stop_token& stop) {
         service->run(stop);
       }) {}
 

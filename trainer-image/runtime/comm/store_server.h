@@ -14,7 +14,8 @@ namespace deepscale {
 /// comes once the key has a value.
 class StoreServer {
  public:
-  explicit StoreServer(const MeetingPoint& point);
+  /// Each of the `ranks` keeps a connection, so it raises the process's limit on descriptors by as many.
+  explicit StoreServer(const MeetingPoint& point, int ranks = 0);
 
  private:
   std::jthread thread_;

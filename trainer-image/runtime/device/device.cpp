@@ -89,6 +89,16 @@ int gpu_count() {
 #endif
 }
 
+/// Makes a use of memory that is gone an error and no crash, in the versions of LibTorch that can undo that.
+void guard_memory(auto& storage, bool exists) {
+  if constexpr (requires { storage.clear_data_ptr_access_error_msg_(); }) {
+    exists ? storage.clear_data_ptr_access_error_msg_()
+           : storage.release_data_and_set_meta_custom_data_ptr_error_msg_(
+                 "a parameter was used outside of its layer's pass, where ZeRO stage 3 does not keep it. Use "
+                 "stage 2");
+  }
+}
+
 }  // namespace
 
 c10::Device open_device(const RankEnvironment& place) {
@@ -192,6 +202,15 @@ int64_t available_bytes([[maybe_unused]] c10::Device device, const RankEnvironme
     return static_cast<int64_t>(at::cuda::getDeviceProperties(device.index())->totalGlobalMem);
 #endif
   return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / place.ranks_on_machine();
+}
+
+void set_memory(const at::Tensor& tensor, bool exists) {
+  c10::StorageImpl* storage = tensor.storage().unsafeGetStorageImpl();
+  const size_t bytes = exists ? tensor.nbytes() : 0;
+  storage->set_data_ptr_noswap(exists ? storage->allocator()->allocate(bytes)
+                                      : c10::DataPtr(nullptr, tensor.device()));
+  storage->set_nbytes(bytes);
+  guard_memory(*storage, exists);
 }
 
 }  // namespace deepscale

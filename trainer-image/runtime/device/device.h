@@ -60,4 +60,8 @@ DeviceInfo get_device_info();
 /// The memory that one rank can expect: its GPU's, or its share of the machine's.
 int64_t available_bytes(c10::Device device, const RankEnvironment& place);
 
+/// Gives the tensor's storage new memory, or none. Every view of it follows, also those that autograd has
+/// saved.
+void set_memory(const at::Tensor& tensor, bool exists);
+
 }  // namespace deepscale

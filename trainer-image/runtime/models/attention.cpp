@@ -1,5 +1,6 @@
 #include "trainer-image/runtime/comm/collectives.h"
 #include "trainer-image/runtime/models/layers.h"
+#include "trainer-image/runtime/parallel/context.h"
 
 namespace deepscale {
 namespace {
@@ -42,15 +43,15 @@ Projection plain_projection(const Parts& parts, const std::string& prefix, const
     return [=, operations = parts.operations()](const torch::Tensor& input, const Pass& pass) {
       const torch::Tensor joined = project(input, pass);
       if (!rotary.rotates_any()) return layout.views_of(joined);
-      return rotate_joined(operations, joined, layout, rotary.angles_for(input, pass.records));
+      return rotate_joined(operations, joined, layout, rotary.angles_for(pass, input.device()));
     };
   }
   const Norm query_norm = optional_norm(parts, prefix, names.query_norm);
   const Norm key_norm = optional_norm(parts, prefix, names.key_norm);
   return [=, rotate = parts.operations().rotate](const torch::Tensor& input, const Pass& pass) {
     const Heads heads = layout.views_of(project(input, pass));
-    const auto prepared = [angles = rotary.angles_for(input), rotate](const Norm& norm,
-                                                                      const torch::Tensor& own) {
+    const auto prepared = [angles = rotary.angles_for(pass, input.device()), rotate](
+                              const Norm& norm, const torch::Tensor& own) {
       return rotate(norm(own.transpose(1, 2)).transpose(1, 2), angles);
     };
     // The values are copied, so that attention does not keep the joined tensor.
@@ -93,7 +94,9 @@ Projection latent_projection(const Parts& parts, const std::string& prefix) {
   const int64_t still = config.head_size - rotary_size;
   return [=, table = parts.rotary, rotate = parts.operations().rotate](const torch::Tensor& input,
                                                                        const Pass& pass) {
-    const auto rotary = [&](const torch::Tensor& heads) { return rotate(heads, table.angles_for(input)); };
+    const auto rotary = [&](const torch::Tensor& heads) {
+      return rotate(heads, table.angles_for(pass, input.device()));
+    };
     const auto queries =
         by_head(query(input, pass), config.head_size).split_with_sizes({still, rotary_size}, -1);
     const auto latent = kv.down(input, pass).split_with_sizes({config.key_value_rank, rotary_size}, -1);
@@ -119,11 +122,14 @@ Layer make_attention(const Parts& parts, int64_t layer) {
   const double scale = config.scale / (config.scale_by_layer ? layer + 1 : 1);
   const Dropout dropout(parts, parts.config.dropout.attention, prefix);
   const Linear output = parts.linear(prefix + parts.config.names.attention_output);
-  return [=, attend = parts.operations().attention](const torch::Tensor& input, Pass& pass) {
+  return [=, context = parts.sharding.mesh().context, attend = parts.operations().attention](
+             const torch::Tensor& input, Pass& pass) {
     const Heads heads = project(all_gather_sequence(input, group, pass.length), pass);
-    const AttentionSpec spec{scale, window < pass.length ? window : 0,
-                             dropout.mask(pass, heads.queries.size(1)), pass.records};
-    return output(attend(heads, spec).transpose(1, 2).flatten(2), pass);
+    const AttentionSpec spec{scale, window < pass.whole_length() ? window : 0,
+                             dropout.mask_of_heads(pass, heads.queries.size(1)), pass.records};
+    const torch::Tensor attended =
+        pass.share ? attend_across(context, pass.share, attend, heads, spec) : attend(heads, spec);
+    return output(attended.transpose(1, 2).flatten(2), pass);
   };
 }
 

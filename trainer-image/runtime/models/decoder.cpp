@@ -29,9 +29,10 @@ Block make_embedding(const Parts& parts) {
         // Rounded to the weights' type, as transformers has it.
         if (scale != 1) hidden = hidden * torch::scalar_tensor(scale, hidden.scalar_type());
         if (positions.defined()) {
-          const torch::Tensor added = pass.records ? look_up(positions, pass.records.positions() + offset, -1)
-                                                   : positions.narrow(0, offset, pass.length).unsqueeze(0);
-          hidden = hidden + own_sequence_shard(added, vocabulary.group);
+          const torch::Tensor added = pass.records
+                                          ? look_up(positions, pass.records.positions() + offset, -1)
+                                          : positions.narrow(0, offset, pass.whole_length()).unsqueeze(0);
+          hidden = hidden + own_sequence_shard(pass.share.of(added), vocabulary.group);
         }
         return dropout(hidden, pass);
       });
@@ -101,6 +102,7 @@ Decoder make_decoder(const ModelConfig& config, ModelSharding& sharding) {
         const TargetRows rows = rows_with_targets(hidden, pass.targets);
         return loss(head, rows.hidden, rows.targets, pass.loss_gradient);
       }));
+  for (Block& block : blocks) block.has_fixed_shape = true;
   blocks.front().is_light = blocks.back().is_light = true;
   return {std::move(blocks), head};
 }

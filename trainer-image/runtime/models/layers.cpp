@@ -10,15 +10,13 @@ Dropout::Dropout(const Parts& parts, double rate, const std::string& place)
       tensor_rank_(parts.tensor_group().rank()),
       drop_(parts.operations().dropout) {}
 
-DropoutMask Dropout::mask(const Pass& pass, int64_t own) const {
-  if (!pass.is_training) return {};
-  return {rate_,
-          static_cast<uint32_t>(random_bits(pass.random_stream, place_)),
-          {pass.first_sample, tensor_rank_ * own}};
+DropoutMask Dropout::mask_of_heads(const Pass& pass, int64_t own) const {
+  const DropoutMask mask = pass.dropout_mask(rate_, place_, 0);
+  return {mask.rate, mask.seed, {pass.first_sample, tensor_rank_ * own}};
 }
 
 torch::Tensor Dropout::operator()(const torch::Tensor& hidden, const Pass& pass) const {
-  const DropoutMask own = mask(pass, hidden.size(1));
+  const DropoutMask own = pass.dropout_mask(rate_, place_, tensor_rank_ * hidden.size(1));
   return own.rate > 0 ? drop_(hidden, own) : hidden;
 }
 

@@ -33,8 +33,8 @@ class Dropout {
 
   torch::Tensor operator()(const torch::Tensor& hidden, const Pass& pass) const;
 
-  /// For a tensor of whose positions or heads each rank of the tensor group has `own`.
-  DropoutMask mask(const Pass& pass, int64_t own) const;
+  /// For attention, of whose heads each rank of the tensor group has `own`.
+  DropoutMask mask_of_heads(const Pass& pass, int64_t own) const;
 
  private:
   double rate_;

@@ -27,9 +27,13 @@ torch::Tensor weights_of(const torch::Tensor& flags, const torch::Tensor& probab
   return config.normalize ? weights / weights.sum(-1, true) : weights * config.output_scale;
 }
 
-/// Summed over the sequences, each taken by itself so that no split of the batch changes it.
-torch::Tensor imbalance(const torch::Tensor& flags, const torch::Tensor& probabilities) {
-  return (flags.any(-2).mean(1, false, torch::kFloat) * probabilities.mean(1)).sum() * probabilities.size(-1);
+/// Summed over the sequences, each taken by itself so that no split of the batch changes it. Each rank of a
+/// `context` group gets the term of its own positions, among all `length`.
+torch::Tensor imbalance(const torch::Tensor& flags, const torch::Tensor& probabilities, const Group& context,
+                        int64_t length) {
+  const torch::Tensor choices = flags.any(-2).sum(1, false, torch::kFloat);
+  context.all_reduce(choices).wait();
+  return (choices / length * (probabilities.sum(1) / length)).sum() * probabilities.size(-1);
 }
 
 OwnExperts make_own_experts(const Parts& parts, const std::string& prefix) {
@@ -66,6 +70,7 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
   const torch::Tensor router = parts.sharding.parameter(prefix + names.mixture + ".gate.weight");
   const Group& tensor_group = parts.tensor_group();
   const Group expert_group = parts.sharding.mesh().experts;
+  const Group context = parts.sharding.mesh().context;
   const OwnExperts experts = make_own_experts(parts, prefix);
   std::optional<Mlp> shared;
   if (config.shared_intermediate > 0) {
@@ -81,7 +86,8 @@ Layer make_mixture(const Parts& parts, int64_t layer) {
     const torch::Tensor choices = choose(probabilities.detach(), config);
     const torch::Tensor flags = as_flags(choices, config.experts);
     const torch::Tensor weights = weights_of(flags, probabilities, config);
-    if (loss_weight > 0 && pass.is_training) pass.extra_loss = loss_weight * imbalance(flags, probabilities);
+    if (loss_weight > 0 && pass.is_training)
+      pass.extra_loss = loss_weight * imbalance(flags, probabilities, context, pass.whole_length());
     const torch::Tensor results =
         apply_experts(hidden.flatten(0, 1), choices.flatten(0, 1), config.experts, experts, expert_group);
     const torch::Tensor term =

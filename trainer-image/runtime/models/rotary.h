@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "lib/model/rope.h"
-#include "trainer-image/runtime/ops/heads.h"
+#include "trainer-image/runtime/parallel/block.h"
 
 namespace deepscale {
 
@@ -14,16 +14,16 @@ class Rotary {
 
   bool rotates_any() const { return !table_->config.frequencies.empty(); }
 
-  /// For all positions of `input` [batch, sequence, hidden], on its device. Adjacent pairs come out of a
+  /// For the positions of the pass. Adjacent pairs come out of a
   /// rotation in halves too. Queries and keys are reordered alike, so their products are unchanged.
   /// Those depend only on how far two positions are apart, so a packed record computes as if it began at 0.
   /// Where records differ in their frequencies, the angles are for all samples laid end to end.
-  Angles angles_for(const torch::Tensor& input, const Records& records = {}) const;
+  Angles angles_for(const Pass& pass, torch::Device device) const;
 
  private:
   struct Table {
     RopeConfig config;
-    // Made for the first input, and again if one is of another length.
+    int64_t length = 0;  // of the sequences that the angles were made for
     Angles angles;
     Angles long_angles;
   };

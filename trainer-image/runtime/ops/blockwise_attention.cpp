@@ -16,14 +16,15 @@ namespace {
 /// The queries of one sample, from `begin` to `end`, of all heads that share one head of keys.
 struct QueryBlock {
   int64_t sample, key_head, sharing, begin, end;
-  int64_t first_key;  // that any of them sees
-  int64_t share;      // blocks of one share are never worked on at the same time
+  int64_t first_query;  // the position at which the tensor of queries begins
+  int64_t first_key;    // that any of them sees
+  int64_t share;        // blocks of one share are never worked on at the same time
 
   /// Its part of a tensor that is laid out like the queries, as [positions, sharing, channels].
   Tensor of(const Tensor& all) const {
     return all.as_strided({end - begin, sharing, all.size(3)}, {all.stride(2), all.stride(1), all.stride(3)},
                           all.storage_offset() + sample * all.stride(0) + key_head * sharing * all.stride(1) +
-                              begin * all.stride(2));
+                              (begin - first_query) * all.stride(2));
   }
   Tensor rows_of(const Tensor& all) const { return of(all).flatten(0, 1).to(torch::kFloat); }
   void store(const Tensor& rows, const Tensor& all) const {
@@ -65,10 +66,11 @@ void for_each_query_block(const Tensor& queries, const Tensor& keys, const Atten
   const int64_t shares = shares_for(keys);
   const int64_t key_heads = keys.size(1);
   const int64_t length = keys.size(2);
+  const int64_t first_query = length - queries.size(2);
   const auto run = [&](int64_t first, int64_t last) {
     const at::AutoDispatchBelowADInplaceOrView no_autograd;  // each thread has a mode of its own
     for (int64_t task = first; task < last; ++task) {
-      for (int64_t begin = 0; begin < length; begin += positions) {
+      for (int64_t begin = first_query; begin < length; begin += positions) {
         // Later blocks cost more, so they are dealt there and back.
         const int64_t turn = begin / positions % (2 * shares);
         if (std::min(turn, 2 * shares - 1 - turn) != task % shares) continue;
@@ -76,7 +78,7 @@ void for_each_query_block(const Tensor& queries, const Tensor& keys, const Atten
         const int64_t first_key =
             std::max(spec.records.start_at(sample, begin), spec.window > 0 ? begin + 1 - spec.window : 0);
         work({sample, task / shares % key_heads, queries.size(1) / key_heads, begin,
-              std::min(begin + positions, length), first_key, task % shares});
+              std::min(begin + positions, length), first_query, first_key, task % shares});
       }
     }
   };

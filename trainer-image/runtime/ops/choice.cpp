@@ -6,7 +6,6 @@
 
 #include "lib/base/error.h"
 #include "lib/base/format.h"
-#include "trainer-image/runtime/comm/group.h"
 #include "trainer-image/runtime/device/environment.h"
 #include "trainer-image/runtime/device/repeatable.h"
 #include "trainer-image/runtime/ops/fused.h"
@@ -96,16 +95,15 @@ Operations choose_operations(torch::Device device) {
   return operations;
 }
 
-Operations common_operations(Operations own, const Group& group) {
+Operations common_operations(Operations own, const HostGroup& group) {
   const Operations plain = plain_operations();
-  std::vector<int64_t> is_plain;
+  std::vector<double> is_plain;
   for_each_operation(
       [&](const char*, auto member, auto) { is_plain.push_back(own.*member == plain.*member); });
-  const torch::Tensor on_any_rank = torch::tensor(is_plain);
-  group.all_reduce_max(on_any_rank).wait();
+  const std::vector<double> on_any_rank = group.sum_and_max(is_plain, 0);
   int64_t index = 0;
   for_each_operation([&](const char*, auto member, auto) {
-    if (on_any_rank[index++].item<bool>()) own.*member = plain.*member;
+    if (on_any_rank[index++] > 0) own.*member = plain.*member;
   });
   return own;
 }

@@ -2,6 +2,7 @@
 
 // Which form of each operation a job uses.
 
+#include "lib/training/host_group.h"
 #include "trainer-image/runtime/ops/trial.h"
 
 namespace deepscale {
@@ -18,6 +19,6 @@ Operations choose_operations(torch::Device device);
 
 /// With the plain form wherever any rank has that. The forms round differently, and make different
 /// collectives.
-Operations common_operations(Operations own, const Group& group);
+Operations common_operations(Operations own, const HostGroup& group);
 
 }  // namespace deepscale

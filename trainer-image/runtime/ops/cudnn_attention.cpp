@@ -33,7 +33,7 @@ constexpr int64_t id_of(int slot) { return slot + 1; }
 /// The forward or the backward pass, for tensors of the sizes and strides of those that it was built with.
 class Graph {
  public:
-  Graph(const Tensors& all, const AttentionSpec& spec) {
+  Graph(const Tensors& all, const AttentionSpec& spec) : is_square_(all[kQ].size(2) == all[kK].size(2)) {
     graph_
         .set_io_data_type(all[kQ].scalar_type() == torch::kHalf ? fe::DataType_t::HALF
                                                                 : fe::DataType_t::BFLOAT16)
@@ -95,7 +95,8 @@ class Graph {
                                .set_is_pass_by_value(slot == kScale));
     };
     // The scale is an argument, because some models have one for each layer.
-    options.set_causal_mask(true).set_attn_scale(scalar(kScale, fe::DataType_t::FLOAT));
+    options.set_attn_scale(scalar(kScale, fe::DataType_t::FLOAT));
+    is_square_ ? options.set_causal_mask(true) : options.set_causal_mask_bottom_right(true);
     if (spec.window > 0) options.set_diagonal_band_left_bound(static_cast<int>(spec.window));
     if (spec.dropout.rate > 0) {
       options.set_dropout(static_cast<float>(spec.dropout.rate), scalar(kSeed, fe::DataType_t::INT64),
@@ -104,6 +105,7 @@ class Graph {
     return options;
   }
 
+  bool is_square_;
   fe::graph::Graph graph_;
 };
 
@@ -142,9 +144,10 @@ class Plan {
   /// Each part's log-sum-exps are a contiguous tensor of their own, as cuDNN needs them.
   Tensors with_outputs(const Heads& heads) const {
     const auto& [queries, keys, values] = heads;
-    const Tensor log_sums = torch::empty({whole_.samples / part_.samples, whole_.key_heads / part_.key_heads,
-                                          part_.samples, part_.key_heads * heads.sharing(), keys.size(2), 1},
-                                         queries.options().dtype(torch::kFloat));
+    const Tensor log_sums =
+        torch::empty({whole_.samples / part_.samples, whole_.key_heads / part_.key_heads, part_.samples,
+                      part_.key_heads * heads.sharing(), queries.size(2), 1},
+                     queries.options().dtype(torch::kFloat));
     return {queries, keys, values, empty_heads(queries, values.size(3)), log_sums};
   }
 
@@ -169,7 +172,8 @@ class Plan {
 
   void run(const Graph& graph, const Tensors& all, const AttentionSpec& spec) const {
     const c10::cuda::CUDAGuard guard(all[kQ].device());
-    const auto& [rate, seed, offsets] = spec.dropout;
+    const auto& offsets = spec.dropout.offsets;
+    const uint64_t seed = spec.dropout.seed + Heads{all[kQ], all[kK]}.first_query();
     for (int64_t sample = 0; sample < whole_.samples; sample += part_.samples) {
       for (int64_t head = 0; head < whole_.key_heads; head += part_.key_heads) {
         graph.run(part_of(all, sample, head), spec,

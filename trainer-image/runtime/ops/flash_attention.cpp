@@ -23,22 +23,23 @@ Tensor flash_attention(const Heads& heads, const AttentionSpec& spec) {
     const bool is_aligned = (own.storage_offset() | own.stride(0) | own.stride(1) | own.stride(2)) % 8 == 0;
     return is_aligned && own.stride(3) == 1 ? own : own.clone(torch::MemoryFormat::Contiguous);
   };
-  const auto& [rate, seed, offsets] = spec.dropout;
-  if (rate > 0) seed_generator(heads.keys.device(), random_bits(seed, offsets[0]), offsets[1]);
+  const auto& [rate, seed, offsets, gap] = spec.dropout;
+  if (rate > 0)
+    seed_generator(heads.keys.device(), random_bits(seed + heads.first_query(), offsets[0]), offsets[1]);
   // Packed samples go in end to end, and it takes each record for a sequence.
   const Records& records = spec.records;
   const auto prepared = [&](const Tensor& given) {
     return records ? padded(given).flatten(0, 1) : padded(given);
   };
-  const std::optional<Tensor> bounds = if_defined(records.bounds);
-  const int64_t length = heads.keys.size(2);
-  const int64_t longest = records ? records.longest : length;
+  const int64_t length = heads.queries.size(2);
+  const int64_t longest = records ? records.longest : heads.keys.size(2);
   const auto keys_before = spec.window > 0 ? std::optional(spec.window - 1) : std::nullopt;
   const auto keys_after = spec.window > 0 ? std::optional<int64_t>(0) : std::nullopt;
+  // Its causal mask puts the last query at the last key, of each record.
   Tensor output = std::get<0>(at::_flash_attention_forward(
-      prepared(heads.queries), prepared(heads.keys), prepared(heads.values), bounds, bounds, longest, longest,
-      rate, /*is_causal=*/true, /*return_debug_mask=*/false, std::optional(spec.scale), keys_before,
-      keys_after));
+      prepared(heads.queries), prepared(heads.keys), prepared(heads.values), if_defined(records.query_bounds),
+      if_defined(records.bounds), std::min(length, longest), longest, rate, /*is_causal=*/true,
+      /*return_debug_mask=*/false, std::optional(spec.scale), keys_before, keys_after));
   if (records) output = output.unflatten(0, {-1, length});
   const int64_t size = heads.values.size(3);
   return (size < output.size(3) ? output.narrow(3, 0, size) : output).transpose(1, 2);

@@ -59,7 +59,7 @@ std::optional<std::string> fault_of(const Attention& attention, const Heads& lik
   spec = {1 / std::sqrt(double(like.keys.size(3))),
           spec.window,
           {spec.dropout.rate},
-          find_records(positions, like.keys.device())};
+          find_records(positions, like.keys.device(), like.first_query())};
   const Results all = both_passes(attention, heads, spec, gradient);
   if (!are_same_bits(all, both_passes(attention, heads, spec, gradient))) return kDoesNotRepeat;
 
@@ -156,7 +156,7 @@ Tensor attention(const Heads& heads, const AttentionSpec& spec) {
   if (!heads.keys.is_cpu()) return attention_for(heads, spec)(heads, spec);
   // ATen's kernel can use a CPU's instructions for 16 bits. For all else it makes a matrix of all positions.
   const bool suits_aten = spec.window == 0 && spec.dropout.rate == 0 && !spec.records &&
-                          heads.keys.size(3) == heads.values.size(3);
+                          heads.first_query() == 0 && heads.keys.size(3) == heads.values.size(3);
   return suits_aten ? plain_operations().attention(heads, spec) : blockwise_attention(heads, spec);
 }
 

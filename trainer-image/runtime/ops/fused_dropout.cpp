@@ -9,7 +9,8 @@ Tensor dropped(const Tensor& given, const DropoutMask& mask) {
   Tensor output = torch::empty_like(input);
   launch_like<kernels::ApplyDropout>(input, input.size(0) * input.size(1), Elements{input}, Elements{output},
                                      kernels::noise_of(mask.seed, mask.rate), mask.offsets[0],
-                                     mask.offsets[1], mask.offsets[2], input.size(1), input.size(2));
+                                     mask.offsets[1], mask.gap.begin, mask.gap.size(), mask.offsets[2],
+                                     input.size(1), input.size(2));
   return output;
 }
 

@@ -11,11 +11,13 @@
 namespace deepscale {
 
 /// Each is [batch, heads, sequence, head size]. Several heads of queries may share one of keys and values,
-/// and the values may have another number of channels.
+/// and the values may have another number of channels. If the queries are fewer, they are those of the last
+/// positions.
 struct Heads {
   torch::Tensor queries, keys, values;
 
   int64_t sharing() const { return queries.size(1) / keys.size(1); }
+  int64_t first_query() const { return keys.size(2) - queries.size(2); }
 };
 
 /// From [batch, sequence, heads * size] to [batch, heads, sequence, size].
@@ -51,6 +53,7 @@ struct DropoutMask {
   uint32_t seed = 0;
   /// Where the tensor begins among the samples, the positions or the heads, and any channels.
   std::array<int64_t, 3> offsets{};
+  Range gap;  ///< Positions that the tensor leaves out.
 };
 
 /// A query sees one run of keys, which ends at its own position. All that decides where the run begins

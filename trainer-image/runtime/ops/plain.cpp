@@ -32,8 +32,9 @@ Tensor dropout(const Tensor& input, const DropoutMask& mask) {
   const auto numbers = input.options().dtype(torch::kLong);
   Tensor keys = torch::full({}, int64_t{mask.seed}, numbers);
   for (int64_t d = 0; d < input.dim(); ++d) {
-    keys = (keys.unsqueeze(-1) + torch::arange(input.size(d), numbers) + (d < 3 ? mask.offsets[d] : 0)) &
-           kLowBits;
+    Tensor places = torch::arange(input.size(d), numbers) + (d < 3 ? mask.offsets[d] : 0);
+    if (d == 1) places = places + (places >= mask.gap.begin) * mask.gap.size();
+    keys = (keys.unsqueeze(-1) + places) & kLowBits;
     keys = (fold(keys, 16) * int64_t{kernels::kFirstMultiplier}) & kLowBits;
     keys = fold((fold(keys, 15) * int64_t{kernels::kSecondMultiplier}) & kLowBits, 15);
   }
@@ -109,22 +110,26 @@ Tensor experts(const Tensor& rows, const Tensor& ends, const ExpertWeights& weig
 Tensor attention(const Heads& heads, const AttentionSpec& spec) {
   const auto& [queries, keys, values] = heads;
   const int64_t sharing = heads.sharing();
-  if (spec.window == 0 && spec.dropout.rate == 0 && !spec.records) {
+  const int64_t first = heads.first_query();
+  if (spec.window == 0 && spec.dropout.rate == 0 && !spec.records && first == 0) {
     return torch::scaled_dot_product_attention(queries, keys, values, {}, 0.0, /*is_causal=*/true, spec.scale,
                                                /*enable_gqa=*/sharing > 1);
   }
   const int64_t length = keys.size(2);
-  Tensor visible = torch::ones({length, length}, keys.options().dtype(torch::kBool))
-                       .tril()
-                       .triu(1 - (spec.window > 0 ? spec.window : length));
+  Tensor visible = torch::ones({length - first, length}, keys.options().dtype(torch::kBool))
+                       .tril(first)
+                       .triu(first + 1 - (spec.window > 0 ? spec.window : length));
   if (const Tensor& starts = spec.records.starts; spec.records)
-    visible = visible & (torch::arange(length, starts.options()) >= starts.view({-1, 1, length, 1}));
+    visible = visible &
+              (torch::arange(length, starts.options()) >= starts.view({-1, 1, length, 1}).slice(2, first));
   if (spec.dropout.rate == 0) {
     return torch::scaled_dot_product_attention(queries, keys, values, visible, 0.0, /*is_causal=*/false,
                                                spec.scale, /*enable_gqa=*/sharing > 1);
   }
   const Tensor scores = torch::matmul(queries * spec.scale, keys.repeat_interleave(sharing, 1).mT());
-  return torch::matmul(dropout(scores.masked_fill(~visible, -INFINITY).softmax(-1), spec.dropout),
+  DropoutMask mask = spec.dropout;
+  mask.offsets[2] = first;
+  return torch::matmul(dropout(scores.masked_fill(~visible, -INFINITY).softmax(-1), mask),
                        values.repeat_interleave(sharing, 1));
 }
 

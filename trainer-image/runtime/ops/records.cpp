@@ -4,7 +4,7 @@
 
 namespace deepscale {
 
-Records find_records(const torch::Tensor& positions, torch::Device device) {
+Records find_records(const torch::Tensor& positions, torch::Device device, int64_t first_query) {
   if (!positions.defined()) return {};
   const torch::Tensor given = positions.to(torch::kCPU, torch::kLong).contiguous();
   const torch::Tensor starts = torch::empty(given.sizes(), torch::kInt);
@@ -21,7 +21,13 @@ Records find_records(const torch::Tensor& positions, torch::Device device) {
   }
   if (std::ssize(bounds) == given.size(0)) return {};
   bounds.push_back(count);
-  return {send_to(device, starts), starts, send_to(device, torch::tensor(bounds, torch::kInt)), longest};
+  const auto sent = [&] { return send_to(device, torch::tensor(bounds, torch::kInt)); };
+  Records records{send_to(device, starts), starts, sent(), longest};
+  const auto skipped = static_cast<int>(first_query);
+  for (int& bound : bounds)
+    bound = bound / length * (length - skipped) + std::max(0, bound % length - skipped);
+  records.query_bounds = skipped == 0 ? records.bounds : sent();
+  return records;
 }
 
 }  // namespace deepscale

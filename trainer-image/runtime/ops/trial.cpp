@@ -77,7 +77,7 @@ Adapter Trial::adapter(int64_t inputs, Range outputs, double dropout_rate, int64
           weights(kRank, experts * outputs.size(), false).weight,
           outputs.begin,
           0.5,
-          {dropout_rate, static_cast<uint32_t>(outputs.begin), {3, 5, 7}}};
+          {dropout_rate, static_cast<uint32_t>(outputs.begin), {3, 5, 7}, {8, 19}}};
 }
 
 Weights Trial::adapted_weights(int64_t inputs, int64_t outputs, double dropout_rate) {
@@ -214,6 +214,12 @@ Results Trial::attention() {
          heads(sizes_.key_value_heads, sizes_.head_size - (spec.window == 5 ? 8 : 0))},
         spec)});
   }
+  const int64_t first = sizes_.length / 2;
+  const Records later = find_records(trial_positions(sizes_.batch, sizes_.length), device_, first);
+  finish({operations_.attention(
+      {heads(sizes_.heads, sizes_.head_size).slice(2, first), heads(sizes_.key_value_heads, sizes_.head_size),
+       heads(sizes_.key_value_heads, sizes_.head_size)},
+      {scale, sizes_.length / 3, {0.3, 7, {3, 5}}, later})});
   return results_;
 }
 

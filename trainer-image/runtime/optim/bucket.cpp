@@ -12,27 +12,6 @@ constexpr int64_t kAlignment = 64;
 
 int64_t round_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
-/// Makes a use of memory that is gone an error and no crash, in the versions of LibTorch that can undo that.
-void guard_memory(auto& storage, bool exists) {
-  if constexpr (requires { storage.clear_data_ptr_access_error_msg_(); }) {
-    exists ? storage.clear_data_ptr_access_error_msg_()
-           : storage.release_data_and_set_meta_custom_data_ptr_error_msg_(
-                 "a parameter was used outside of its layer's pass, where ZeRO stage 3 does not keep it. Use "
-                 "stage 2");
-  }
-}
-
-/// Gives the tensor's storage new memory, or none. Every view of it follows, also those that autograd has
-/// saved.
-void set_memory(const torch::Tensor& tensor, bool exists) {
-  c10::StorageImpl* storage = tensor.storage().unsafeGetStorageImpl();
-  const size_t bytes = exists ? tensor.nbytes() : 0;
-  storage->set_data_ptr_noswap(exists ? storage->allocator()->allocate(bytes)
-                                      : c10::DataPtr(nullptr, tensor.device()));
-  storage->set_nbytes(bytes);
-  guard_memory(*storage, exists);
-}
-
 }  // namespace
 
 Bucket::Bucket(std::vector<Parameter> parameters, Group group, int stage, torch::ScalarType type,
@@ -100,7 +79,9 @@ std::vector<StatePiece> Bucket::pieces(bool only_own_shard) const {
         pieces.push_back({part.name,
                           part.whole,
                           box,
-                          {view(state_.weights), view(state_.first_moments), view(state_.second_moments)}});
+                          {view(state_.weights), view(state_.first_moments), view(state_.second_moments)},
+                          part.box,
+                          {wanted.begin - place.begin, wanted.end - place.begin}});
         position += element_count(box.size);
       }
     }
@@ -191,7 +172,8 @@ torch::Tensor Bucket::squared_gradient_norm(const Operations& operations, torch:
 void Bucket::update(const Operations& operations, const OptimizerSpec& spec, const Update& update,
                     const std::set<std::string>& spared) {
   std::vector<std::pair<torch::Tensor, torch::Tensor>> saved;
-  for (const auto& [name, whole, box, state] : spared.empty() ? std::vector<StatePiece>() : pieces(false)) {
+  for (const auto& [name, whole, box, state, within, share] :
+       spared.empty() ? std::vector<StatePiece>() : pieces(false)) {
     if (!spared.contains(name)) continue;
     for (const torch::Tensor& each : {state.weights, state.first_moments, state.second_moments})
       saved.emplace_back(each, each.clone());

@@ -16,6 +16,8 @@ struct StatePiece {
   Shape whole;
   Box box;
   AdamState state;
+  Box within;   ///< The part of the parameter that the rank computes with,
+  Range share;  ///< and the elements of that which its share of the bucket would cover.
 };
 
 /// Parameters of which a group's ranks hold the same, laid end to end so that one collective or one optimizer

@@ -42,7 +42,7 @@ std::vector<GraphNode*> nodes_behind(const torch::Tensor& output) {
 
 }  // namespace
 
-LayerHooks::LayerHooks(ZeroOptimizer& optimizer, Group stage)
+LayerHooks::LayerHooks(ZeroOptimizer& optimizer, HostGroup stage)
     : optimizer_(optimizer),
       stage_(std::move(stage)),
       stride_(std::ssize(optimizer.entries_) + 1),
@@ -198,12 +198,11 @@ void LayerHooks::reduce(Entry& entry) {
 
 // Of what is needed, that comes first which a pass meets first if it runs through the layers in order.
 std::optional<LayerHooks::Collective> LayerHooks::agree(std::optional<Collective> needed) const {
-  std::set<Collective> all;
-  for (const auto& rank : stage_.all_gather_values(std::vector{static_cast<double>(needed.value_or(-1))})) {
-    if (rank[0] >= 0) all.insert(static_cast<Collective>(rank[0]));
-  }
-  if (all.empty()) return std::nullopt;
-  return order_ == &backward_order_ ? *all.rbegin() : *all.begin();
+  const double sign = order_ == &backward_order_ ? 1 : -1;
+  double first = 0;
+  optimizer_.mesh_.world->waits().time(
+      [&] { first = stage_.max(needed ? sign * static_cast<double>(*needed) : -INFINITY); });
+  return std::isinf(first) ? std::nullopt : std::optional(static_cast<Collective>(sign * first));
 }
 
 void LayerHooks::make(Collective collective, std::span<const Collective> upcoming) {

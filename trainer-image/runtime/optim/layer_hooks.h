@@ -13,7 +13,7 @@ namespace deepscale {
 class LayerHooks {
  public:
   /// `stage` is the optimizer's pipeline stage, for tensors on the host. The optimizer must outlive it.
-  LayerHooks(ZeroOptimizer& optimizer, Group stage);
+  LayerHooks(ZeroOptimizer& optimizer, HostGroup stage);
   LayerHooks(const LayerHooks&) = delete;
   ~LayerHooks();
 
@@ -64,7 +64,7 @@ class LayerHooks {
   void fetch(size_t block);
 
   ZeroOptimizer& optimizer_;
-  Group stage_;
+  HostGroup stage_;
   // A block's collectives are numbered from its own number times this: its reductions, and last its gather.
   Collective stride_;
   CollectiveOrder::Calls calls_;

@@ -133,9 +133,7 @@ void ZeroOptimizer::backward(const torch::Tensor& loss, bool is_last) {
 }
 
 double ZeroOptimizer::step(double learning_rate) {
-  double squares = 0;
-  for (const auto& rank : mesh_.everyone.all_gather_values(std::vector{finish_gradients()}))
-    squares += rank[0];
+  const double squares = mesh_.everyone.sum(finish_gradients());
   apply(learning_rate, std::sqrt(squares), 1);
   return std::sqrt(squares);
 }

@@ -1,11 +1,20 @@
 #include "trainer-image/runtime/parallel/block.h"
 
+#include "lib/base/random.h"
+
 namespace deepscale {
 
 Shape Parameter::shape() const {
   Shape stacked = parts.front().box.size;
   for (size_t i = 1; i < parts.size(); ++i) stacked[0] += parts[i].box.size[0];
   return stacked;
+}
+
+DropoutMask Pass::dropout_mask(double rate, uint64_t place, int64_t first) const {
+  return {is_training ? rate : 0,
+          static_cast<uint32_t>(random_bits(random_stream, place)),
+          {first_sample, share.chunks[0].begin + first},
+          {share.chunks[0].end, share.chunks[1].begin}};
 }
 
 Block make_block(torch::nn::Module& module, const std::string& name, Block::Forward forward) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lib/model/box.h"
-#include "trainer-image/runtime/ops/records.h"
+#include "trainer-image/runtime/ops/heads.h"
 
 namespace deepscale {
 
@@ -48,7 +48,12 @@ struct Pass {
   /// will give that the gradient `loss_gradient`.
   torch::Tensor targets;
   double loss_gradient = 1;
-  Records records;  ///< Where several share a sample.
+  Records records;      ///< Where several share a sample.
+  SequenceShare share;  ///< If there is one, the input and the targets have only its positions.
+
+  int64_t whole_length() const { return share ? share.length : length; }
+  /// For a tensor whose positions begin at the `first` of the input's.
+  DropoutMask dropout_mask(double rate, uint64_t place, int64_t first) const;
 };
 
 /// One link of a model, which is a sequence of them. Pipelines cut between blocks, and ZeRO-3 and recompute
@@ -60,7 +65,8 @@ struct Block {
   std::vector<Parameter> parameters;  ///< All that it uses, so a tied one is listed by several blocks.
   /// They start like the parameters. Then each rank has its own, and checkpoints keep the first rank's.
   std::vector<torch::Tensor> buffers;
-  bool is_light = false;  ///< It goes with its neighbour, and does not count when stages are balanced.
+  bool is_light = false;         ///< It goes with its neighbour, and does not count when stages are balanced.
+  bool has_fixed_shape = false;  ///< The model's input decides its output's shape, alike for all such blocks.
 };
 
 /// The module's parameters, as `name`.PARAMETER, and its buffers.

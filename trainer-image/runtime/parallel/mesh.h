@@ -20,9 +20,10 @@ struct Mesh {
   Coordinates at;
   Operations operations;  ///< The same on every rank.
 
-  Group everyone;  ///< For tensors on the host.
+  HostGroup everyone;
   Group tensor;
-  Group data;
+  Group context;
+  Group data;               ///< The layout's replicas, which take in the context group.
   Group stage;              ///< Tensor and data together.
   Group experts;            ///< Those that together hold every expert once.
   Group same_expert;        ///< Those that hold the same experts.
@@ -32,6 +33,9 @@ struct Mesh {
   Group upstream;
   Group pipeline_on_host;
   Group ends;  ///< Its first and last stage.
+  /// Those again for each direction, if there are virtual stages.
+  Group last_to_first;
+  Group first_to_last;
 };
 
 }  // namespace deepscale

@@ -4,7 +4,8 @@
 
 namespace deepscale {
 
-/// Splits a model by layer: consecutive blocks go to each stage, which is a device of its own.
+/// Splits a model by layer: consecutive blocks go to each stage, which is a device of its own, or a virtual
+/// stage of one.
 class ModelParallel {
  public:
   struct Shard {

@@ -1,34 +1,54 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
-#include "trainer-image/runtime/comm/group.h"
+#include "trainer-image/runtime/parallel/mesh.h"
 
 namespace deepscale {
 
-/// Carries tensors one way along a pipeline, in order. Sending does not wait for the receiver, so two stages
-/// that send to each other cannot block.
+/// Carries tensors one way along a pipeline, in order, and with virtual stages from its end round to its
+/// start. Sending does not wait for the receiver, so two stages that send to each other cannot block.
 class StageLink {
  public:
-  /// `direction` is 1 or -1. A tensor's shape travels through `on_host`, a group of the same ranks, so that
-  /// the host need not wait for a GPU to learn it. All stages make theirs together.
-  StageLink(Group pipeline, Group on_host, int direction, torch::Device device);
+  /// Tensors with the same key have the same shape and type, which then travel only with the first. Without
+  /// one they precede every tensor.
+  using Key = std::optional<std::vector<int64_t>>;
 
-  void send(const torch::Tensor& tensor);
-  torch::Tensor receive();
+  /// `direction` is 1 or -1. All stages make theirs together.
+  StageLink(const Mesh& mesh, int direction);
+
+  void send(const torch::Tensor& tensor, const Key& key);
+  /// Lets the next tensor arrive behind other work, if its shape is known.
+  void expect(const Key& key);
+  torch::Tensor receive(const Key& key);
   /// Waits until all that was sent has left.
   void flush() { keep_at_most(0); }
 
  private:
+  /// One end of the connection to a neighbour.
+  struct Port {
+    Group tensors;
+    int peer = 0;   // in that group
+    int stage = 0;  // the same rank's
+    uint16_t count = 0;
+    std::map<std::vector<int64_t>, std::vector<int64_t>> headers;  // by key
+  };
+  using Transfer = std::pair<torch::Tensor, Pending>;
+
+  Port port_to(const Mesh& mesh, int step) const;
+  int next_tag(Port& port) const { return 2 * port.count++ + (direction_ > 0 ? 0 : 1); }
+  Transfer start_receiving(const std::vector<int64_t>& header);
   void keep_at_most(size_t sends);
 
-  Group pipeline_;
-  Group on_host_;
   int direction_;
   torch::Device device_;
-  uint16_t sent_ = 0;  // these wrap around, and serve as tags
-  uint16_t received_ = 0;
-  std::deque<std::pair<torch::Tensor, Pending>> leaving_;
+  size_t most_leaving_;
+  Group on_host_;  // for headers, so that the host need not wait for a GPU to read one
+  Port out_;
+  Port in_;
+  std::deque<std::vector<Transfer>> leaving_;  // each tensor, after any header
+  std::optional<Transfer> arriving_;
 };
 
 }  // namespace deepscale

@@ -22,10 +22,9 @@ torch::Tensor Linear::operator()(const torch::Tensor& input, const Pass& pass) c
 Weights Linear::weights_for(const torch::Tensor& input, const Pass& pass) const {
   Weights weights{weight, summed_over.size() > 1 ? torch::Tensor() : bias, transposed, adapters};
   for (Adapter& adapter : weights.adapters) {
-    const auto [rate, place, offsets] = adapter.dropout;
-    adapter.dropout = {pass.is_training ? rate : 0,
-                       static_cast<uint32_t>(random_bits(pass.random_stream, place)),
-                       {pass.first_sample, position_shard * input.size(1), offsets[2]}};
+    const auto [rate, place, offsets, gap] = adapter.dropout;
+    adapter.dropout = pass.dropout_mask(rate, place, position_shard * input.size(1));
+    adapter.dropout.offsets[2] = offsets[2];
   }
   return weights;
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
+#include "lib/training/host_group.h"
 #include "trainer-image/runtime/comm/group.h"
 #include "trainer-image/runtime/comm/store_server.h"
 #include "trainer-image/runtime/device/environment.h"
@@ -41,11 +42,14 @@ class World {
   Group form_group(int color, int rank, int size);
   /// The same for tensors on the host.
   Group form_group_on_host(int color, int rank, int size);
-  /// All ranks, for tensors on the host.
-  Group form_host_group();
+  /// The same for values, with a few sockets in each rank.
+  HostGroup form_host_group(int color, int rank, int size);
+  /// Of all ranks.
+  HostGroup form_host_group() { return form_host_group(0, rank(), size()); }
 
  private:
-  Group form(int color, int rank, int size, torch::Device device, const std::shared_ptr<WaitMeter>& meter);
+  Group form(int color, int rank, int size, torch::Device device);
+  c10::intrusive_ptr<c10d::Store> store_for_next_group(int color);
   /// Returns what `call` does, which must own all that it uses.
   template <typename Call>
   auto await(Call call) -> decltype(call());

@@ -24,7 +24,11 @@ StepRun StepChecker::run(int64_t step, const std::function<StepRun(RunOptions)>&
     last = run_once({.measures_ranks = place.world_size > 1,
                      .data_shift = is_shifted ? 1 : 0,
                      .alter_gradient = bit_flip_for(place.rank, step, static_cast<int>(runs.size()))});
-    runs.push_back({last.result.loss, last.result.gradient_norm, last.ranks, is_shifted});
+    runs.push_back({last.result.loss, last.result.gradient_norm, {}, is_shifted});
+    if (runs.size() == 1 && judge_step(runs, context).kind == Kind::kAccept) break;
+    const auto [loss, output, gradient] = last.own;
+    for (const auto& rank : trainer_.mesh().everyone.all_gather_values(std::vector{loss, output, gradient}))
+      runs.back().ranks.push_back({rank[0], rank[1], rank[2]});
     ruling = judge_step(runs, context);
   } while (ruling.kind == Kind::kRepeat || ruling.kind == Kind::kRepeatShifted);
 

@@ -252,7 +252,8 @@ ModelUse TrainingInputs::use() const {
   return all;
 }
 
-Json TrainingInputs::identity(const TrainSpec& spec, const Group& everyone, const OnProgress& on_progress) {
+Json TrainingInputs::identity(const TrainSpec& spec, const HostGroup& everyone,
+                              const OnProgress& on_progress) {
   // Above this, nobody should wait for all of it to be downloaded.
   constexpr int64_t kMostRemoteTokensRead = 1 << 22;
   const std::string by_tags = "tags-";
@@ -261,8 +262,7 @@ Json TrainingInputs::identity(const TrainSpec& spec, const Group& everyone, cons
   const Json known = remembers ? Json::parse(read_file(checksums_path(folder_)), nullptr, false) : Json();
   bool trusts_tags = false;
   if (data_.remote_tokens() > 0) {
-    const std::string before =
-        everyone.all_gather_values(leads ? data_in_checkpoint(folder_).checksum : "").front();
+    const std::string before = everyone.text_of_rank_0(leads ? data_in_checkpoint(folder_).checksum : "");
     trusts_tags =
         before.empty() ? data_.remote_tokens() > kMostRemoteTokensRead : before.starts_with(by_tags);
   }
@@ -281,10 +281,11 @@ Json TrainingInputs::identity(const TrainSpec& spec, const Group& everyone, cons
 }
 
 Digest TrainingInputs::digest_of(const ChecksumInput& input, const std::function<std::string()>& fingerprint,
-                                 const Json& known, const Group& everyone, const OnProgress& on_progress) {
+                                 const Json& known, const HostGroup& everyone,
+                                 const OnProgress& on_progress) {
   if (input.parts.empty()) return {};
   const std::string key = checksum(bytes_of(input.stamp));
-  std::string sum = everyone.all_gather_values(text_at(known, key)).front();
+  std::string sum = everyone.text_of_rank_0(text_at(known, key));
   if (sum.empty())
     sum = join_shares(
         everyone.all_gather_values(checksum_share(input, everyone.rank(), everyone.size(), on_progress)));
@@ -294,7 +295,7 @@ Digest TrainingInputs::digest_of(const ChecksumInput& input, const std::function
   std::string sampled = text_at(known, key + "-fingerprint");
   if (everyone.rank() == 0 && sampled.empty()) sampled = fingerprint();
   checksums_[key + "-fingerprint"] = sampled;
-  return {everyone.all_gather_values(sampled).front(), sum};
+  return {everyone.text_of_rank_0(sampled), sum};
 }
 
 void TrainingInputs::remember_checksums() const {

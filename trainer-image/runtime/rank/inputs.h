@@ -6,9 +6,9 @@
 #include "lib/formats/model/model_source.h"
 #include "lib/formats/output/generation.h"
 #include "lib/formats/tensors/training_data.h"
+#include "lib/training/host_group.h"
 #include "lib/training/identity.h"
 #include "lib/training/train_spec.h"
-#include "trainer-image/runtime/comm/group.h"
 #include "trainer-image/runtime/device/environment.h"
 
 namespace deepscale {
@@ -48,7 +48,7 @@ class TrainingInputs {
 
   /// See run_identity. All ranks call it together, and read their shares of the files, unless the folder
   /// remembers the checksums for their sizes and times.
-  Json identity(const TrainSpec& spec, const Group& everyone, const OnProgress& on_progress);
+  Json identity(const TrainSpec& spec, const HostGroup& everyone, const OnProgress& on_progress);
   /// For rank 0, once it has claimed the folder.
   void remember_checksums() const;
 
@@ -56,7 +56,7 @@ class TrainingInputs {
   void check_fit(const DataSpec& spec);
   void warn_about(const Dataset& file, bool has_tokenizer);
   Digest digest_of(const ChecksumInput& input, const std::function<std::string()>& fingerprint,
-                   const Json& known, const Group& everyone, const OnProgress& on_progress);
+                   const Json& known, const HostGroup& everyone, const OnProgress& on_progress);
 
   OutputFolder folder_;
   Reading reading_;

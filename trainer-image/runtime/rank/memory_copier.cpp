@@ -31,8 +31,7 @@ MemoryCopier::MemoryCopier(MemoryCopy wanted, DistributedTrainer& trainer)
   if (!agent) decision_.emplace();
   if (!agent || wanted == MemoryCopy::kNever) return;
   fcntl(*agent, F_SETFD, FD_CLOEXEC);
-  store_.emplace(Descriptor(*agent), trainer.mesh().world->place().attempt,
-                 store_users(trainer.mesh().everyone));
+  store_.emplace(Descriptor(*agent), trainer.mesh().world->place().attempt, trainer.mesh().everyone);
 }
 
 void MemoryCopier::start_from(int64_t step, bool is_from_memory) {
@@ -59,8 +58,8 @@ void MemoryCopier::decide(int64_t step) {
   if (store_ && !decision_->is_on) store_->settle(step);
 }
 
-void MemoryCopier::hear(const std::vector<double>& notes) {
-  const auto worst = static_cast<State>(std::ranges::min(notes));
+void MemoryCopier::hear(double lowest_note) {
+  const auto worst = static_cast<State>(lowest_note);
   if (pending_step_ == 0 || worst == State::kBusy) return;
   const int64_t step = std::exchange(pending_step_, 0);
   if (worst == State::kFailed) return turn_off();
@@ -76,7 +75,7 @@ void MemoryCopier::turn_off() {
   } catch (const std::exception& error) {
     problem = error.what();
   }
-  problem = shorten(std::ranges::max(trainer_.mesh().everyone.all_gather_values(problem)), 300);
+  problem = trainer_.mesh().everyone.first_text(shorten(problem, 300));
   if (wanted_ == MemoryCopy::kAlways) throw PeerLost("the copy in memory failed: " + problem);
   decision_ = {false, "a copy has failed: " + problem};
 }
@@ -134,7 +133,7 @@ MemoryCopier::State MemoryCopier::copy(Manifest manifest, int64_t settled_step) 
     if (has_state_moved_) return State::kMissed;
     snapshot_.fill();
   }
-  manifest.tensors = snapshot_.index();
+  snapshot_.seal(manifest);
   store.commit(std::move(manifest));
   return store.is_replicated() ? State::kReplicated : State::kOnlyHere;
 }
@@ -143,10 +142,7 @@ void MemoryCopier::finish(int64_t step, const std::function<Manifest(Snapshot&)>
   while (is_on() && whole_step_ != step) {
     after_update(step, begin);
     copying_.wait();
-    std::vector<double> notes;
-    for (const auto& rank : trainer_.mesh().everyone.all_gather_values(std::vector{note()}))
-      notes.push_back(rank[0]);
-    hear(notes);
+    hear(trainer_.mesh().everyone.min(note()));
   }
 }
 

@@ -26,7 +26,7 @@ class MemoryCopier {
 
   /// What this rank tells the others with a step's result, and what they all told.
   double note() const { return static_cast<double>(state_.load()); }
-  void hear(const std::vector<double>& notes);
+  void hear(double lowest_note);
 
   /// Waits at most for the copy from the device to the host.
   void before_update();

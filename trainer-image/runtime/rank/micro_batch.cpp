@@ -15,8 +15,7 @@ int64_t settle_micro_batch(const TrainSpec& spec, const ModelConfig& model, Worl
                       {"nvidia.com/gpu.memory", std::to_string(gpu.memory_bytes >> 20)}};
   const int64_t own =
       planner::default_micro_batch(ModelBlocks(model), work, planner::hardware_of(labels).value());
-  const auto all = world.form_host_group().all_gather_values(std::vector{static_cast<double>(own)});
-  return static_cast<int64_t>(std::ranges::min(all).front());
+  return static_cast<int64_t>(world.form_host_group().min(static_cast<double>(own)));
 }
 
 }  // namespace deepscale

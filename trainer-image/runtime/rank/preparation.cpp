@@ -53,15 +53,14 @@ bool needs_preparation(const TrainSpec& spec, const OutputFolder& folder) {
   });
 }
 
-Preparation::Preparation(Group everyone, RankEnvironment place, OutputFolder folder, const Events& events)
+Preparation::Preparation(HostGroup everyone, RankEnvironment place, OutputFolder folder, const Events& events)
     : everyone_(std::move(everyone)),
       place_(std::move(place)),
       folder_(std::move(folder)),
       on_progress_(std::bind_front(&Events::working, &events)) {}
 
 TrainSpec Preparation::prepare(TrainSpec spec) const {
-  const Json plan =
-      Json::parse(everyone_.all_gather_values(place_.rank == 0 ? to_text(survey(spec)) : "").front());
+  const Json plan = Json::parse(everyone_.text_of_rank_0(place_.rank == 0 ? to_text(survey(spec)) : ""));
   if (plan.contains("draft")) tokenize(plan);
   spec.model = plan["model"];
   for (size_t i = 0; DataSource& source : spec.data.sources) source.path = plan["paths"][i++];
@@ -173,10 +172,10 @@ void Preparation::tokenize(const Json& plan) const {
   if (shares > 1) {
     if (place_.local_rank == 0 && node < shares)
       ask({{"do", "encode"}, {"draft", plan["draft"]}, {"share", node}, {"cores", cores_of_node(place_)}});
-    everyone_.value_of_rank_0(0);
+    everyone_.barrier();
   }
   if (place_.rank == 0) ask({{"do", "pack"}, {"draft", plan["draft"]}, {"cores", cores_of_node(place_)}});
-  everyone_.value_of_rank_0(0);
+  everyone_.barrier();
 }
 
 Json Preparation::ask(const Json& request, const LocalCopies* copies) const {

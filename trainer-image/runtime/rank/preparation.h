@@ -3,8 +3,8 @@
 #include "lib/formats/model/local_copies.h"
 #include "lib/formats/model/model_source.h"
 #include "lib/formats/output/generation.h"
+#include "lib/training/host_group.h"
 #include "lib/training/train_spec.h"
-#include "trainer-image/runtime/comm/group.h"
 #include "trainer-image/runtime/device/environment.h"
 #include "trainer-image/runtime/rank/events.h"
 
@@ -18,7 +18,7 @@ bool needs_preparation(const TrainSpec& spec, const OutputFolder& folder);
 class Preparation {
  public:
   /// The events must outlive it.
-  Preparation(Group everyone, RankEnvironment place, OutputFolder folder, const Events& events);
+  Preparation(HostGroup everyone, RankEnvironment place, OutputFolder folder, const Events& events);
 
   /// All ranks call it together. Returns the spec with a folder for a model on the hub, and with token
   /// files for records. Throws InputError on some rank, and PeerLost on the others.
@@ -36,7 +36,7 @@ class Preparation {
   std::vector<std::string> tokenize_alone(Json request) const;
   Json ask(const Json& request, const LocalCopies* copies = nullptr) const;
 
-  Group everyone_;
+  HostGroup everyone_;
   RankEnvironment place_;
   OutputFolder folder_;
   OnProgress on_progress_;

@@ -7,7 +7,7 @@
 namespace deepscale {
 
 Json from_rank_0(const Json& value, const DistributedTrainer& trainer) {
-  return Json::parse(trainer.mesh().everyone.all_gather_values(to_text(value)).front());
+  return Json::parse(trainer.mesh().everyone.text_of_rank_0(to_text(value)));
 }
 
 ResumableRun::ResumableRun(const OutputFolder& folder, Checkpointer::Run run, MemoryCopy memory_copy,
@@ -40,7 +40,7 @@ std::string ResumableRun::origin() const {
 }
 
 StepResult ResumableRun::update(StepRun run, std::optional<double> rate) {
-  copier_.hear(run.notes);
+  copier_.hear(run.lowest_note);
   copier_.before_update();
   StepResult result = trainer_.update(std::move(run), rate);
   progress_.step = result.step;
@@ -70,10 +70,20 @@ void ResumableRun::conclude(const StepResult& result, const StepMetrics& metrics
   const double mean_step = progress_.step_seconds / static_cast<double>(step - progress_.resumed_step);
   if (const Seconds longest = checkpointer_.longest_save(); longest > Seconds::zero())
     progress_.save_seconds = std::max(progress_.save_seconds, mean_step + longest.count());
-  stragglers_.add_step(result.computing_seconds, Seconds(result.seconds));
-  progress_.slow_node = stragglers_.slow_node();
+  watch_stragglers(result);
   progress_.wrong = wrong;
   report();
+}
+
+void ResumableRun::watch_stragglers(const StepResult& result) {
+  computing_ += result.previous_computing;
+  if (!stragglers_.add_step(result.previous_duration)) return;
+  const HostGroup& everyone = trainer_.mesh().everyone;
+  std::vector<double> computing;
+  for (const std::string& text : everyone.gather(to_text(std::exchange(computing_, {}).count())))
+    computing.push_back(Json::parse(text));
+  progress_.slow_node =
+      std::stoi(everyone.broadcast(everyone.rank() == 0 ? to_text(stragglers_.judge(computing)) : ""));
 }
 
 Manifest ResumableRun::begin_copy(Snapshot& snapshot) {

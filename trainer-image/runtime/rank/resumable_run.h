@@ -53,6 +53,7 @@ class ResumableRun {
   void say(const std::string& line) const;
 
  private:
+  void watch_stragglers(const StepResult& result);
   Manifest begin_copy(Snapshot& snapshot);
   void report();
 
@@ -63,6 +64,7 @@ class ResumableRun {
   MemoryCopier copier_;
   std::optional<StepLog> log_;
   StragglerWatch stragglers_;
+  Seconds computing_{};  // in its current stretch
   Progress progress_;
   int64_t saved_step_ = 0;  // of the latest checkpoint that was begun
   Json owed_line_;

@@ -210,7 +210,7 @@ std::map<std::string, torch::Tensor> ScriptRun::whole_weights(bool keeps) {
       for (int64_t d = 0; d < whole.dim(); ++d) part = part.narrow(d, box.offset[d], box.size[d]);
       part.copy_(each->second.state.weights);
     }
-    everyone().all_reduce(whole).wait();
+    everyone().merge_bits(bytes_in(whole));  // one rank has each element
     if (keeps) weights[name] = whole;
   }
   return weights;
@@ -222,7 +222,7 @@ Buffers ScriptRun::whole_buffers(const Buffers& of_any_stage) {
   for (const auto& [name, like] : of_any_stage) {
     const torch::Tensor whole = torch::zeros(like.sizes(), like.scalar_type());
     if (own.contains(name)) whole.copy_(own.at(name).detach());
-    if (whole.numel() > 0) everyone().all_reduce(whole.view(-1).view(torch::kByte)).wait();
+    everyone().merge_bits(bytes_in(whole));
     buffers[name] = whole;
   }
   return buffers;

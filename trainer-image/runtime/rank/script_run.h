@@ -52,7 +52,7 @@ class ScriptRun {
   Buffers whole_buffers(const Buffers& of_any_stage);
 
  private:
-  const Group& everyone() const { return trainer_.mesh().everyone; }
+  const HostGroup& everyone() const { return trainer_.mesh().everyone; }
   Checkpointer::Run run_for(int64_t keep) const;
   void check_fits(const CheckpointReader& checkpoint) const;
   bool is_own_folder(const std::string& folder) const;

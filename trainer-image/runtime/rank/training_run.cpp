@@ -22,10 +22,8 @@ std::string describe_setup(const TrainSpec& spec, DistributedTrainer& trainer) {
                                type == torch::kFloat  ? "fp32"
                                : type == torch::kHalf ? "fp16"
                                                       : "bf16");
-  const Layout& layout = spec.layout;
-  for (const auto& [name, degree] :
-       {std::pair{"tensor", layout.tensor}, {"pipeline", layout.pipeline}, {"expert", layout.expert}}) {
-    if (degree > 1) text += formatted(", {} {}", name, degree);
+  for (const auto& [name, degree] : kDegrees) {
+    if (spec.layout.*degree > 1) text += formatted(", {} {}", name, spec.layout.*degree);
   }
   if (spec.is_micro_batch_open && spec.micro_batch_size > 1)
     text += formatted(", micro-batch {}", spec.micro_batch_size);
@@ -39,8 +37,6 @@ std::string describe_trained(const ModelConfig& model, const TrainSpec& spec) {
     trained += each.is_frozen ? 0 : element_count(each.shape);
   return formatted("{} parameters with LoRA, for a model of {},", trained, parameter_count(model));
 }
-
-struct ExportStopped : std::exception {};
 
 }  // namespace
 
@@ -61,7 +57,7 @@ TrainingRun::TrainingRun(TrainSpec spec, const RankEnvironment& place, OutputFol
     spec_.lora->trains_embeddings = true;
     say("the embedding and the head are trained beside the adapters, because " + reason);
   }
-  check_layout(source.config(), spec_);
+  check_layout(source.config(), spec_, spec_.data.sequence_length);
 }
 
 void TrainingRun::start(const std::shared_ptr<World>& world) {
@@ -127,7 +123,7 @@ bool TrainingRun::train_and_export() {
   bool goes_on = finish_resumed_step();
   while (goes_on && last_step() < spec_.steps) goes_on = make_step();
   run_->finish_saving();
-  const bool is_done = goes_on && (place_.rank != 0 || export_final_model());
+  const bool is_done = goes_on && export_final_model();
   const bool is_saved = run_->is_saved();
   if (run_->log() && is_saved) run_->checkpointer().store().finish();
   if (is_done) return true;
@@ -260,7 +256,8 @@ bool TrainingRun::export_final_model() {
   const int64_t step = best_ ? best_->step : spec_.steps;
   try {
     for (const std::string& line :
-         export_results(run_->checkpointer().store(), step, spec_, *inputs_.model(), on_progress))
+         export_results(run_->checkpointer().store(), model_->trainer().mesh().everyone, step, spec_,
+                        *inputs_.model(), on_progress))
       say(line);
   } catch (const ExportStopped&) {
     return false;

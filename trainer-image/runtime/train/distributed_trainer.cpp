@@ -5,6 +5,7 @@
 #include "lib/base/format.h"
 #include "lib/base/random.h"
 #include "lib/training/schedule.h"
+#include "trainer-image/runtime/parallel/context.h"
 
 namespace deepscale {
 namespace {
@@ -84,14 +85,20 @@ std::vector<MicroBatch> DistributedTrainer::split(const torch::Tensor& inputs, c
     MicroBatch& added = micro_batches.emplace_back(rows(inputs));
     added.pass = {.random_stream = stream, .first_sample = first_sample + row};
     if (const Loss* term = std::get_if<Loss>(&objective)) {
+      if (mesh_.layout.context > 1)
+        throw InputError("the layout's context is for an LLMTrainer. Set it to 1");
       added.loss = [term, wanted = rows(targets)](const torch::Tensor& output) {
         return (*term)(output, send_to(output.device(), wanted));
       };
     } else {
-      added.pass.targets = rows(targets);
       const auto& own = std::get<OwnLoss>(objective);
+      const torch::Tensor positions = own.positions.defined() ? rows(own.positions) : own.positions;
+      if (mesh_.layout.context > 1)
+        added.pass.share = share_sequence(inputs.size(1), positions, mesh_.context, mesh_.device());
+      added.input = added.pass.share.of(added.input);
+      added.pass.targets = added.pass.share.of(rows(targets));
       added.pass.loss_gradient = own.weight;
-      if (own.positions.defined()) added.pass.records = find_records(rows(own.positions), mesh_.device());
+      added.pass.records = find_records(positions, mesh_.device());
       added.loss = [weight = added.pass.loss_gradient](const torch::Tensor& loss) { return loss * weight; };
     }
   }
@@ -132,26 +139,24 @@ StepRun DistributedTrainer::run_step(const torch::Tensor& inputs, const torch::T
   const double own_loss =
       pipeline_.accumulate(split(inputs, targets, objective, run_options.data_shift), scale);
   const double own_squares = optimizer().finish_gradients();
-  const RankFigures own = meter.figures(own_loss);
+  run.own = meter.figures(own_loss);
 
-  // All ranks add the same numbers in the same order, so they clip, skip and stop alike.
-  enum Column { kLoss, kOutput, kGradient, kSquares, kPeak, kStop, kComputing, kNote };
+  // All ranks get the same sums, so they clip, skip and stop alike.
+  enum Column { kLoss, kSquares, kPeak, kStop, kDuration, kNegatedNote };
+  const std::vector<double> all =
+      mesh_.everyone.sum_and_max({own_loss, own_squares, static_cast<double>(memory_use(mesh_.device()).peak),
+                                  should_stop_ && should_stop_() ? 1.0 : 0.0, took_.count(),
+                                  run_options.note ? -run_options.note() : 0.0},
+                                 kPeak);
   StepResult& result = run.result;
-  double squares = 0;
-  for (const std::vector<double>& rank : mesh_.everyone.all_gather_values(std::vector{
-           own.loss, own.output, own.gradient, own_squares,
-           static_cast<double>(memory_use(mesh_.device()).peak), should_stop_ && should_stop_() ? 1.0 : 0.0,
-           computed_for_.count(), run_options.note ? run_options.note() : 0.0})) {
-    result.loss += rank[kLoss];
-    squares += rank[kSquares];
-    result.peak_bytes = std::max(result.peak_bytes, static_cast<int64_t>(rank[kPeak]));
-    result.stop_requested = result.stop_requested || rank[kStop] > 0;
-    result.computing_seconds.push_back(rank[kComputing]);
-    run.ranks.push_back({rank[kLoss], rank[kOutput], rank[kGradient]});
-    run.notes.push_back(rank[kNote]);
-  }
+  result.loss = all[kLoss];
+  result.peak_bytes = static_cast<int64_t>(all[kPeak]);
+  result.stop_requested = all[kStop] > 0;
+  result.previous_duration = Seconds(all[kDuration]);
+  result.previous_computing = computed_for_;
+  run.lowest_note = -all[kNegatedNote];
   computed_for_ = std::chrono::steady_clock::now() - run.began - mesh_.world->waits().stop();
-  result.gradient_norm = std::sqrt(squares) / scale;
+  result.gradient_norm = std::sqrt(all[kSquares]) / scale;
   result.skipped = !std::isfinite(result.gradient_norm);
   return run;
 }
@@ -174,7 +179,8 @@ StepResult DistributedTrainer::update(StepRun run, std::optional<double> rate) {
     result.loss_scale = scale;
     scaling_->update(result.skipped);
   }
-  result.seconds = Seconds(std::chrono::steady_clock::now() - run.began).count();
+  took_ = std::chrono::steady_clock::now() - run.began;
+  result.seconds = took_.count();
   return result;
 }
 
@@ -189,18 +195,12 @@ double DistributedTrainer::evaluate_own_loss(const torch::Tensor& inputs, const 
 }
 
 bool DistributedTrainer::is_stop_requested() const {
-  const auto ranks =
-      mesh_.everyone.all_gather_values(std::vector{should_stop_ && should_stop_() ? 1.0 : 0.0});
-  return std::ranges::max(ranks)[0] > 0;
+  return mesh_.everyone.max(should_stop_ && should_stop_() ? 1 : 0) > 0;
 }
 
 double DistributedTrainer::evaluate(const torch::Tensor& inputs, const torch::Tensor& targets,
                                     const Objective& objective) {
-  double total = 0;
-  for (const auto& rank :
-       mesh_.everyone.all_gather_values(std::vector{pipeline_.evaluate(split(inputs, targets, objective))}))
-    total += rank[0];
-  return total;
+  return mesh_.everyone.sum(pipeline_.evaluate(split(inputs, targets, objective)));
 }
 
 DistributedTrainer::Statistics DistributedTrainer::statistics() {

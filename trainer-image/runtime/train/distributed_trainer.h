@@ -8,7 +8,7 @@
 
 namespace deepscale {
 
-/// The same on every rank, but for the time.
+/// The same on every rank, but for a rank's own times.
 struct StepResult {
   int64_t step = 0;
   double loss = 0;           ///< Over the global batch.
@@ -19,23 +19,25 @@ struct StepResult {
   bool stop_requested = false;       ///< On any rank.
   int64_t peak_bytes = 0;            ///< Of the fullest rank.
   double seconds = 0;
-  /// By rank: how much of the step before this one it did not spend waiting for others.
-  std::vector<double> computing_seconds;
+  /// Of the step before this one: how long it took on the slowest rank, and how much of it this rank did not
+  /// spend waiting for others.
+  Seconds previous_duration{};
+  Seconds previous_computing{};
 };
 
 /// For a caller that looks at a step before its update.
 struct RunOptions {
   bool measures_ranks = false;   ///< Fills in all of RankFigures, which takes a pass over the gradients.
   int data_shift = 0;            ///< The rows are those of the data-parallel rank so many places on.
-  std::function<double()> note;  ///< Asked at the end, and told to all ranks.
+  std::function<double()> note;  ///< Asked at the end, and the lowest is told to all ranks.
   std::function<void(const torch::Tensor&)> alter_gradient;  ///< As ZeroOptimizer::watch_gradients.
 };
 
 /// A step whose gradients are with the optimizer, and whose update is yet to come.
 struct StepRun {
   StepResult result;  ///< Without what the update settles.
-  std::vector<RankFigures> ranks;
-  std::vector<double> notes;  ///< By rank.
+  RankFigures own;
+  double lowest_note = 0;
   std::chrono::steady_clock::time_point began;
 };
 
@@ -125,6 +127,7 @@ class DistributedTrainer {
   std::function<bool()> should_stop_;
   int64_t step_ = 0;
   Seconds computed_for_{};
+  Seconds took_{};
 };
 
 }  // namespace deepscale

@@ -99,10 +99,9 @@ std::pair<torch::Tensor, double> LLMTrainer::targets_of(const torch::Tensor& tok
   const torch::Tensor next = tokens.slice(1, 1);
   if (!mask.defined()) return {next, static_cast<double>(next.numel()) * mesh.layout.data};
   const torch::Tensor counts = mask.slice(1, 1) != 0;
-  double total = 0;
-  for (const auto& rank : mesh.data.all_gather_values(std::vector{counts.sum().item<double>()}))
-    total += rank[0];
-  return {next.masked_fill(~counts, -1), total};
+  const torch::Tensor total = counts.sum().to(mesh.device()).view(1);
+  mesh.data.all_reduce(total).wait();
+  return {next.masked_fill(~counts, -1), total.item<double>() / mesh.layout.context};
 }
 
 StepResult LLMTrainer::train_on_batch(const torch::Tensor& tokens, const torch::Tensor& mask,

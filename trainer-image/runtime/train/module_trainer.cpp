@@ -87,7 +87,7 @@ void ModuleTrainer::review_use(const std::set<const void*>& used) {
   for (const std::string& name : module_.trained) marks += names.contains(name) ? '1' : '0';
   // Nearly always every rank has used all, and then their marks need not travel.
   const bool is_all = names.size() == module_.trained.size();
-  if (std::ranges::min(mesh.everyone.all_gather_values(std::vector{is_all ? 1.0 : 0.0}))[0] > 0) return;
+  if (mesh.everyone.min(is_all ? 1 : 0) > 0) return;
 
   const ParameterUse use = judge_parameter_use(mesh.everyone.all_gather_values(marks), mesh.layout);
   if (use.uneven && !module_.allows_uneven_use) {

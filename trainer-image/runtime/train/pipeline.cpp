@@ -8,15 +8,22 @@ PipelineParallel::PipelineParallel(const Mesh& mesh, const TrainingOptions& opti
     : mesh_(mesh),
       global_batch_size_(options.global_batch_size),
       memory_(mesh.device(), options),
-      activations_(mesh.downstream, mesh.pipeline_on_host, 1, mesh.device()),
-      gradients_(mesh.upstream, mesh.pipeline_on_host, -1, mesh.device()) {}
+      activations_(mesh, 1),
+      gradients_(mesh, -1) {}
 
 PipelineParallel::PipelineParallel(std::vector<Block> blocks, const Mesh& mesh,
                                    const TrainingOptions& options)
     : PipelineParallel(mesh, options) {
-  const ModelParallel split(std::move(blocks), mesh.layout.pipeline);
+  has_fixed_shapes_ = std::ranges::all_of(blocks, &Block::has_fixed_shape);
+  const int count = mesh.layout.chunks();
+  const ModelParallel split(std::move(blocks), count);
   stages_ = split.shards();
-  blocks_ = split.blocks_of(mesh.at.stage);
+  for (int number = mesh.at.stage; number < count; number += mesh.layout.pipeline) {
+    const int64_t before = std::ssize(blocks_);
+    std::ranges::move(split.blocks_of(number), std::back_inserter(blocks_));
+    chunks_.push_back(
+        {{before, std::ssize(blocks_)}, stages_[number].blocks.begin, number == 0, number + 1 == count});
+  }
   optimizer_.emplace(blocks_, mesh, options, memory_, split.tied());
 }
 
@@ -25,13 +32,14 @@ PipelineParallel::PipelineParallel(HookedStage stage, const Mesh& mesh, const Tr
   hooked_ = std::move(stage);
   for (int64_t each = 0; each < mesh.layout.pipeline; ++each) stages_.push_back({{each, each + 1}});
   blocks_ = {{hooked_.forward}};
+  chunks_ = {{{0, 1}, mesh.at.stage, mesh.is_first_stage(), mesh.is_last_stage()}};
   std::vector<torch::Tensor> tied;
   for (const Parameter& parameter : hooked_.blocks.front().parameters) {
     if (mesh.layout.pipeline > 1) tied.push_back(parameter.tensor);
   }
   mesh_.ends = mesh.downstream;  // so they are tied across all stages
   hooks_.emplace(optimizer_.emplace(hooked_.blocks, mesh_, options, memory_, tied),
-                 mesh.world->form_group_on_host(mesh.at.stage, mesh.stage.rank(), mesh.stage.size()));
+                 mesh.world->form_host_group(mesh.at.stage, mesh.stage.rank(), mesh.stage.size()));
   optimizer_->store_frozen_too();
 }
 
@@ -42,54 +50,74 @@ Buffers PipelineParallel::buffers_to_store() const {
 Buffers PipelineParallel::buffers() const {
   if (hooks_) return hooked_.buffers(false);
   Buffers named;
-  for (int64_t number = stages_[mesh_.at.stage].blocks.begin; const Block& block : blocks_) {
-    for (size_t i = 0; i < block.buffers.size(); ++i) named[formatted("{}.{}", number, i)] = block.buffers[i];
-    ++number;
+  for (const Chunk& chunk : chunks_) {
+    for (int64_t place = 0; place < chunk.blocks.size(); ++place) {
+      const std::vector<torch::Tensor>& own = blocks_[chunk.blocks.begin + place].buffers;
+      for (size_t i = 0; i < own.size(); ++i)
+        named[formatted("{}.{}", chunk.first_number + place, i)] = own[i];
+    }
   }
   return named;
 }
 
-torch::Tensor PipelineParallel::run_forward(const torch::Tensor& input, Pass pass, Traces& traces) {
-  pass.length = input.dim() > 1 ? input.size(1) : 0;
-  const auto type = input.is_floating_point() ? optimizer_->compute_type() : input.scalar_type();
-  torch::Tensor value =
-      mesh_.is_first_stage() ? send_to(mesh_.device(), input.to(type)) : activations_.receive();
-  const int64_t first_number = stages_[mesh_.at.stage].blocks.begin;
-  traces.resize(blocks_.size());
-  for (size_t i = 0; i < blocks_.size(); ++i) {
-    const bool is_final = i + 1 == blocks_.size();
-    const bool keeps = hooks_ || (is_final && mesh_.is_last_stage());
+// A decoder's stream has one shape at every cut.
+StageLink::Key PipelineParallel::key_of(const torch::Tensor& input) const {
+  return has_fixed_shapes_ ? StageLink::Key(input.sizes().vec()) : std::nullopt;
+}
+
+torch::Tensor PipelineParallel::take_input(const PipelineTask& task, const torch::Tensor& input) {
+  const Chunk& chunk = chunks_[task.chunk];
+  if (!task.is_forward) return chunk.is_last ? torch::Tensor() : gradients_.receive(key_of(input));
+  if (!chunk.is_first) return activations_.receive(key_of(input));
+  return send_to(mesh_.device(), input.is_floating_point() ? input.to(optimizer_->compute_type()) : input);
+}
+
+void PipelineParallel::expect_input(const PipelineTask& task, const torch::Tensor& input) {
+  const Chunk& chunk = chunks_[task.chunk];
+  if (task.is_forward ? chunk.is_first : chunk.is_last) return;
+  (task.is_forward ? activations_ : gradients_).expect(key_of(input));
+}
+
+torch::Tensor PipelineParallel::run_forward(const Chunk& chunk, const MicroBatch& micro_batch,
+                                            torch::Tensor value, Traces& traces) {
+  Pass pass = micro_batch.pass;
+  pass.length = micro_batch.input.dim() > 1 ? micro_batch.input.size(1) : 0;
+  traces.resize(chunk.blocks.size());
+  for (size_t place = 0; place < traces.size(); ++place) {
+    const size_t i = chunk.blocks.begin + place;
+    const bool is_final = place + 1 == traces.size();
+    const bool keeps = hooks_ || (is_final && chunk.is_last);
     const auto run = [&] {
-      value = memory_.forward(blocks_[i], first_number + i, value, pass, keeps, traces[i]);
+      value = memory_.forward(blocks_[i], chunk.first_number + place, value, pass, keeps, traces[place]);
     };
     hooks_ ? hooks_->forward(pass.is_training, run)
            : optimizer_->with_parameters(i, is_final ? std::nullopt : std::optional(i + 1), run);
   }
-  if (mesh_.is_last_stage()) return value;
+  if (chunk.is_last) return value;
   if (watch_) watch_(value);
-  activations_.send(value);
+  activations_.send(value, key_of(micro_batch.input));
   return {};
 }
 
-void PipelineParallel::run_backward(Traces traces, torch::Tensor gradient, bool is_last,
-                                    double extra_weight) {
-  if (!mesh_.is_last_stage()) gradient = gradients_.receive();
-  for (size_t i = blocks_.size(); i-- > 0;) {
+torch::Tensor PipelineParallel::run_backward(const Chunk& chunk, Traces traces, torch::Tensor gradient,
+                                             bool is_last, double extra_weight) {
+  for (size_t place = traces.size(); place-- > 0;) {
+    const size_t i = chunk.blocks.begin + place;
     const torch::Tensor given = std::exchange(gradient, {});
     const auto run = [&] {
-      gradient = memory_.backward(blocks_[i], std::move(traces[i]), given, extra_weight);
+      gradient = memory_.backward(blocks_[i], std::move(traces[place]), given, extra_weight);
     };
     if (hooks_) {
-      hooks_->backward(traces[i].output, is_last, [&] {
-        if (given.sizes() == traces[i].output.sizes()) hooked_.attempt(run);  // else a later stage has failed
+      hooks_->backward(traces[place].output, is_last, [&] {
+        if (given.sizes() == traces[place].output.sizes())
+          hooked_.attempt(run);  // else a later stage has failed
       });
     } else {
-      optimizer_->with_parameters(i, i == 0 ? std::nullopt : std::optional(i - 1),
+      optimizer_->with_parameters(i, place == 0 ? std::nullopt : std::optional(i - 1),
                                   [&] { optimizer_->with_gradients(i, is_last, run); });
     }
   }
-  if (!mesh_.is_first_stage())
-    gradients_.send(gradient.defined() ? gradient : torch::zeros({1}, mesh_.device()));
+  return gradient;
 }
 
 // Every rank of a tensor group has the whole loss.
@@ -97,54 +125,82 @@ torch::Tensor PipelineParallel::own_share(const torch::Tensor& loss) const {
   return loss.detach().to(torch::kDouble) / mesh_.layout.tensor;
 }
 
-torch::Tensor PipelineParallel::forward(const torch::Tensor& input) {
-  Traces traces;
-  torch::Tensor output = run_forward(input, {.is_training = false}, traces);
+void PipelineParallel::infer(std::vector<MicroBatch> micro_batches,
+                             const std::function<void(const MicroBatch&, const torch::Tensor&)>& use) {
+  for (const PipelineTask& task :
+       pipeline_schedule(mesh_.layout, mesh_.at.stage, std::ssize(micro_batches))) {
+    if (!task.is_forward) continue;
+    MicroBatch& micro_batch = micro_batches[task.micro_batch];
+    const Pass& given = micro_batch.pass;
+    micro_batch.pass = {
+        .is_training = false, .targets = given.targets, .records = given.records, .share = given.share};
+    Traces traces;
+    const torch::Tensor output =
+        run_forward(chunks_[task.chunk], micro_batch, take_input(task, micro_batch.input), traces);
+    if (output.defined()) use(micro_batch, output);
+  }
   activations_.flush();
-  return output;
+}
+
+torch::Tensor PipelineParallel::forward(const torch::Tensor& input) {
+  if (mesh_.layout.context > 1)
+    throw InputError("PipelineParallel::forward needs a layout with a context of 1");
+  torch::Tensor result;
+  infer({{input}}, [&](const MicroBatch&, const torch::Tensor& output) { result = output; });
+  return result;
 }
 
 double PipelineParallel::evaluate(const std::vector<MicroBatch>& micro_batches) {
   torch::Tensor total = torch::zeros({}, torch::dtype(torch::kDouble).device(mesh_.device()));
-  for (const MicroBatch& micro_batch : micro_batches) {
-    Traces traces;
-    const Pass& given = micro_batch.pass;
-    const torch::Tensor output =
-        run_forward(micro_batch.input,
-                    {.is_training = false, .targets = given.targets, .records = given.records}, traces);
-    if (output.defined()) total += own_share(micro_batch.loss(output));
-  }
-  activations_.flush();
+  infer(micro_batches, [&](const MicroBatch& micro_batch, const torch::Tensor& output) {
+    total += own_share(micro_batch.loss(output));
+  });
   return total.item<double>();
 }
 
-double PipelineParallel::accumulate(const std::vector<MicroBatch>& micro_batches, double loss_scale) {
+double PipelineParallel::accumulate(std::vector<MicroBatch> micro_batches, double loss_scale) {
+  for (MicroBatch& micro_batch : micro_batches) micro_batch.pass.loss_gradient *= loss_scale;
   const int64_t count = std::ssize(micro_batches);
   torch::Tensor total = torch::zeros({}, torch::dtype(torch::kDouble).device(mesh_.device()));
-  std::deque<Traces> under_way;
-  torch::Tensor output_gradient;  // on the last stage, where each backward pass follows at once
-  for (const auto [is_forward, index] :
-       one_forward_one_backward(mesh_.layout.pipeline, mesh_.at.stage, count)) {
-    if (!is_forward) {
+  struct UnderWay {
+    Traces traces;
+    torch::Tensor loss_gradient;
+  };
+  std::vector<std::deque<UnderWay>> under_way(chunks_.size());
+  const std::vector<PipelineTask> tasks = pipeline_schedule(mesh_.layout, mesh_.at.stage, count);
+  for (auto task = tasks.begin(); task != tasks.end(); ++task) {
+    const Chunk& chunk = chunks_[task->chunk];
+    const MicroBatch& micro_batch = micro_batches[task->micro_batch];
+    std::deque<UnderWay>& waiting = under_way[task->chunk];
+    torch::Tensor given = take_input(*task, micro_batch.input);
+    // Not in the first step: to load a kernel CUDA may wait for all its streams, and so for a tensor that
+    // depends on this task.
+    if (const auto next = task + 1; has_trained_ && next != tasks.end())
+      expect_input(*next, micro_batches[next->micro_batch].input);
+    if (!task->is_forward) {
+      if (chunk.is_last) given = std::move(waiting.front().loss_gradient);
       // A block's own term is on every rank of a tensor group too, and there each has a part of the gradient.
-      run_backward(std::move(under_way.front()), std::exchange(output_gradient, {}), index + 1 == count,
-                   loss_scale / global_batch_size_ / mesh_.layout.tensor);
-      under_way.pop_front();
+      const torch::Tensor gradient =
+          run_backward(chunk, std::move(waiting.front().traces), std::move(given),
+                       task->micro_batch + 1 == count, loss_scale / global_batch_size_ / mesh_.layout.tensor);
+      waiting.pop_front();
+      if (!chunk.is_first)
+        gradients_.send(gradient.defined() ? gradient : torch::zeros({1}, mesh_.device()),
+                        key_of(micro_batch.input));
       continue;
     }
-    const MicroBatch& micro_batch = micro_batches[index];
-    Pass pass = micro_batch.pass;
-    pass.loss_gradient *= loss_scale;
-    const torch::Tensor output = run_forward(micro_batch.input, pass, under_way.emplace_back());
-    for (const MemoryOptimizer::Trace& trace : under_way.back()) {
+    const torch::Tensor output =
+        run_forward(chunk, micro_batch, std::move(given), waiting.emplace_back().traces);
+    for (const MemoryOptimizer::Trace& trace : waiting.back().traces) {
       if (trace.pass.extra_loss.defined()) total += own_share(trace.pass.extra_loss) / global_batch_size_;
     }
     if (!output.defined()) continue;
     const torch::Tensor loss = micro_batch.loss(output.requires_grad_());
     total += own_share(loss);
     (loss * loss_scale).backward();
-    output_gradient = output.grad();
+    waiting.back().loss_gradient = output.grad();
   }
+  has_trained_ = true;
   activations_.flush();
   gradients_.flush();
   return total.item<double>();

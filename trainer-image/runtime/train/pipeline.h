@@ -36,10 +36,9 @@ class PipelineParallel {
   PipelineParallel(std::vector<Block> blocks, const Mesh& mesh, const TrainingOptions& options);
   PipelineParallel(HookedStage stage, const Mesh& mesh, const TrainingOptions& options);
 
+  /// With virtual stages, one for each of those.
   const std::vector<ModelParallel::Shard>& stages() const { return stages_; }
-  double efficiency(int64_t micro_batches) const {
-    return pipeline_efficiency(mesh_.layout.pipeline, micro_batches);
-  }
+  double efficiency(int64_t micro_batches) const { return pipeline_efficiency(mesh_.layout, micro_batches); }
   ZeroOptimizer& optimizer() { return *optimizer_; }
   const MemoryOptimizer& memory() const { return memory_; }
   LayerHooks& hooks() { return hooks_.value(); }  ///< Of a HookedStage.
@@ -54,8 +53,8 @@ class PipelineParallel {
 
   /// Both return this rank's term of the loss: summed over all ranks, that is the sum over all micro-batches.
   double evaluate(const std::vector<MicroBatch>& micro_batches);
-  /// Runs 1F1B, and leaves the gradients of `loss_scale` times the loss with the optimizer.
-  double accumulate(const std::vector<MicroBatch>& micro_batches, double loss_scale);
+  /// Runs the schedule, and leaves the gradients of `loss_scale` times the loss with the optimizer.
+  double accumulate(std::vector<MicroBatch> micro_batches, double loss_scale);
   /// `watch` is called with each output that goes to the next stage.
   void watch_outputs(std::function<void(const torch::Tensor&)> watch) { watch_ = std::move(watch); }
 
@@ -64,15 +63,36 @@ class PipelineParallel {
 
   PipelineParallel(const Mesh& mesh, const TrainingOptions& options);
 
-  /// Returns the output on the last stage.
-  torch::Tensor run_forward(const torch::Tensor& input, Pass pass, Traces& traces);
-  void run_backward(Traces traces, torch::Tensor gradient, bool is_last, double extra_weight);
+  /// The blocks that a rank runs in one go.
+  struct Chunk {
+    Range blocks;          // in blocks_
+    int64_t first_number;  // in the model
+    bool is_first;
+    bool is_last;
+  };
+
+  /// What the task works on, unless that is the gradient of the loss.
+  torch::Tensor take_input(const PipelineTask& task, const torch::Tensor& input);
+  void expect_input(const PipelineTask& task, const torch::Tensor& input);
+  StageLink::Key key_of(const torch::Tensor& input) const;
+  /// Returns the output of the model's last chunk.
+  torch::Tensor run_forward(const Chunk& chunk, const MicroBatch& micro_batch, torch::Tensor value,
+                            Traces& traces);
+  /// Returns the gradient of the chunk's input, if that wants one.
+  torch::Tensor run_backward(const Chunk& chunk, Traces traces, torch::Tensor gradient, bool is_last,
+                             double extra_weight);
+  /// Only the forward passes. `use` gets each output of the model.
+  void infer(std::vector<MicroBatch> micro_batches,
+             const std::function<void(const MicroBatch&, const torch::Tensor&)>& use);
   torch::Tensor own_share(const torch::Tensor& loss) const;
 
   Mesh mesh_;
   int64_t global_batch_size_;
   std::vector<ModelParallel::Shard> stages_;
   std::vector<Block> blocks_;
+  std::vector<Chunk> chunks_;
+  bool has_fixed_shapes_ = false;
+  bool has_trained_ = false;
   MemoryOptimizer memory_;
   std::optional<ZeroOptimizer> optimizer_;
   HookedStage hooked_;

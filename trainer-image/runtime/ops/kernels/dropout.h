@@ -37,12 +37,14 @@ struct ApplyDropout {
   const T* input;
   T* output;
   DropoutNoise noise;
-  int64_t first_sample, first_position;
+  int64_t first_sample, first_position, gap_begin, gap_size;
   int first_channel;
   int positions, width;
 
   C10_HOST_DEVICE void operator()(int64_t row, const auto& lanes) const {
-    const DropoutNoise own = noise[first_sample + row / positions][first_position + row % positions];
+    const int64_t place = first_position + row % positions;
+    const DropoutNoise own =
+        noise[first_sample + row / positions][place < gap_begin ? place : place + gap_size];
     const auto drop = [own, first = first_channel](int i, float x, T& y) { y = x * own[first + i].factor(); };
     lanes.each(width, drop, input + row * width, output + row * width);
   }
