@@ -31,7 +31,7 @@ if arguments.source:
 if arguments.runs:
     if arguments.names != ["planner"]:
         parser.error("--runs is for the benchmark planner alone")
-    sys.exit(importlib.import_module("bench.planner").score_published_runs(arguments.runs))
+    sys.exit(importlib.import_module("bench._published_runs").score(arguments.runs))
 wanted = arguments.names or [name for name in available if name != "kueue"]
 if unknown := set(wanted) - set(available):
     sys.exit(

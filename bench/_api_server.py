@@ -50,6 +50,7 @@ class ApiServer(contextlib.ExitStack):
         super().__init__()
         self.logs = logs
         self._folder = folder
+        self.certificate = folder / "apiserver.crt"
         self._connections = threading.local()
         etcd = {"data-dir": folder / "etcd", "max-request-bytes": 8 << 20}
         etcd |= dict.fromkeys(["listen-client-urls", "advertise-client-urls"], f"http://{_ETCD}")
@@ -83,7 +84,7 @@ class ApiServer(contextlib.ExitStack):
 
     def _is_ready(self) -> bool:
         try:
-            self.tls = ssl.create_default_context(cafile=self._folder / "apiserver.crt")
+            self.tls = ssl.create_default_context(cafile=self.certificate)
             with contextlib.closing(self._connect()) as connection:
                 self._send(connection, "GET", "/readyz")
         except (OSError, ClusterError):
@@ -92,9 +93,13 @@ class ApiServer(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def running(
-        self, program: str | Path, flags: dict[str, Any], variables: dict[str, str] | None = None
+        self,
+        program: str | Path,
+        flags: dict[str, Any],
+        variables: dict[str, str] | None = None,
+        name: str = "",
     ) -> Iterator[subprocess.Popen[bytes]]:
-        with (self.logs / f"{Path(program).name}.log").open("wb") as log:
+        with (self.logs / f"{name or Path(program).name}.log").open("wb") as log:
             command = [program, *(f"--{flag}={value}" for flag, value in flags.items())]
             process = subprocess.Popen(command, stdout=log, stderr=log, env=variables)
         try:
@@ -104,7 +109,7 @@ class ApiServer(contextlib.ExitStack):
             process.wait()
 
     def kubeconfig(self, user: str) -> Path:
-        authority = str(self._folder / "apiserver.crt")
+        authority = str(self.certificate)
         cluster = {"server": "https://{}:{}".format(*ADDRESS), "certificate-authority": authority}
         config = {
             "current-context": "bench",

@@ -104,7 +104,7 @@ def running_status(containers: list[str], address: str) -> dict[str, Any]:
     return {"status": status | {"conditions": conditions, "containerStatuses": statuses}}
 
 
-def _node_name(index: int) -> str:
+def node_name(index: int) -> str:
     return f"node-{index:05}"
 
 
@@ -122,10 +122,10 @@ def populate(server: ApiServer, nodes: int, pods: int) -> str:
     def node_copy(index: int) -> dict[str, str]:
         rack = index // _NODES_PER_RACK
         place = {_RACK: f"rack-{rack:04}", _SPINE: f"spine-{rack // _RACKS_PER_SPINE:03}"}
-        return place | {_NODE: _node_name(index), node["metadata"]["uid"]: str(uuid.uuid4())}
+        return place | {_NODE: node_name(index), node["metadata"]["uid"]: str(uuid.uuid4())}
 
     def pod_copy(index: int) -> dict[str, str]:
-        names = {_POD: f"service-{index:06}", _NODE: _node_name(index % nodes)}
+        names = {_POD: f"service-{index:06}", _NODE: node_name(index % nodes)}
         return names | {pod["metadata"]["uid"]: str(uuid.uuid4())}
 
     server.multiply(f"minions/{_NODE}", map(node_copy, range(nodes)))

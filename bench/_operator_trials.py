@@ -5,23 +5,25 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import yaml  # type: ignore[import-untyped]
-from cluster import wait_until
+from cluster import chart, wait_until
 
 from ._api_server import ApiServer
-from ._crowd import populate
+from ._crowd import node_name, populate
 from ._job import CHECKOUT
+from ._operator_process import Operator, running_operator
 from ._pod_creators import (
     NAMESPACE,
     PODS,
-    leading_operator,
     time_bare_client,
     time_indexed_job,
     time_to_create,
 )
+from ._slow_writes import LABEL, slow_status_writes
 from ._stand_ins import StandIns
 
 _JOBS = f"/apis/deepscale.io/v1alpha1/namespaces/{NAMESPACE}/deepscalejobs"
@@ -48,6 +50,12 @@ class Figures:
     progress_gaps: list[float] = field(default_factory=list)  # all of them
     other_idle_writes: int = 0
     crowded_mebibytes: list[float] = field(default_factory=list)  # one, with all jobs at once
+    assignment_kilobytes: list[float] = field(default_factory=list)
+    woken_by_a_used_node: list[float] = field(default_factory=list)
+    woken_by_a_free_node: list[float] = field(default_factory=list)
+    to_recover: list[float] = field(default_factory=list)
+    to_recover_beside_slow_jobs: list[float] = field(default_factory=list)
+    to_take_over: list[float] = field(default_factory=list)
 
 
 class Trials:
@@ -55,9 +63,14 @@ class Trials:
         self.figures = Figures()
         self._server = server
         self._large = _STAGES * max(1, int(1024 * scale / _STAGES))
-        self._jobs = max(1, round(200 * scale))
-        crowd = populate(server, round(5000 * scale), round(20_000 * scale))
-        print(f"{crowd}; a job of {self._large:,} nodes, and {self._jobs} of {_STAGES}", flush=True)
+        self._jobs = round(450 * scale)
+        self._waiting = max(1, round(50 * scale))
+        self._nodes = round(5000 * scale)
+        crowd = populate(server, self._nodes, round(20_000 * scale))
+        print(
+            f"{crowd}; a job of {self._large:,} nodes, and {self._jobs + self._waiting} others",
+            flush=True,
+        )
         server.add_namespace(NAMESPACE)
         claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Ti"}}}
         claims = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims"
@@ -78,15 +91,17 @@ class Trials:
             return sum(attempt in ranks.assigned for ranks in list(stand_ins.jobs.values())) == jobs
 
         def are_shown() -> bool:
-            return all(each.get("progress", {}).get("attempt") == attempt for each in self._statuses())
+            return (
+                sum(each.get("progress", {}).get("attempt") == attempt for each in self._statuses()) == jobs
+            )
 
         wait_until(lambda: have_begun() and are_shown(), f"attempt {attempt}; see {_LOGS}", 300)
 
     def large_job(self, *, with_peers: bool) -> None:
         """One round. Each of the three is alone with the API server."""
         server, figures = self._server, self.figures
-        with StandIns(server, NAMESPACE) as stand_ins, leading_operator(server) as operator:
-            figures.to_lead.append(operator.seconds_to_lead)
+        with StandIns(server, NAMESPACE) as stand_ins, running_operator(server) as operator:
+            figures.to_lead.append(operator.seconds_to_list)
             figures.to_create.append(
                 time_to_create(server, self._large, lambda: self._apply("large", self._large))
             )
@@ -113,6 +128,7 @@ class Trials:
         deletion = [each.action for each in writes].index("delete pods")
         verdict = max(at for at, each in enumerate(writes[:deletion]) if each.action == _STATUS_WRITE)
         self.figures.to_reassign.append(stand_ins.jobs["large"].assigned[2] - writes[verdict].time)
+        self.figures.assignment_kilobytes.append(stand_ins.jobs["large"].assignment_bytes / self._large / 1e3)
         self.figures.pods_replaced.append(sum(each.action == "create pods" for each in writes))
         self.figures.recovery_writes.append(len(writes) - verdict)
 
@@ -124,12 +140,22 @@ class Trials:
 
         with (
             StandIns(server, NAMESPACE) as stand_ins,
-            leading_operator(server) as operator,
+            running_operator(server) as operator,
             stand_ins.starting_pods(),
         ):
             for number in range(self._jobs):
                 self._apply(f"small-{number}", _STAGES)
             self._await_training(stand_ins, self._jobs)
+            for number in range(self._waiting):  # larger than the cluster, so they keep no node from others
+                self._apply(f"waiting-{number}", self._nodes // _STAGES * _STAGES + _STAGES)
+            wait_until(
+                lambda: (
+                    sum("goes on when" in each.get("message", "") for each in self._statuses())
+                    == self._waiting
+                ),
+                "the jobs to wait for nodes",
+                300,
+            )
             before, began = without_progress(), time.time()
             for _ in range(max(2, rounds)):  # each job must write twice
                 used, since = operator.processor_seconds(), time.monotonic()
@@ -151,6 +177,56 @@ class Trials:
             self._apply("large", self._large)
             self._await_training(stand_ins, self._jobs + 1)
             figures.crowded_mebibytes.append(operator.peak_mebibytes())
+            self._change_nodes(operator, rounds)
+            self._recover_beside_slow_jobs(stand_ins, rounds)
+            self._hand_over(stand_ins, operator)
+
+    def _change_nodes(self, operator: Operator, rounds: int) -> None:
+        def woken_by(node: str, value: int) -> float:
+            before = operator.metric("node_wakeups_total")
+            self._server.call(
+                "PATCH", f"/api/v1/nodes/{node}", {"metadata": {"labels": {"round": str(value)}}}
+            )
+            seen_by = time.time() + 1
+            wait_until(lambda: operator.metric("last_pass_timestamp_seconds") > seen_by, "a later pass")
+            return operator.metric("node_wakeups_total") - before
+
+        used = {
+            pod["spec"].get("nodeName")
+            for pod in self._server.call("GET", f"{PODS}?resourceVersion=0")["items"]
+        } - {None}
+        free = {node_name(index) for index in range(self._nodes)} - used
+        for value in range(rounds):
+            self.figures.woken_by_a_used_node.append(woken_by(used.pop(), value))
+            self.figures.woken_by_a_free_node.append(woken_by(free.pop(), value))
+
+    def _recover_beside_slow_jobs(self, stand_ins: StandIns, rounds: int) -> None:
+        names = (f"small-{number}" for number in range(self._jobs))
+
+        def seconds_to_recover() -> float:
+            name, lost = next(names), time.time()
+            stand_ins.lose_node(name, 2)
+            wait_until(lambda: 2 in stand_ins.jobs[name].assigned, f"{name} to recover", 300)
+            return stand_ins.jobs[name].assigned[2] - lost
+
+        self.figures.to_recover = [seconds_to_recover() for _ in range(rounds)]
+        slow = [next(names) for _ in range(max(1, self._jobs // 20))]
+        for name in slow:
+            self._server.call("PATCH", f"{_JOBS}/{name}", {"metadata": {"labels": {LABEL: ""}}})
+        with slow_status_writes(self._server) as held:
+            for _ in range(rounds):
+                wait_until(lambda: held, "a write to be held up")
+                self.figures.to_recover_beside_slow_jobs.append(seconds_to_recover())
+
+    def _hand_over(self, stand_ins: StandIns, leader: Operator) -> None:
+        with running_operator(self._server, stands_by=True) as standby:
+            leader.stop()
+            jobs = stand_ins.jobs.values()
+            wait_until(lambda: all(standby.address in job.directed_at for job in jobs), "the standby to lead")
+            leases = f"/apis/coordination.k8s.io/v1/namespaces/{chart.NAMESPACE}/leases"
+            acquired = self._server.call("GET", f"{leases}/deepscale-operator")["spec"]["acquireTime"]
+            last = max(job.directed_at[standby.address] for job in jobs)
+            self.figures.to_take_over.append(last - datetime.fromisoformat(acquired).timestamp())
 
 
 def measure(scale: float, rounds: int, parts: set[str]) -> Figures:

@@ -1,22 +1,16 @@
 """The three that create a job's pods: the operator, a bare client, and Kubernetes' own Job controller."""
 
-import contextlib
 import json
-import os
-import re
 import socket
-import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
-from cluster import ClusterError, chart, wait_until
+from cluster import ClusterError
 
 from ._api_server import ADDRESS, ApiServer
-from ._job import CHECKOUT
 
 NAMESPACE = "training"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
@@ -39,34 +33,6 @@ def time_to_create(server: ApiServer, pods: int, begin: Callable[[], object]) ->
         if not enough.wait(120):
             raise ClusterError(f"only {len(seen)} of {pods} pods came. The logs are in {server.logs}")
     return seen[pods - 1] - began
-
-
-class Operator:
-    def __init__(self, process: subprocess.Popen[bytes], seconds_to_lead: float) -> None:
-        self._proc = Path(f"/proc/{process.pid}")
-        self.seconds_to_lead = seconds_to_lead
-
-    def peak_mebibytes(self) -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", (self._proc / "status").read_text())[0]) / 1024
-
-    def processor_seconds(self) -> float:
-        user, system = (self._proc / "stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-@contextlib.contextmanager
-def leading_operator(server: ApiServer) -> Iterator[Operator]:
-    """A new process, with the chart's permissions, once it has listed everything."""
-    flags = {"namespace": chart.NAMESPACE, "address": "127.0.0.1"}
-    flags |= {"trainer-image": "localhost/trainer", "trainer-cuda-image": "localhost/trainer-cuda"}
-    variables = os.environ | {"KUBECONFIG": str(server.kubeconfig("operator"))}
-    log = server.logs / "deepscale-operator.log"
-    began = time.monotonic()
-    with server.running(CHECKOUT / "build/bin/deepscale-operator", flags, variables) as process:
-        wait_until(lambda: "leading, with" in log.read_text(), f"the operator to lead; see {log}", 300)
-        yield Operator(process, time.monotonic() - began)
-        process.terminate()  # it hands the lease on
-        process.wait()
 
 
 def _as_new(pod: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import copy
+import functools
 import hmac
 import http.client
 import ipaddress
@@ -31,18 +33,30 @@ def _sealed(key: bytes, *lines: bytes) -> bytes:
     return hmac.digest(key, text, "sha256").hex().encode() + b"\n" + text
 
 
+def _patched(directive: Any, patch: list[dict[str, Any]]) -> Any:
+    """For attempts of one size, whose changes only replace values."""
+    result = copy.deepcopy(directive)
+    for change in patch:
+        *parents, last = (int(key) if key.isdigit() else key for key in change["path"].split("/")[1:])
+        functools.reduce(lambda value, key: value[key], parents, result)[last] = change["value"]
+    return result
+
+
 @dataclass
 class Ranks:
     """What the agents of one job have in common. They make a step a second while all are there."""
 
     uid: bytes
     key: bytes
+    directed_at: dict[str, float] = field(default_factory=dict)  # by operator: when it first called
     hosts: list[str] = field(default_factory=list)  # the latest attempt's addresses, in rank order
     assigned: dict[int, float] = field(default_factory=dict)  # by attempt: when its last agent took it
     waiting: set[str] = field(default_factory=set)  # the agents that have yet to
     attempt: int = 0
     stalled: float | None = None
     report_to: tuple[str, int] = ("", 0)
+    assignment: Any = None  # the latest directive to run
+    assignment_bytes: int = 0  # of all the calls that carried it, or its changes
     # Real agents parse an assignment each on a node of its own. Here one does it for all.
     last_inquiry: tuple[bytes, Any] = (b"", None)
 
@@ -78,11 +92,14 @@ class _Agent:
             return 403, b""
         inquiry = self.ranks.read(payload)
         self.ranks.report_to = inquiry["reportTo"]["address"], inquiry["reportTo"]["port"]
+        self.ranks.directed_at.setdefault(self.ranks.report_to[0], time.time())
+        if "changes" in inquiry and "directive" not in inquiry:  # once, since it is parsed once
+            inquiry["directive"] = _patched(self.ranks.assignment, inquiry["changes"]["patch"])
         if "directive" in inquiry:
-            self._follow(inquiry["directive"])
+            self._follow(inquiry["directive"], len(payload))
         return 200, _sealed(key, b"answer v1", self.uid, nonce, json.dumps(self._status()).encode())
 
-    def _follow(self, directive: dict[str, Any]) -> None:
+    def _follow(self, directive: dict[str, Any], size: int) -> None:
         ranks, attempt = self.ranks, directive["attempt"]
         if directive["kind"] != "run":
             self.state = "idle" if attempt >= self.attempt else self.state
@@ -90,6 +107,8 @@ class _Agent:
         if attempt > ranks.attempt:
             ranks.hosts = [host["address"] for host in directive["hosts"]]
             ranks.attempt, ranks.waiting, ranks.stalled = attempt, set(ranks.hosts), None
+            ranks.assignment, ranks.assignment_bytes = directive, 0
+        ranks.assignment_bytes += size
         if attempt == ranks.attempt and self.address in ranks.waiting:
             self.state, self.attempt, self.hears_next = "running", attempt, True
             ranks.waiting.remove(self.address)

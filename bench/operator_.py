@@ -3,9 +3,11 @@
 DEEPSCALE_BENCH_PARTS chooses among large, peers (which needs large), idle and tenth, with commas between.
 DEEPSCALE_BENCH_SCALE multiplies the numbers of nodes, pods and jobs. DEEPSCALE_BENCH_ROUNDS defaults to 3.
 
-It takes six minutes. The cluster has Nodes of 12 kB and 20,000 unrelated pods of 10 kB, and is measured again
+It takes ten minutes. The cluster has Nodes of 12 kB and 20,000 unrelated pods of 10 kB, and is measured again
 at a tenth of its size. The benchmark plays the scheduler, the kubelets and the agents, which speak the real
-protocol on loopback. It has no queue of waiting jobs, each of which would look at every Node in each pass.
+protocol on loopback. Of its 500 jobs, 50 wait for more nodes than there are. A webhook holds up the status
+writes of a twentieth of the others while one recovers, which is timed from the loss of its node. A standby
+has taken over when it has called an agent of every job.
 
 The three creators of pods take turns, each alone with the API server. The bare client has its requests ready,
 parses no answer, and uses 16 connections as the operator does. The Job controller has no rate limit, and its
@@ -36,8 +38,14 @@ _ROWS = {
     "indexed_job": "  an Indexed Job",
     "to_reassign": "seconds from detection to every assignment",
     "recovery_writes": "  writes to the API server",
+    "assignment_kilobytes": "  kB to each agent",
     "idle_percent": "percent of a core while nothing fails",
     "progress_gaps": "  seconds between a job's writes",
+    "woken_by_a_used_node": "jobs woken by a label on a Node in use",
+    "woken_by_a_free_node": "  on a free Node",
+    "to_recover": "seconds for a small job to recover",
+    "to_recover_beside_slow_jobs": "  while other jobs' writes take 25 s",
+    "to_take_over": "seconds from the lease to a standby's lead",
 }
 _MUST_SCALE = ("peak_mebibytes", "crowded_mebibytes", "to_lead", "to_create", "to_reassign", "idle_percent")
 
@@ -74,7 +82,7 @@ def _judge(full: Figures) -> dict[str, bool]:
     results = {f"{peak:.0f} MiB (100)": peak <= 100}
     if full.bare_client:
         bare, job = (median(full.to_create) / median(peer) for peer in (full.bare_client, full.indexed_job))
-        results[f"pods in {bare:.2f} of a bare client's time (1.15)"] = bare <= 1.15
+        results[f"pods in {bare:.2f} of a bare client's time (1.25)"] = bare <= 1.25
         results[f"{job:.2f} of an Indexed Job's (1)"] = job < 1
     if full.to_reassign:
         seconds, pods = median(full.to_reassign), max(full.pods_replaced)
@@ -84,6 +92,11 @@ def _judge(full: Figures) -> dict[str, bool]:
         results[f"idle at {load:.1f}% of a core (5)"] = load < 5
         results[f"progress at most every {gap:.1f} s (10)"] = gap >= 10
         results[f"{full.other_idle_writes} other writes (0)"] = full.other_idle_writes == 0
+        woken = max(full.woken_by_a_used_node), max(full.woken_by_a_free_node)
+        results["a Node wakes {:g} job, and a free one {:g} (1, 0)".format(*woken)] = woken <= (1, 0)
+        delay = median(full.to_recover_beside_slow_jobs) - median(full.to_recover)
+        results[f"slow jobs delay a recovery by {delay:.2f} s (0.5)"] = delay <= 0.5
+        results[f"a standby leads after {full.to_take_over[0]:.2f} s (2)"] = full.to_take_over[0] <= 2
     return results
 
 

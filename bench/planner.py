@@ -17,29 +17,22 @@ nodes of eight H100s, which we take to have trained in bf16. The table needs the
   tokens_per_s_per_gpu, gpu_memory_gib        what was measured
 
 The manual's figures are from 829 of the points. They lack the runs that crashed or ran out of memory, and
-those whose batch or MFU does not agree with their label. The planner's constants were fitted on 569 of the
-829, and `is_held_out` tells the other 260. Fit no constant on those.
+those whose batch or MFU does not agree with their label.
 """
 
-import csv
-import hashlib
 import json
 import os
 import random
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cluster.paths import CHECKOUT
 
 _JOB = {"apiVersion": "deepscale.io/v1alpha1", "kind": "DeepScaleJob", "metadata": {"name": "job"}}
-_GPUS_PER_NODE = 8
 _RUNS = 40
 _SIZES = {"hidden_size": 192, "num_hidden_layers": 4, "num_attention_heads": 4}
 _FAMILIES: list[dict[str, Any]] = [
@@ -113,128 +106,6 @@ def _search_seconds() -> float:
     began = time.monotonic()
     _deepscale("plan", "examples/llama-70b.yaml", "--search", *(f"--set=spec.{each}" for each in settings))
     return time.monotonic() - began
-
-
-@dataclass(frozen=True)
-class _Prediction:
-    """Of one published run. If the planner refuses the run, it predicts 0 and so is 100% off."""
-
-    contest: tuple[str, str]  # the model and the nodes, for which a user would choose a layout
-    is_held_out: bool
-    tensor: int
-    speed: float
-    measured_speed: float
-    speed_error: float
-    memory_error: float
-
-
-def is_held_out(run: dict[str, str]) -> bool:
-    settings = ("model", "nodes", "dp", "tp", "pp", "micro_batch_seqs", "zero_stage")
-    digest = hashlib.sha256(",".join(run[name] for name in settings).encode())
-    return int(digest.hexdigest(), 16) % 3 == 0
-
-
-def _published_spec(run: dict[str, str]) -> dict[str, Any]:
-    columns = {
-        "num_hidden_layers": "layers",
-        "hidden_size": "hidden_size",
-        "num_attention_heads": "heads",
-        "num_key_value_heads": "kv_heads",
-        "intermediate_size": "mlp_size",
-        "vocab_size": "vocab_size",
-        "max_position_embeddings": "seq_len_tokens",
-    }
-    shape = {field: int(run[column]) for field, column in columns.items()}
-    return {
-        "nodes": int(run["nodes"]),
-        "slotsPerNode": _GPUS_PER_NODE,
-        "parallelism": {"tensor": int(run["tp"]), "pipeline": int(run["pp"])},
-        "train": {
-            "model": shape | {"tie_word_embeddings": bool(int(run["tied_embeddings"]))},
-            "data": {"sequenceLength": int(run["seq_len_tokens"])},
-            "steps": 1,
-            "microBatchSize": int(run["micro_batch_seqs"]),
-            "globalBatchSize": int(run["global_batch_seqs"]),
-            "precision": "bf16",
-            "zero": {"stage": int(run["zero_stage"])},
-        },
-    }
-
-
-def _predict(run: dict[str, str]) -> _Prediction:
-    measured_speed, measured_gib = float(run["tokens_per_s_per_gpu"]), float(run["gpu_memory_gib"])
-    if not (measured_speed > 0 and measured_gib > 0):
-        raise ValueError("the speed and the memory must be above 0")
-    command = ["deepscale", "plan", "-", "--engine=nanotron", "--hardware=p5.48xlarge", "-o", "json"]
-    job = json.dumps(_JOB | {"spec": _published_spec(run)})
-    done = subprocess.run(command, input=job, capture_output=True, text=True)
-    if done.returncode:
-        print(f"Counted as 100% off: {done.stderr.strip()}")
-        speed = gib = 0.0
-    else:
-        plan = json.loads(done.stdout)
-        speed, gib = plan["tokensPerSecondPerGpu"], plan["memoryBytes"]["total"] / 2**30
-    return _Prediction(
-        contest=(run["model"], run["nodes"]),
-        is_held_out=is_held_out(run),
-        tensor=int(run["tp"]),
-        speed=speed,
-        measured_speed=measured_speed,
-        speed_error=abs(speed / measured_speed - 1),
-        memory_error=abs(gib / measured_gib - 1),
-    )
-
-
-def _predict_all(file: Path) -> list[_Prediction]:
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        sys.exit(f"./dev bench planner: cannot read {file}: {error}")
-    table = csv.DictReader(lines, restval="")
-    try:
-        predictions = [_predict(run) for run in table]
-    except KeyError as error:
-        sys.exit(f"./dev bench planner: {file} has no column {error}. bench/planner.py lists the columns")
-    except (ValueError, csv.Error) as error:
-        sys.exit(f"./dev bench planner: {file}:{table.line_num}: {error}")
-    if not predictions:
-        sys.exit(f"./dev bench planner: {file} has no runs")
-    return predictions
-
-
-def _share_of_the_best(runs: list[_Prediction]) -> float:
-    """The measured speed of the run that is predicted to be the fastest; in a tie, of the slower one."""
-    chosen = min(runs, key=lambda run: (-run.speed, run.measured_speed))
-    return chosen.measured_speed / max(run.measured_speed for run in runs)
-
-
-def _report(title: str, runs: list[_Prediction]) -> None:
-    print(f"{title}: {len(runs)} runs")
-    if not runs:
-        return
-    errors = {
-        "memory": [run.memory_error for run in runs],
-        "throughput": [run.speed_error for run in runs],
-        "throughput, tensor up to 8": [run.speed_error for run in runs if run.tensor <= _GPUS_PER_NODE],
-        "throughput, tensor above 8": [run.speed_error for run in runs if run.tensor > _GPUS_PER_NODE],
-    }
-    for name, values in errors.items():
-        if values:
-            far = sum(value > 0.5 for value in values)
-            median = statistics.median(values)
-            print(f"  {name:<28}median error {median:6.1%}; {far} of {len(values)} are over 50% off")
-    contests = defaultdict(list)
-    for run in runs:
-        contests[run.contest].append(run)
-    share = statistics.mean(map(_share_of_the_best, contests.values()))
-    print(f"  its choice of layout has {share:.2f} of the best speed, over {len(contests)} models and sizes")
-
-
-def score_published_runs(file: Path) -> int:
-    predictions = _predict_all(file)
-    _report("Held out of the fit", [run for run in predictions if run.is_held_out])
-    _report("Open to the fit", [run for run in predictions if not run.is_held_out])
-    return 0
 
 
 def main() -> int:

@@ -57,7 +57,10 @@ def _limits(ranks: int) -> dict[str, float]:
         "  kB sent by each rank": saving["bytes"] / ranks / 1e3,
         "  kB of manifest": found["manifestBytes"] / 1e3,
     }
-    for key, title in (("sameLayout", "in the same layout"), ("quarterOfTheRanks", "on a quarter of the ranks")):
+    for key, title in (
+        ("sameLayout", "in the same layout"),
+        ("quarterOfTheRanks", "on a quarter of the ranks"),
+    ):
         loads = found[key]
         figures[f"a load {title}: ms"] = 1e3 * median(each["seconds"] for each in loads)
         figures[f"  shards opened {title}"] = max(each["shards"] for each in loads)
@@ -95,8 +98,8 @@ def _report() -> int:
         plain, interleaved = (_bubble(count, micro_batches) for count in (1, 2))
         ratios.append(interleaved / plain)
         print(
-            f"the bubble with {micro_batches} micro-batches: {plain:.1%} of a step, and {interleaved:.1%} with "
-            f"two virtual stages, which is {ratios[-1]:.2f} of that (0.6)"
+            f"the bubble with {micro_batches} micro-batches: {plain:.1%} of a step, and "
+            f"{interleaved:.1%} with two virtual stages, which is {ratios[-1]:.2f} of that (0.6)"
         )
     return int(max(ratios) > 0.6)
 

@@ -16,6 +16,7 @@ deepscale_test(cli_test FOLDERS cli cli/doctor cli/remote USES deepscale_jobs)
 add_subdirectory(fuzz)
 add_subdirectory(lib/kube)
 add_subdirectory(operator)
+add_subdirectory(${PROJECT_SOURCE_DIR}/tools/planner_fit ${PROJECT_BINARY_DIR}/tools/planner_fit)
 
 if(DEEPSCALE_TRAINER)
   # Not for CTest: runtime/test_library.py starts it on several ranks.

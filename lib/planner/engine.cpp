@@ -40,7 +40,9 @@ constexpr std::array kEngines = {
            .allocator_overhead = 0.2,
            .balances_head = true,
            .overlaps_sharded_reduction = false,
-           .pipeline_stall = 2.2e-3,
+           .pipeline_stall = 2.7e-3,
+           .micro_batch_stall = {1.5, 7.8},
+           .replica_stall = {0.028, 8},
            .highest_zero_stage = 1,
            .highest_zero_stage_in_pipeline = 1},
 };

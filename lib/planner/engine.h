@@ -1,11 +1,36 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <string_view>
 #include <vector>
 
 #include "lib/training/blocks.h"
 
 namespace deepscale::planner {
+
+/// Fitted to runs of nanotron, and taken to hold for every engine. tools/planner_fit repeats the fit.
+struct Calibration {
+  /// How often a saved activation's bytes cross the memory bus outside products and attention, forward and
+  /// backward.
+  double activation_passes = 10;
+  double launch_seconds = 3.8e-3;   ///< For the host to issue a layer's kernels, forward and backward.
+  double overlap = 0.71;            ///< The share of the compute beside it behind which traffic can hide.
+  double network_efficiency = 0.5;  ///< The share of the nominal bandwidth that collectives reach.
+  double congestion =
+      0.2;  ///< What each doubling of the nodes in a group adds to the time that its bytes take.
+};
+
+/// A wait that only large jobs have, and that grows with a power of their nodes up to the most that were
+/// measured.
+struct LargeJobStall {
+  static constexpr double kNodes = 64;
+
+  double seconds = 0;  ///< On so many.
+  double power = 1;
+
+  double on(double nodes) const { return seconds * std::pow(std::min(nodes / kNodes, 1.0), power); }
+};
 
 /// The habits of a training framework that change its memory or its speed. docs/planner.md gives the source
 /// of each value.
@@ -30,13 +55,17 @@ struct Engine {
 
   bool balances_head = false;              ///< It gives the last stage fewer layers, for the head's sake.
   bool overlaps_sharded_reduction = true;  ///< At ZeRO 1, with the backward pass.
-  double pipeline_stall = 0;  ///< Seconds for each layer, micro-batch and tensor rank in a pipeline.
+  double pipeline_stall = 0;        ///< Seconds for each layer, micro-batch and tensor rank in a pipeline.
+  LargeJobStall micro_batch_stall;  ///< For each micro-batch in a deep pipeline.
+  LargeJobStall replica_stall;      ///< In a step without a pipeline, for each data-parallel rank.
 
   bool hides_context_traffic = true;        ///< Behind the attention.
   bool is_searched_in_all_degrees = false;  ///< Otherwise context and virtual stages stay as they are given.
 
   int highest_zero_stage = 3;
   int highest_zero_stage_in_pipeline = 3;
+
+  Calibration calibration;
 
   /// The elements of the block's largest tensor, which no bucket cuts.
   double largest_tensor(const Holding& block) const {

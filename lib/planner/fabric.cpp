@@ -6,30 +6,28 @@
 namespace deepscale::planner {
 namespace {
 
-// The shares of their nominal bandwidth that collectives reach.
+// The share of its nominal bandwidth that collectives reach.
 constexpr double kLinkEfficiency = 0.75;
-constexpr double kNetworkEfficiency = 0.6;
 constexpr double kLinkLatency = 3e-6;
-// Each doubling of the nodes in a group adds this much to the time that its bytes take.
-constexpr double kCongestion = 0.1;
 // A large group goes by a tree, in so many steps for each doubling, rather than round a ring.
 constexpr double kStepsPerDoubling = 8;
 
 }  // namespace
 
-Fabric::Fabric(const Hardware& hardware, int slots_per_node)
+Fabric::Fabric(const Hardware& hardware, int slots_per_node, const Calibration& calibration)
     : domain_(slots_per_node * std::floor(1.0 * hardware.devices_per_domain / hardware.devices_per_node)),
       link_(hardware.link_bandwidth * kLinkEfficiency),
-      network_(hardware.network_bandwidth * kNetworkEfficiency),
+      network_(hardware.network_bandwidth * calibration.network_efficiency),
       link_latency_(hardware.is_cpu ? hardware.network_latency : kLinkLatency),
-      network_latency_(hardware.network_latency) {}
+      network_latency_(hardware.network_latency),
+      congestion_(calibration.congestion) {}
 
 double Fabric::neighbours(const RankGroup& group) const {
   return std::clamp(domain_ / group.stride, 1.0, group.size);
 }
 
 double Fabric::network_bandwidth(const RankGroup& group) const {
-  return network_ / (1 + kCongestion * std::log2(group.size / neighbours(group)));
+  return network_ / (1 + congestion_ * std::log2(group.size / neighbours(group)));
 }
 
 double Fabric::ring(const RankGroup& group, double bytes, double calls) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/planner/engine.h"
 #include "lib/planner/hardware.h"
 
 namespace deepscale::planner {
@@ -14,7 +15,7 @@ struct RankGroup {
 class Fabric {
  public:
   /// `hardware` is one rank's share.
-  Fabric(const Hardware& hardware, int slots_per_node);
+  Fabric(const Hardware& hardware, int slots_per_node, const Calibration& calibration = {});
 
   /// An all-gather or a reduce-scatter of `bytes` in all, done in so many calls. An all-reduce is two.
   double ring(const RankGroup& group, double bytes, double calls = 1) const;
@@ -35,6 +36,7 @@ class Fabric {
   double network_;
   double link_latency_;
   double network_latency_;
+  double congestion_;
 };
 
 }  // namespace deepscale::planner

@@ -12,15 +12,10 @@ namespace {
 // The shares of the peak FLOPs that matrix products and attention reach.
 constexpr double kMatmulEfficiency = 0.6;
 constexpr double kAttentionEfficiency = 0.35;
-// How often a saved activation's bytes cross the memory bus outside those, forward and backward.
-constexpr double kActivationPasses = 10;
-// The host issues a layer's kernels, forward and backward, in this time; and each expert's in a part of it.
-constexpr double kLaunchSeconds = 4e-3;
+// Of a layer's time to be launched, for each expert.
 constexpr double kExpertLaunchShare = 0.2;
 // On these, one product serves all experts.
 constexpr std::string_view kGroupingDevices[] = {"H100", "H200", "B200", "GB200", "GB300"};
-// The share of the compute beside it behind which data-parallel traffic can hide.
-constexpr double kOverlap = 0.8;
 // AdamW reads the gradient, and reads and writes the weight and both moments; then the weight is cast.
 constexpr double kOptimizerBytes = 34;
 constexpr double kHostMemoryBandwidth = 100e9;  // of a node
@@ -42,9 +37,10 @@ class StepClock {
   StepClock(const ModelBlocks& model, const Workload& work, const Hardware& hardware)
       : model_(model),
         work_(work),
+        fitted_(work.engine.calibration),
         device_(hardware.for_rank(work.slots_per_node)),
         flops_(peak_flops(work, hardware)),
-        fabric_(device_, work.slots_per_node),
+        fabric_(device_, work.slots_per_node, fitted_),
         holdings_(model.holdings(work.layout, work.expert_tensor)),
         trained_(work.lora ? model.trained(work, work.expert_tensor) : holdings_),
         tensor_{static_cast<double>(work.layout.tensor), 1},
@@ -87,6 +83,9 @@ class StepClock {
     timing.data = last_to_end.data;
     timing.offload = last_to_end.offload;
     timing.optimizer = last_to_end.optimizer;
+    const Engine& engine = work_.engine;
+    timing.pipeline += engine.micro_batch_stall.on(work_.nodes()) * micro_batches * (1 - 1 / pipeline_.size);
+    if (pipeline_.size == 1) timing.data += engine.replica_stall.on(work_.nodes()) * (data_.size - 1);
     return timing;
   }
 
@@ -98,7 +97,7 @@ class StepClock {
     const double weight_traffic = held.total() * (2 * work_.element_bytes() + gradient_traffic);
     return flops_per_parameter(work_.lora.has_value()) * active * work_.tokens() /
                (flops_ * kMatmulEfficiency) +
-           (kActivationPasses * activation_bytes + weight_traffic) / device_.memory_bandwidth;
+           (fitted_.activation_passes * activation_bytes + weight_traffic) / device_.memory_bandwidth;
   }
 
   Timing end_block(const Holding& held, const Activations& activations, double active) const {
@@ -128,8 +127,8 @@ class StepClock {
                       fabric_.all_to_all({static_cast<double>(work_.layout.expert), stride},
                                          routed * gathered_ * stride / tensor_.size);
     }
-    timing.context = std::max(
-        0.0, (passes + 1) * context_ring() - (engine.hides_context_traffic ? kOverlap * attention : 0));
+    timing.context = std::max(0.0, (passes + 1) * context_ring() -
+                                       (engine.hides_context_traffic ? fitted_.overlap * attention : 0));
     if (!device_.is_cpu) {
       const bool has_grouped_product = engine.has_fused_operations && work_.precision == Precision::kBf16 &&
                                        std::ranges::count(kGroupingDevices, device_.device) > 0;
@@ -137,7 +136,7 @@ class StepClock {
                              : has_grouped_product ? 1
                                                    : config.mixture.experts / work_.layout.expert;
       const double stall = pipeline_.size > 1 && tensor_.size > 1 ? engine.pipeline_stall * tensor_.size : 0;
-      const double issuing = repeated * kLaunchSeconds * (1 + kExpertLaunchShare * experts) + stall;
+      const double issuing = repeated * fitted_.launch_seconds * (1 + kExpertLaunchShare * experts) + stall;
       timing.launch = std::max(0.0, issuing - timing.total());
     }
     return timing;
@@ -194,7 +193,7 @@ class StepClock {
     const double hideable = reducing + (zero.stage == 3 ? gathering : 0);
 
     Timing timing;
-    timing.data = reducing + gathering - kOverlap * std::min(hideable, cover);
+    timing.data = reducing + gathering - fitted_.overlap * std::min(hideable, cover);
     if (stage.has_embedding != stage.has_head && trained_.tied > 0)
       timing.pipeline = fabric_.send(pipeline_, trained_.tied * work_.gradient_bytes());
 
@@ -215,6 +214,7 @@ class StepClock {
 
   const ModelBlocks& model_;
   const Workload& work_;
+  const Calibration& fitted_;
   Hardware device_;
   double flops_;
   Fabric fabric_;

@@ -47,13 +47,13 @@ def examples():
 
 
 def test_each_class_computes_what_plain_code_does():
-    assert on_ranks(4, LIBRARY_TEST, f"--gtest_filter=-{ON_ONE_RANK}").count("[  PASSED  ] 11 tests") == 4
+    assert on_ranks(4, LIBRARY_TEST, f"--gtest_filter=-{ON_ONE_RANK}").count("[  PASSED  ] 12 tests") == 4
 
 
 @pytest.mark.parametrize("vectors", ["", "avx2", "default"], ids=["widest", "avx2", "baseline"])
 def test_fused_operations_compute_what_plain_ones_do(vectors):
     chosen = [f"ATEN_CPU_CAPABILITY={vectors}"] if vectors else []
-    assert "[  PASSED  ] 17 tests" in run("env", *chosen, LIBRARY_TEST, f"--gtest_filter={ON_ONE_RANK}")
+    assert "[  PASSED  ] 19 tests" in run("env", *chosen, LIBRARY_TEST, f"--gtest_filter={ON_ONE_RANK}")
 
 
 def test_a_module_of_ones_own_learns(examples):

@@ -27,7 +27,8 @@ def layout(replicas=1, tensor=1, pipeline=1, expert=1, zero=0, offload=False, co
     sharding = {"stage": zero, "offloadOptimizer": offload, "offloadParameters": offload and zero == 3}
     return {
         "slotsPerNode": replicas * tensor * pipeline * context,
-        "parallelism": {"tensor": tensor, "pipeline": pipeline, "expert": expert} | {name: degree for name, degree in (("context", context), ("virtualStages", virtual)) if degree > 1},
+        "parallelism": {"tensor": tensor, "pipeline": pipeline, "expert": expert}
+        | {name: degree for name, degree in (("context", context), ("virtualStages", virtual)) if degree > 1},
         "train": {"zero": sharding} | train,
     }
 

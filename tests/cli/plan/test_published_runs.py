@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bench import planner
+from bench import _published_runs
 
 HEADER = (
     "model,nodes,dp,tp,pp,micro_batch_seqs,zero_stage,layers,hidden_size,heads,kv_heads,mlp_size,vocab_size,"
@@ -16,13 +16,14 @@ def row(micro_batch=1, pipeline=1, speed=1000):
     return f"toy,1,{8 // pipeline},1,{pipeline},{micro_batch},0,4,512,8,8,1024,1000,0,128,512,{speed},2\n"
 
 
-def test_the_split_stays_as_it_was_fitted_and_a_refused_run_counts(tmp_path, capsys):
+def test_a_fit_finds_the_fastest_of_runs_that_it_has_not_seen_and_a_refused_run_counts(tmp_path, capsys):
     file = tmp_path / "runs.csv"
-    file.write_text(HEADER + "".join(row(2**power) for power in range(6)) + row(pipeline=8))
-    assert planner.score_published_runs(file) == 0
+    rows = [row(2**power, speed=10_000 * 2**power) for power in range(6)]
+    file.write_text(HEADER + "".join(rows) + row(pipeline=8))
+    assert _published_runs.score(file) == 0
     printed = capsys.readouterr().out
-    assert re.findall(r"fit: (\d+) runs", printed) == ["2", "5"]
-    assert printed.count("Counted as 100% off") == 1
+    assert "has 1.000 of the best speed" in printed
+    assert re.search(r"throughput +median error +\d\.\d%; 14% are over 50% off", printed)
 
 
 @pytest.mark.parametrize(
@@ -40,4 +41,4 @@ def test_a_faulty_table_is_refused_by_name(tmp_path, text, complaint):
     if text:
         file.write_text(text)
     with pytest.raises(SystemExit, match=complaint):
-        planner.score_published_runs(file)
+        _published_runs.score(file)
