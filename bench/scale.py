@@ -83,10 +83,11 @@ def _show_limits() -> None:
         print(f"{title:<46}" + "".join(f"{value:>10,.{2 if value < 100 else 0}f}" for value in values))
 
 
-def _bubble(virtual_stages: int, micro_batches: int) -> float:
-    """The share of a step in which a stage is idle."""
+def _bubble(virtual_stages: int, micro_batches: int) -> tuple[float, float]:
+    """The seconds of a step in which a stage does not compute, and their share of it."""
     steps = _measure("bubble", _STAGES, virtual_stages, micro_batches)
-    return float(median(1 - step["busySeconds"] / step["seconds"] for step in steps))
+    idle = median(step["seconds"] - step["busySeconds"] for step in steps)
+    return idle, idle / median(step["seconds"] for step in steps)
 
 
 def _report() -> int:
@@ -96,10 +97,10 @@ def _report() -> int:
     ratios = []
     for micro_batches in (13, 16):
         plain, interleaved = (_bubble(count, micro_batches) for count in (1, 2))
-        ratios.append(interleaved / plain)
+        ratios.append(interleaved[0] / plain[0])
+        print(f"the bubble with {micro_batches} micro-batches: {plain[0]:.3f} s, {plain[1]:.1%} of a step")
         print(
-            f"the bubble with {micro_batches} micro-batches: {plain:.1%} of a step, and "
-            f"{interleaved:.1%} with two virtual stages, which is {ratios[-1]:.2f} of that (0.6)"
+            f"  with two virtual stages: {interleaved[0]:.3f} s, {interleaved[1]:.1%}; {ratios[-1]:.2f} as long (0.6)"
         )
     return int(max(ratios) > 0.6)
 

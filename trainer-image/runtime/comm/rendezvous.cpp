@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <cstring>
 #include <memory>
 #include <random>
@@ -94,7 +95,7 @@ Descriptor listen_on(const MeetingPoint& point) {
   const int on = 1;
   if (setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       bind(listener.get(), place->ai_addr, place->ai_addrlen) != 0 ||
-      listen(listener.get(), SOMAXCONN) != 0) {
+      listen(listener.get(), INT_MAX) != 0) {  // as many as the kernel allows
     throw std::system_error(errno, std::generic_category(),
                             formatted("cannot listen on {} port {}", point.address, point.port));
   }

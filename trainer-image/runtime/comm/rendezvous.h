@@ -40,8 +40,8 @@ std::string listening_address(const std::string& known);
 /// Returns false if the connection is broken.
 bool send_all(const Descriptor& connection, std::string_view bytes);
 
-// A connection begins with the server's challenge. The client answers with one of its own and its proof, and
-// the server with its proof. So the key never travels, and a recorded answer is of no use.
+// A connection begins with a challenge from each side. The client answers with its proof, and then the
+// server. So the key never travels, and a recorded answer is of no use.
 inline constexpr size_t kChallengeSize = 32;
 inline constexpr size_t kProofSize = 40;
 

@@ -76,8 +76,10 @@ class StoreClient final : public c10d::Store {
       connection_ = await_listener(point_, {});
       received_.clear();
       const std::string own = new_challenge();
+      // At once: a crowded kernel forgets a connection that it has accepted, until data comes on it.
+      send_all(connection_, own);
       const std::string both = receive_exactly(kChallengeSize) + own;
-      send_all(connection_, own + proof_of(Side::kClient, point_.key, both));
+      send_all(connection_, proof_of(Side::kClient, point_.key, both));
       const std::string proof = receive_exactly(kProofSize);
       if (proof == proof_of(Side::kServer, point_.key, both)) return;
       if (!proof.empty()) fail("is of another job or attempt, or has another DEEPSCALE_RENDEZVOUS_KEY");

@@ -14,8 +14,6 @@
 namespace deepscale {
 namespace {
 
-constexpr int kPollMilliseconds = 100;
-
 /// What a child says first. Only those who can read the store know the token.
 std::string greeting_of(int rank, const std::string& token) { return formatted("{:010} {}", rank, token); }
 
@@ -52,7 +50,8 @@ class TreeLinks final : public HostGroup::Links {
   }
 
   void await(std::span<pollfd> sockets, int awaited_rank, Deadline deadline) {
-    while (poll(sockets.data(), sockets.size(), kPollMilliseconds) <= 0) {
+    const int milliseconds = options_.interruption ? 100 : 10'000;
+    while (poll(sockets.data(), sockets.size(), milliseconds) <= 0) {
       if (options_.interruption) options_.interruption->check();
       if (std::chrono::steady_clock::now() >= deadline)
         lose(awaited_rank, formatted("has not been heard for {} ms", options_.timeout.count()));
