@@ -4,10 +4,12 @@ import base64
 import contextlib
 import http.client
 import json
+import os
 import socket
 import ssl
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -40,6 +42,11 @@ class Write:
     name: str
 
 
+def processor_seconds(process: subprocess.Popen[bytes]) -> float:
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def _encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
@@ -55,7 +62,7 @@ class ApiServer(contextlib.ExitStack):
         etcd = {"data-dir": folder / "etcd", "max-request-bytes": 8 << 20}
         etcd |= dict.fromkeys(["listen-client-urls", "advertise-client-urls"], f"http://{_ETCD}")
         self.enter_context(self.running("etcd", etcd))
-        self.enter_context(self.running("kube-apiserver", self._prepare()))
+        self._process = self.enter_context(self.running("kube-apiserver", self._prepare()))
         wait_until(self._is_ready, f"the API server. The logs are in {logs}")
         self.add_namespace(chart.NAMESPACE)
         run(*chart.install_command(), f"--kubeconfig={self.kubeconfig('admin')}")
@@ -147,6 +154,16 @@ class ApiServer(contextlib.ExitStack):
             self._connections.own = self._connect()
             return json.load(self._send(self._connections.own, method, path, body))
 
+    def await_quiet(self) -> None:
+        """Until it has collected the garbage of what came before, which would slow down whoever is next."""
+
+        def is_quiet() -> bool:
+            before = processor_seconds(self._process)
+            time.sleep(1)
+            return processor_seconds(self._process) - before < 0.1
+
+        wait_until(is_quiet, "the API server to fall quiet")
+
     def add_namespace(self, name: str) -> None:
         self.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         self.call("POST", f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})
@@ -183,8 +200,8 @@ class ApiServer(contextlib.ExitStack):
                 event = json.loads(line)
                 target = event["objectRef"]
                 resource = "/".join(filter(None, [target["resource"], target.get("subresource")]))
-                time = datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp()
-                writes.append(Write(time, f"{event['verb']} {resource}", target.get("name", "")))
+                arrived = datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp()
+                writes.append(Write(arrived, f"{event['verb']} {resource}", target.get("name", "")))
         return sorted((each for each in writes if each.time >= since), key=lambda each: each.time)
 
     # What follows goes past the API server, which would take minutes over it.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cluster import chart, wait_until
 
-from ._api_server import ApiServer
+from ._api_server import ApiServer, processor_seconds
 from ._job import CHECKOUT
 
 
@@ -27,8 +27,7 @@ class Operator:
         return int(re.findall(r"VmHWM:\s*(\d+)", (self._proc / "status").read_text())[0]) / 1024
 
     def processor_seconds(self) -> float:
-        user, system = (self._proc / "stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return processor_seconds(self._process)
 
     def metric(self, name: str) -> float:
         request = urllib.request.Request(

@@ -28,6 +28,7 @@ def time_to_create(server: ApiServer, pods: int, begin: Callable[[], object]) ->
             enough.set()
 
     with server.watching_pods(NAMESPACE, note):
+        server.await_quiet()
         began = time.monotonic()
         begin()
         if not enough.wait(120):

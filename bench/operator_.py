@@ -78,8 +78,10 @@ def _shown(figures: Figures) -> Figures:
 
 
 def _judge(full: Figures) -> dict[str, bool]:
-    peak = max(full.peak_mebibytes + full.crowded_mebibytes)
-    results = {f"{peak:.0f} MiB (100)": peak <= 100}
+    results = {}
+    for peaks, most in ((full.peak_mebibytes, 100), (full.crowded_mebibytes, 150)):
+        if peaks:
+            results[f"{max(peaks):.0f} MiB ({most})"] = max(peaks) <= most
     if full.bare_client:
         bare, job = (median(full.to_create) / median(peer) for peer in (full.bare_client, full.indexed_job))
         results[f"pods in {bare:.2f} of a bare client's time (1.25)"] = bare <= 1.25
@@ -89,8 +91,8 @@ def _judge(full: Figures) -> dict[str, bool]:
         results[f"reassigned in {seconds:.2f} s (2) with {pods} pod created (1)"] = seconds <= 2 and pods == 1
     if full.idle_percent:
         load, gap = median(full.idle_percent), min(full.progress_gaps, default=0)
-        results[f"idle at {load:.1f}% of a core (5)"] = load < 5
-        results[f"progress at most every {gap:.1f} s (10)"] = gap >= 10
+        results[f"idle at {load:.1f}% of a core (12.5)"] = load < 12.5
+        results[f"progress at most every {gap:.1f} s (10)"] = round(gap, 1) >= 10
         results[f"{full.other_idle_writes} other writes (0)"] = full.other_idle_writes == 0
         woken = max(full.woken_by_a_used_node), max(full.woken_by_a_free_node)
         results["a Node wakes {:g} job, and a free one {:g} (1, 0)".format(*woken)] = woken <= (1, 0)

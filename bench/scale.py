@@ -9,7 +9,8 @@ allows. The last column continues the growth between the two largest to 16,384 r
 All ranks share this machine's cores, so processor time for each rank says more than the elapsed time does.
 Bytes are those on the wire, with TCP's headers.
 
-The pipeline has four stages of four layers, which sleep for 10 ms forward and 20 ms backward.
+The pipeline has four stages of four layers, which sleep for 10 ms forward and 20 ms backward. Interleaved, each
+has two virtual stages. All of a step that is not sleep counts as bubble.
 """
 
 import itertools
@@ -99,9 +100,7 @@ def _report() -> int:
         plain, interleaved = (_bubble(count, micro_batches) for count in (1, 2))
         ratios.append(interleaved[0] / plain[0])
         print(f"the bubble with {micro_batches} micro-batches: {plain[0]:.3f} s, {plain[1]:.1%} of a step")
-        print(
-            f"  with two virtual stages: {interleaved[0]:.3f} s, {interleaved[1]:.1%}; {ratios[-1]:.2f} as long (0.6)"
-        )
+        print(f"  interleaved: {interleaved[0]:.3f} s, {interleaved[1]:.1%}; {ratios[-1]:.2f} as long (0.6)")
     return int(max(ratios) > 0.6)
 
 

@@ -111,6 +111,16 @@ Json Client::create(const Resource& resource, const std::string& ns, const Json&
                                         .body = to_text(object)}));
 }
 
+Json Client::create_briefly(const Resource& resource, const std::string& ns, Json object) {
+  Json stored = parse_object(
+      transport_->call({.method = "POST",
+                        .target = collection_path(resource, ns) + "?fieldValidation=Strict",
+                        .body = to_text(object),
+                        .accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}));
+  object["metadata"] = std::move(stored["metadata"]);
+  return object;
+}
+
 void Client::create_as_dry_run(const Resource& resource, const std::string& ns, const Json& object) {
   transport_->call({.method = "POST",
                     .target = collection_path(resource, ns) + "?fieldValidation=Strict&dryRun=All",

@@ -90,6 +90,8 @@ class Client {
   /// Writes return the object as stored. The replacements take the name from the object, and fail with a
   /// conflict if its resource version is out of date. Creating an object with an unknown field fails.
   Json create(const Resource& resource, const std::string& ns, const Json& object);
+  /// Returns only the metadata as stored, and the rest as it was given, which costs both sides less.
+  Json create_briefly(const Resource& resource, const std::string& ns, Json object);
   Json replace(const Resource& resource, const std::string& ns, const Json& object);
   Json replace_status(const Resource& resource, const std::string& ns, const Json& object);
   /// A merge patch too.

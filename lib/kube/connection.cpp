@@ -165,7 +165,7 @@ class Connection::Implementation {
     outgoing.method = request.method;
     outgoing.path = server_.path_prefix + request.target;
     outgoing.body = request.body;
-    outgoing.headers = {{"Accept", request.upgrade ? "*/*" : "application/json"},
+    outgoing.headers = {{"Accept", request.upgrade ? "*/*" : request.accept},
                         {"User-Agent", options_.user_agent}};
     if (request.upgrade) {
       outgoing.headers.insert({{"Connection", "Upgrade"},
@@ -211,7 +211,7 @@ class Connection::Implementation {
     client_->set_header_writer(
         [this, stop, sent = false](httplib::Stream& stream, httplib::Headers& headers) mutable {
           const bool opens_tunnel =
-              headers.find("Accept")->second != "application/json" && !headers.contains("Upgrade");
+              !headers.find("Accept")->second.starts_with("application/json") && !headers.contains("Upgrade");
           if (stop.stop_requested() || (!opens_tunnel && std::exchange(sent, true))) throw SendingRefused();
           head_stream_ = &stream;
           std::string head;

@@ -39,6 +39,7 @@ struct Request {
   std::string target;  ///< path and query, already escaped
   std::string body;
   std::string content_type = "application/json";
+  std::string accept = "application/json";
   std::optional<Stream> stream;
   std::optional<Upgrade> upgrade;
   std::stop_token stop;  ///< ends the request at once, whatever it is waiting for

@@ -41,7 +41,7 @@ class Environment {
   /// does too.
   virtual void in_parallel(size_t count, const std::function<void(size_t)>& each) = 0;
 
-  // As in kube::Client.
+  // As in kube::Client, but `create` is its create_briefly.
   virtual std::optional<Json> get(const kube::Resource& resource, const std::string& ns,
                                   const std::string& name) = 0;
   virtual kube::Listing list(const kube::Resource& resource, const kube::Selection& selection) = 0;

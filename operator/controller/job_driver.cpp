@@ -21,9 +21,9 @@ constexpr Seconds kPauseAfterError{1};
 constexpr Seconds kReaderPoll{0.4};
 // Between the decisions for a settled job of which there is no news.
 constexpr std::chrono::milliseconds kRest{900};
-// The same for a waiting job, whose decision looks at every node: for each job and node of the cluster.
-constexpr std::chrono::microseconds kRestOfWaiting{4};
-constexpr std::chrono::seconds kLongestRest{30};
+// The same for a job that waits for nodes, whose decision looks at them all: for each job and node there is.
+constexpr std::chrono::microseconds kRestOfWaiting{40};
+constexpr std::chrono::seconds kLongestRest{120};
 
 // By then a dry run has been answered, and a node that was only being vacated is free.
 constexpr Seconds kRequestAfter{2};
@@ -112,7 +112,9 @@ bool JobDriver::is_due(const Turn& turn, const Reservations& ahead) {
   if (!is_urgent() && is_settled_ && !is_waiting && !turn.may_do_routine) return false;
   const bool has_changed = state_.take_news(identity_.uid);
   const bool has_queue_moved = std::exchange(ahead_digest_, ahead.digest) != ahead.digest;
-  if (std::exchange(has_agents_news_, false) || has_changed || (is_waiting && has_queue_moved))
+  const std::string& refusal = dry_run_.refusal();
+  const bool has_answer = std::exchange(dry_run_refusal_, refusal) != refusal;
+  if (std::exchange(has_agents_news_, false) || has_changed || has_answer || (is_waiting && has_queue_moved))
     rests_until_ = {};
   return env_.steady_now() >= rests_until_;
 }
@@ -122,7 +124,6 @@ void JobDriver::decide(Time now, const Reservations& ahead) {
   if (!ensure_members_seen() || !ensure_volume(now) || !ensure_claims(now) || !ensure_plan(now, ahead))
     return;
   Observation seen = observe(now, ahead);
-  seen.dry_run_refusal = dry_run_.refusal();
   if (hold_) seen.refusal = hold_;
   carry_out(reconcile(seen), now);
 }
@@ -243,6 +244,7 @@ Observation JobDriver::observe(Time now, const Reservations& ahead) const {
           .refusal = refusal_,
           .backoffs = backoffs_,
           .ahead = ahead,
+          .dry_run_refusal = dry_run_refusal_,
           .requests = state_.pods_of(job().ns, job().name + kRequestSuffix),
           // Requests use up a quota that the namespace's other jobs may need.
           .may_request_nodes = now >= std::max({requests_from_, requests_paused_until_,
@@ -307,8 +309,9 @@ void JobDriver::act_on_pending() {
   }
   if (decision.status.phase == Phase::kPending) {
     const auto size = static_cast<int64_t>(state_.job_count() * state_.nodes().size());
-    rests_until_ =
-        env_.steady_now() + std::min<std::chrono::microseconds>(size * kRestOfWaiting, kLongestRest);
+    const bool only_waits = lacks_nodes_ && env_.now() >= requests_from_ && !refusal_ && !hold_;
+    const std::chrono::microseconds longest = only_waits ? kLongestRest : kRest;
+    rests_until_ = env_.steady_now() + std::min(size * kRestOfWaiting, longest);
   }
   finish(take_pending());
 }
@@ -348,11 +351,16 @@ void JobDriver::finish(const Decision& decision) {
   std::string hostfile;
   if (decision.agents.directive.kind == Directive::Kind::kRun)
     hostfile = hostfile_text(decision.agents.directive.hosts, job().spec.slots_per_node);
+  const auto between_checks =
+      std::max(kBetweenChecks, static_cast<int>(state_.job_count()) * kBetweenChecksPerJob);
+  if (!std::exchange(has_decided_, true) && !hostfile.empty()) {
+    // A predecessor has probably published it, and a new leader has more urgent calls than to look at all.
+    published_hostfile_ = hostfile;
+    next_hostfile_check_ = now + between_checks * (std::hash<std::string>()(identity_.uid) % 100) / 100;
+  }
   const bool is_new = hostfile != published_hostfile_;
   if (!is_new && now < next_hostfile_check_) hostfile.clear();
-  if (!hostfile.empty())
-    next_hostfile_check_ =
-        now + std::max(kBetweenChecks, static_cast<int>(state_.job_count()) * kBetweenChecksPerJob);
+  if (!hostfile.empty()) next_hostfile_check_ = now + between_checks;
   const std::set<std::string> keys =
       now < next_key_check_ ? std::set<std::string>() : decision.objects.restore_keys;
   if (!keys.empty()) next_key_check_ = now + kBetweenChecks;

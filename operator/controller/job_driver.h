@@ -90,6 +90,7 @@ class JobDriver {
   std::unique_ptr<Call> call_;
   std::unique_ptr<PodWriter> writer_;
   DryRun dry_run_{env_};
+  std::string dry_run_refusal_;
   std::vector<Json> unsent_events_;
   std::unique_ptr<Task> sending_events_;
 
@@ -97,7 +98,8 @@ class JobDriver {
   bool has_looked_up_ = false;
   bool has_seen_members_ = false;
   bool has_agents_news_ = false;
-  bool is_settled_ = true;
+  bool is_settled_ = false;
+  bool has_decided_ = false;
   bool lacks_nodes_ = false;
   size_t ahead_digest_ = 0;  // at its last decision
   std::chrono::steady_clock::time_point rests_until_;

@@ -30,7 +30,7 @@ class LiveEnvironment : public Environment {
     return client_.list(resource, selection);
   }
   Json create(const kube::Resource& resource, const std::string& ns, const Json& object) override {
-    return client_.create(resource, ns, object);
+    return client_.create_briefly(resource, ns, object);
   }
   void create_as_dry_run(const kube::Resource& resource, const std::string& ns, const Json& object) override {
     client_.create_as_dry_run(resource, ns, object);

@@ -9,6 +9,7 @@ namespace deepscale::op {
 namespace {
 
 constexpr Seconds kBetweenPolicyLooks{1};
+constexpr Seconds kBetweenLooksPerJob{0.05};
 constexpr Seconds kBetweenPolicyTries{5};
 
 /// Returns why it could not, or "".
@@ -49,7 +50,12 @@ NetworkPolicies::NetworkPolicies(kube::Client& client, const Scope& scope, std::
                     .ns = ns,
                     .label_selector = kJobLabel,
                     .on_change =
-                        [&env](const Json*, const Json* after) {
+                        [this, &env](const Json* before, const Json* after) {
+                          const Json& policy = after == nullptr ? *before : *after;
+                          const std::scoped_lock lock(mutex_);
+                          if (before != nullptr)
+                            changed_.emplace(text_at(policy, "metadata.namespace"),
+                                             entry_at(policy, "metadata.labels", kJobLabel));
                           if (after == nullptr) env.wake();
                         },
                     .on_error = [](const std::string& problem) { spdlog::warn("{}", problem); }});
@@ -60,7 +66,8 @@ Preparation NetworkPolicies::keep(const Job& job, Time now) {
   if (!job.problem.empty() || job.is_deleted || job.status.is_finished()) return {};
   const bool has_started = job.status.attempt > 0;
   Look& look = looks_[job.uid];
-  if (follow(look) && now >= look.next) {
+  if (follow(look) && now >= look.next && now >= look.next_if_unchanged) {
+    look.next_if_unchanged = now + state_.job_count() * kBetweenLooksPerJob;
     look.ns = job.ns;
     look.job_name = job.name;
     look.policy = network_policy_object(job, operator_ns_);
@@ -75,6 +82,7 @@ Preparation NetworkPolicies::keep(const Job& job, Time now) {
 }
 
 void NetworkPolicies::keep_for_deleted_jobs(Time now) {
+  hasten_changed();
   for (auto each = looks_.begin(); each != looks_.end();) {
     auto& [uid, look] = *each;
     const Job* job = state_.find_job(uid);
@@ -91,6 +99,15 @@ void NetworkPolicies::keep_for_deleted_jobs(Time now) {
   }
 }
 
+void NetworkPolicies::hasten_changed() {
+  const std::scoped_lock lock(mutex_);
+  if (changed_.empty()) return;
+  for (auto& [uid, look] : looks_) {
+    if (changed_.contains({look.ns, look.job_name})) look.next_if_unchanged = {};
+  }
+  changed_.clear();
+}
+
 bool NetworkPolicies::follow(Look& look) {
   if (look.call && look.call->ends_within({})) std::exchange(look.call, nullptr)->conclude();
   return !look.call;
@@ -102,6 +119,7 @@ void NetworkPolicies::restore(Look& look, const Job* to_warn) {
     look.has_result = true;
     look.trouble = trouble;
     look.next = env_.now() + (trouble.empty() ? kBetweenPolicyLooks : kBetweenPolicyTries);
+    if (!trouble.empty()) look.next_if_unchanged = {};
   };
   if (is_in_place(look.ns, look.policy)) return conclude("");
   const auto job = to_warn != nullptr && look.trouble.empty() ? std::optional(*to_warn) : std::nullopt;

@@ -3,7 +3,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lib/kube/watch_cache.h"
@@ -21,9 +23,9 @@ class NetworkPolicies {
   NetworkPolicies(kube::Client& client, const Scope& scope, std::string operator_ns,
                   const ClusterState& state, Environment& env);
 
-  /// Call it before each decision for the job; it looks at most once a second. If the policy cannot be
-  /// written, a job that has never started gets the refusal for which its pods must wait. Any other gets an
-  /// Event, and goes on training and recovering.
+  /// Call it before each decision for the job; it looks once a second, or among many jobs less often unless
+  /// the policy has changed. If the policy cannot be written, a job that has never started gets the refusal
+  /// for which its pods must wait. Any other gets an Event, and goes on training and recovering.
   Preparation keep(const Job& job, Time now);
 
   /// Call it once in each pass. The garbage collector takes a policy too early if the job is deleted in the
@@ -33,6 +35,7 @@ class NetworkPolicies {
  private:
   struct Look {
     Time next;
+    Time next_if_unchanged;
     std::string trouble;
     std::string ns;
     std::string job_name;
@@ -41,6 +44,7 @@ class NetworkPolicies {
     std::unique_ptr<Call> call;
   };
 
+  void hasten_changed();
   /// Concludes the look's call if that has ended. Returns whether it has none left.
   static bool follow(Look& look);
   /// Unless its policy is in place. The job, if there is one, gets an Event for new trouble.
@@ -51,7 +55,10 @@ class NetworkPolicies {
   std::string operator_ns_;
   const ClusterState& state_;
   Environment& env_;
-  std::map<std::string, Look> looks_;                                // by the job's UID
+  std::mutex mutex_;
+  std::set<std::pair<std::string, std::string>>
+      changed_;                        // the jobs whose policies have, by namespace and name
+  std::map<std::string, Look> looks_;  // by the job's UID
   std::map<std::string, std::unique_ptr<kube::WatchCache>> caches_;  // by namespace, or "" for all
 };
 

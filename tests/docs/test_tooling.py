@@ -29,6 +29,22 @@ def test_the_build_refuses_cycles_between_folders_and_other_spellings(tmp_path, 
     assert bool(done.returncode) == bool(complaint) and (complaint or "") in " ".join(done.stderr.split())
 
 
+def test_the_image_is_compiled_for_the_cards_that_the_manual_names_or_those_of_a_build_argument(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/cmake").write_text('#!/bin/sh\necho "$TORCH_CUDA_ARCH_LIST"\nexit 1\n')
+    (tmp_path / "bin/cmake").chmod(0o755)
+
+    def cards(argument):
+        command = ["env", f"TORCH_CUDA_ARCH_LIST={argument}", CHECKOUT / "docker/compile.sh"]
+        return subprocess.run(
+            [*command, tmp_path, "trainer", tmp_path], capture_output=True, text=True
+        ).stdout
+
+    assert f"`{cards('').strip()}`" in (CHECKOUT / "docs/gpus.md").read_text() and "10.0" in cards("")
+    assert cards("8.9") == "8.9\n"
+    assert "ARG TORCH_CUDA_ARCH_LIST" in (CHECKOUT / "docker/trainer.Dockerfile").read_text()
+
+
 def test_tests_are_chosen_by_folder_file_or_name(tmp_path):
     (tmp_path / "a").mkdir()
     cpp, python = tmp_path / "a/one_test.cpp", tmp_path / "test_two.py"

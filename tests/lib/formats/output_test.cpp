@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include "lib/base/error.h"
 #include "lib/formats/model/companions.h"
@@ -362,6 +364,20 @@ TEST_F(Generations, DropAHalfWrittenLineOfTheMetrics) {
   EXPECT_THAT(folder.read("out/metrics.jsonl"),
               testing::StartsWith(
                   "{\"step\":1}\n{\"step\":2,\"attempt\":0,\"time\":0.0,\"loss\":0.30000000000000004,"));
+}
+
+// A descriptor follows a folder through a rename, as the handle of an NFS client does.
+TEST(OutputFolder, AnOldWritersHandleOnItsStagingFolderPublishesNothing) {
+  const Folder folder;
+  const OutputFolder output(folder.path("out"));
+  const Generation old = Generation::claim(output, {"job", 1});
+  old.stage_checkpoint(5);
+  const Descriptor handle(open(old.staging().c_str(), O_DIRECTORY | O_CLOEXEC));
+  ASSERT_TRUE(handle);
+  Generation::claim(output, {"job", 2});
+  EXPECT_NE(renameat(handle.get(), "step-5", AT_FDCWD, output.checkpoint(5).c_str()), 0);
+  EXPECT_NE(mkdirat(handle.get(), "step-6", 0700), 0);
+  EXPECT_TRUE(output.checkpoint_steps().empty());
 }
 
 TEST(OutputFolder, RefusesToOverwriteWhatIsNotResumable) {
