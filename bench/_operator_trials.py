@@ -91,9 +91,9 @@ class Trials:
             return sum(attempt in ranks.assigned for ranks in list(stand_ins.jobs.values())) == jobs
 
         def are_shown() -> bool:
-            return (
-                sum(each.get("progress", {}).get("attempt") == attempt for each in self._statuses()) == jobs
-            )
+            return [each.get("progress", {}).get("attempt") for each in self._statuses()].count(
+                attempt
+            ) == jobs
 
         wait_until(lambda: have_begun() and are_shown(), f"attempt {attempt}; see {_LOGS}", 300)
 

@@ -9,8 +9,8 @@ allows. The last column continues the growth between the two largest to 16,384 r
 All ranks share this machine's cores, so processor time for each rank says more than the elapsed time does.
 Bytes are those on the wire, with TCP's headers.
 
-The pipeline has four stages of four layers, which sleep for 10 ms forward and 20 ms backward. Interleaved, each
-has two virtual stages. All of a step that is not sleep counts as bubble.
+The pipeline has four stages of four layers, which sleep for 10 ms forward and 20 ms backward. Interleaved,
+each has two virtual stages. All of a step that is not sleep counts as bubble.
 """
 
 import itertools
