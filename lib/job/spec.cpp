@@ -265,7 +265,7 @@ JobSpec parse_job(const Json& job) {
   result.pod_template = spec.raw("template");
   parse_size(spec, container, result);
   result.parallelism_json = spec.raw("parallelism");
-  result.layout = parse_layout(result.parallelism_json, result.ranks());
+  result.layout = parse_layout(result.parallelism_json, result.ranks(), spec.raw("train"));
   result.placement = parse_placement(job, spec);
   parse_reserve(spec, result);
   result.volume = parse_volume(spec);

@@ -45,6 +45,12 @@ std::vector<PipelineTask> pipeline_schedule(const Layout& layout, int stage, int
   return tasks;
 }
 
+bool may_receive_ahead(const Layout& layout, int stage, int64_t micro_batches, const PipelineTask& task) {
+  const bool is_interleaved = layout.virtual_stages > 1;
+  if (task.is_forward) return stage > 0 && (!is_interleaved || micro_batches >= layout.pipeline);
+  return stage + 1 < layout.pipeline && is_interleaved && rounds_of(layout, micro_batches) > 1;
+}
+
 double pipeline_efficiency(const Layout& layout, int64_t micro_batches) {
   const auto [fewer, more] = std::minmax<int64_t>({layout.pipeline, micro_batches});
   return static_cast<double>(micro_batches * layout.virtual_stages) /

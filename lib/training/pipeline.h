@@ -21,6 +21,11 @@ struct PipelineTask {
 /// received in the order in which they are sent.
 std::vector<PipelineTask> pipeline_schedule(const Layout& layout, int stage, int64_t micro_batches);
 
+/// Whether the stage may ask for the task's input before it runs the task before that. CUDA waits for a whole
+/// device now and then, as to load a kernel, and so for that input too. So this is false wherever all stages
+/// doing that could deadlock.
+bool may_receive_ahead(const Layout& layout, int stage, int64_t micro_batches, const PipelineTask& task);
+
 /// The most forward passes, each through one chunk, whose activations a stage holds at once.
 int64_t passes_under_way(const Layout& layout, int stage, int64_t micro_batches);
 

@@ -6,6 +6,8 @@
 #include "lib/base/fields.h"
 #include "lib/base/format.h"
 #include "lib/base/text.h"
+#include "lib/model/presets.h"
+#include "lib/training/context.h"
 #include "lib/training/fit.h"
 
 namespace deepscale {
@@ -93,6 +95,20 @@ void check_batch(const Fields& train, const TrainSpec& spec, int64_t ranks) {
                 below > 0 ? formatted("{} or ", below) : "", below + unit));
 }
 
+/// As far as a `train` that has not been checked yet tells.
+std::function<bool(const Layout&)> what_suits(const Json& train) {
+  const Json& given = at_path(train, "model");
+  const std::optional<ModelConfig> model =
+      given.is_object() ? parse_inline_model(given) : find_preset(text_at(given, ""));
+  const int64_t length = integer_at(train, "data.sequenceLength");
+  const int64_t micro_batches =
+      integer_at(train, "globalBatchSize") / std::max<int64_t>(1, integer_at(train, "microBatchSize"));
+  return [=](const Layout& layout) {
+    return micro_batches % layout.data == 0 && (length <= 0 || length >= shortest_sequence(layout.context)) &&
+           (!model || layout_objection(*model, layout).empty());
+  };
+}
+
 }  // namespace
 
 std::array<double, 2> parse_betas(const Fields& optimizer, const std::array<double, 2>& fallback) {
@@ -111,7 +127,7 @@ std::optional<Precision> precision_named(std::string_view name) {
   return name == "fp16" ? std::optional(Precision::kFp16) : std::nullopt;
 }
 
-Layout parse_layout(const Json& parallelism, int ranks) {
+Layout parse_layout(const Json& parallelism, int ranks, const Json& train) {
   const Fields fields(parallelism, "spec.parallelism");
   fields.allow_only({"tensor", "pipeline", "expert", "context", "virtualStages", "auto"});
   const bool is_auto = fields.flag("auto", false);
@@ -128,7 +144,7 @@ Layout parse_layout(const Json& parallelism, int ranks) {
     throw InputError(formatted(
         "spec.parallelism: tensor {} * pipeline {} * {} {} does not divide the job's {}. {}", layout.tensor,
         layout.pipeline, fills ? "expert" : "context", fills ? layout.expert : layout.context,
-        count_of(ranks, "rank"), suggest_layout(ranks, layout, [](const Layout&) { return true; })));
+        count_of(ranks, "rank"), suggest_layout(ranks, layout, what_suits(train))));
   }
   if (layout.virtual_stages > 1 && layout.pipeline == 1)
     fields.fail("virtualStages", "needs a pipeline of 2 or more. Set that, or remove this");

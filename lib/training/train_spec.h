@@ -34,8 +34,9 @@ std::array<double, 2> parse_betas(const Fields& optimizer, const std::array<doub
 /// From "fp32", "bf16" or "fp16".
 std::optional<Precision> precision_named(std::string_view name);
 
-/// Reads `spec.parallelism` for a job of `ranks` ranks. Throws InputError.
-Layout parse_layout(const Json& parallelism, int ranks);
+/// Reads `spec.parallelism` for a job of `ranks` ranks. Throws InputError, with a layout that suits any
+/// `train`.
+Layout parse_layout(const Json& parallelism, int ranks, const Json& train = {});
 
 /// Reads and checks `spec.train`. Throws InputError.
 TrainSpec parse_train_spec(const Json& train, const Layout& layout);

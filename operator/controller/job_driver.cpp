@@ -21,12 +21,14 @@ constexpr Seconds kPauseAfterError{1};
 constexpr Seconds kReaderPoll{0.4};
 // Between the decisions for a settled job of which there is no news.
 constexpr std::chrono::milliseconds kRest{900};
+constexpr std::chrono::seconds kLongestDelay{5};  // of such a decision, while many calls are under way
 // The same for a job that waits for nodes, whose decision looks at them all: for each job and node there is.
 constexpr std::chrono::microseconds kRestOfWaiting{40};
 constexpr std::chrono::seconds kLongestRest{120};
 
 // By then a dry run has been answered, and a node that was only being vacated is free.
 constexpr Seconds kRequestAfter{2};
+constexpr Seconds kAfterRefusal{30};
 // Longer than an autoscaler takes to remove an idle node. It doubles each time, up to eight hours.
 constexpr Seconds kPauseInRequests{900};
 
@@ -75,6 +77,7 @@ void JobDriver::run(const Turn& turn, Reservations& ahead) {
         decide(turn.now, ahead);
       } while (follow_calls(turn) && has_looked_up_ && env_.steady_now() <= turn.patient_until);
     }
+    send_events();
   } catch (const std::exception& error) {
     if (pending_) take_pending();
     // After a conflict the watch brings the newer job, and the decision is made afresh.
@@ -84,7 +87,6 @@ void JobDriver::run(const Turn& turn, Reservations& ahead) {
       paused_until_ = turn.now + kPauseAfterError;
     }
   }
-  send_events();
   ahead.add(reservations_);
 }
 
@@ -109,18 +111,21 @@ bool JobDriver::is_due(const Turn& turn, const Reservations& ahead) {
   // One that has just been refused creates nothing, and has to say why.
   const bool would_begin = is_waiting && !(refusal_ && refusal_->is_fresh(turn.now));
   if (turn.now < paused_until_ || (would_begin && !turn.may_begin)) return false;
-  if (!is_urgent() && is_settled_ && !is_waiting && !turn.may_do_routine) return false;
+  has_agents_news_ = env_.take_news(identity_.uid) || has_agents_news_;
   const bool has_changed = state_.take_news(identity_.uid);
   const bool has_queue_moved = std::exchange(ahead_digest_, ahead.digest) != ahead.digest;
   const std::string& refusal = dry_run_.refusal();
   const bool has_answer = std::exchange(dry_run_refusal_, refusal) != refusal;
   if (std::exchange(has_agents_news_, false) || has_changed || has_answer || (is_waiting && has_queue_moved))
     rests_until_ = {};
-  return env_.steady_now() >= rests_until_;
+  return env_.steady_now() >=
+         rests_until_ + (is_settled_ && !turn.may_do_routine ? kLongestDelay : std::chrono::seconds());
 }
 
 void JobDriver::decide(Time now, const Reservations& ahead) {
   rests_until_ = {};
+  is_polling_ = false;
+  decided_at_ = now;
   if (!ensure_members_seen() || !ensure_volume(now) || !ensure_claims(now) || !ensure_plan(now, ahead))
     return;
   Observation seen = observe(now, ahead);
@@ -162,6 +167,7 @@ bool JobDriver::ensure_volume(Time now) {
   if ((phase != Phase::kNew && phase != Phase::kPending) || job().pod_template.output_claim.empty() ||
       now - volume_looked_up_ < Seconds(volume_ == VolumeAccess::kMissing ? 0.5 : 30))
     return true;
+  is_polling_ = volume_ == VolumeAccess::kMissing;
   look_up(look_up_volume, [this](VolumeAccess access) {
     volume_ = access;
     volume_looked_up_ = env_.now();
@@ -174,7 +180,7 @@ bool JobDriver::ensure_claims(Time now) {
   if (job().status.phase == Phase::kNew && !state_.output_conflict(job()).empty())
     return true;  // which ends it
   if (now - claims_looked_up_ < Seconds(2)) return false;
-  claims_looked_up_ = now;
+  is_polling_ = std::exchange(claims_looked_up_, now) != Time();
   look_up([now, pods = state_.pods_of(job())](
               Environment& env, const Job& copy) { return look_up_claims(env, copy, pods, now); },
           [this, version = version_of(job())](const Decision& decision) {
@@ -191,6 +197,7 @@ bool JobDriver::ensure_plan(Time now, const Reservations& ahead) {
   Observation seen = observe(now, ahead);
   if (!seen.output_conflict.empty()) return true;  // which ends it
   if (awaits_model(job()) && now - reader_looked_up_ >= kReaderPoll) {
+    is_polling_ = true;
     look_up(look_up_reader, [this](std::optional<ModelReader> reader) {
       reader_ = std::move(reader);
       reader_looked_up_ = env_.now();
@@ -248,7 +255,7 @@ Observation JobDriver::observe(Time now, const Reservations& ahead) const {
           .requests = state_.pods_of(job().ns, job().name + kRequestSuffix),
           // Requests use up a quota that the namespace's other jobs may need.
           .may_request_nodes = now >= std::max({requests_from_, requests_paused_until_,
-                                                state_.last_refusal(job().ns) + Seconds(30)})};
+                                                state_.last_refusal(job().ns) + kAfterRefusal})};
 }
 
 void JobDriver::carry_out(Decision decision, Time now) {
@@ -307,13 +314,23 @@ void JobDriver::act_on_pending() {
     writer_ = std::make_unique<PodWriter>(env_, job(), identity_.key, decision.pods);
     return;
   }
-  if (decision.status.phase == Phase::kPending) {
-    const auto size = static_cast<int64_t>(state_.job_count() * state_.nodes().size());
-    const bool only_waits = lacks_nodes_ && env_.now() >= requests_from_ && !refusal_ && !hold_;
-    const std::chrono::microseconds longest = only_waits ? kLongestRest : kRest;
-    rests_until_ = env_.steady_now() + std::min(size * kRestOfWaiting, longest);
-  }
+  if (decision.status.phase == Phase::kPending)
+    rests_until_ = env_.steady_now() + std::chrono::ceil<std::chrono::microseconds>(rest_of_pending());
   finish(take_pending());
+}
+
+Seconds JobDriver::rest_of_pending() const {
+  const bool only_waits = lacks_nodes_ && !refusal_ && !hold_ && job().status.bans.empty();
+  Seconds rest =
+      std::min<Seconds>(static_cast<int64_t>(state_.job_count() * state_.nodes().size()) * kRestOfWaiting,
+                        only_waits ? Seconds(kLongestRest) : Seconds(kRest));
+  std::vector<Time> timers = {requests_from_, requests_paused_until_,
+                              state_.last_refusal(job().ns) + kAfterRefusal};
+  for (const auto& [node, backoff] : backoffs_) timers.push_back(backoff.until);
+  for (const Time timer : timers) {
+    if (timer > decided_at_) rest = std::min<Seconds>(rest, timer - env_.now());
+  }
+  return rest;
 }
 
 void JobDriver::finish_pod_writes() {

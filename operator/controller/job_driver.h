@@ -18,7 +18,7 @@ class JobDriver {
     Time now;
     std::chrono::steady_clock::time_point patient_until;  ///< It may wait so long for its calls.
     bool may_begin = true;                                ///< If it is waiting to start.
-    bool may_do_routine = true;                           ///< If it is settled, and its agents have no news.
+    bool may_do_routine = true;                           ///< If it is settled, and there is no news of it.
   };
 
   JobDriver(rpc::JobIdentity identity, Environment& env, ClusterState& state)
@@ -42,6 +42,8 @@ class JobDriver {
   /// Whether it waits only to try again after the API server's refusal.
   bool was_refused() const { return refusal_.has_value(); }
   bool has_fresh_call() const { return call_ && call_->is_fresh(env_); }
+  /// Whether it may be about to take or keep nodes. One that only asks again for what it lacks is not.
+  bool is_deciding() const { return has_fresh_call() && !is_polling_; }
   /// Whether its agents have news, or it is recovering and has the nodes for that.
   bool is_urgent();
 
@@ -74,6 +76,8 @@ class JobDriver {
   /// Calls `then` unless the write fails.
   void write_status(const JobStatus& status, std::function<void()> then);
   void act_on_pending();
+  /// How long a pending job needs no decision, unless there is news.
+  Seconds rest_of_pending() const;
   void finish_pod_writes();
   Decision take_pending();
   /// What comes after the writes of pods.
@@ -96,6 +100,8 @@ class JobDriver {
 
   bool has_begun_creating_ = false;
   bool has_looked_up_ = false;
+  bool is_polling_ = false;
+  Time decided_at_;
   bool has_seen_members_ = false;
   bool has_agents_news_ = false;
   bool is_settled_ = false;

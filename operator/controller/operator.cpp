@@ -174,7 +174,11 @@ void run_operator(const OperatorOptions& options) {
       spdlog::warn("cannot begin to lead yet: {}", error.what());
     }
     const auto began = Clock::now();
-    if (cluster.catch_up() && leader) leader->serve_jobs(health, metrics);
+    try {
+      if (cluster.catch_up() && leader) leader->serve_jobs(health, metrics);
+    } catch (const std::system_error& error) {
+      spdlog::warn("cannot start a thread: {}", error.what());
+    }
     if (!leader) cluster.state.expire(std::chrono::system_clock::now());
     std::this_thread::sleep_for(std::min<Clock::duration>(2 * (Clock::now() - began), kLongestBreather));
   }

@@ -32,6 +32,8 @@ REFUSED_AT_APPLY = [
     ({"nodes": 2, "minNodes": 3}, "minNodes", "must be at most nodes"),
     ({"spareNodes": -1}, "spec.spareNodes", "0"),
     ({"parallelism": {"tensor": 2}}, "spec.parallelism", "does not divide"),
+    ({"parallelism": {"context": 2}}, "spec.parallelism", "does not divide"),
+    ({"parallelism": {"virtualStages": 2}}, "spec.parallelism.virtualStages", "needs a pipeline"),
     (OWN_PROGRAM | {"parallelism": {"auto": True}}, "spec.parallelism.auto", "needs spec.train"),
     ({"launcher": "mpi"}, "launcher", "no effect with train"),
     (OWN_PROGRAM | {"launcher": "slurm"}, "spec.launcher", "accelerate"),

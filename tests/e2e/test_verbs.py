@@ -203,9 +203,8 @@ def test_the_page_the_log_and_the_status_follow_a_job_that_loses_a_node(
             )
             reached = max(line["step"] for line in volume.metrics("observed") if line["attempt"] == 1)
             wait_until(lambda: page.curve("loss")[0][-1] > reached + 40, "the curve to go on")
-            assert re.search(
-                rf"{lost}.*memory.*The copy in memory is on", page.text(".recoveries"), re.DOTALL
-            )
+            recovered = re.compile(rf"{lost}.*memory.*The copy in memory is on", re.DOTALL)
+            wait_until(lambda: recovered.search(page.text(".recoveries")), "the page to show the recovery")
             page.photograph(tmp_path, "overview")
             wait_until(lambda: len(trained.all_pods()) == 2, "the returned node to remove its old pod")
             assert "last words" not in (viewed := deepscale("logs", "observed", "--context=view"))

@@ -30,6 +30,8 @@ CASES = {  # with short sequences the states decide, and with long ones the acti
     "zero 3, offload": ({"num_hidden_layers": 10}, 8, {"replicas": 2, "zero": 3, "offload": True}),
     "tensor": (WIDE_HEAD, 128, {"tensor": 2}),
     "pipeline": (GPT2, 128, {"pipeline": 2}),
+    "context": (MIXTRAL, 256, {"context": 2, "zero": 1}),
+    "interleaved": (MIXTRAL, 64, {"pipeline": 2, "virtual": 2}),
     "expert": (MIXTRAL, 32, {"replicas": 2, "expert": 2, "zero": 1}),
     "recompute": (LATENT, 128, {"recompute": True}),
     "growing gradients": ({"num_hidden_layers": 12}, 64, {"recompute": True, "microBatchSize": 8}),

@@ -209,3 +209,20 @@ def test_the_converters_give_what_dlcalc_gives():
         (7, "2x", "--n-acc"),
     ]:
         assert name in call("sps2mfu", *flags[:index], wrong, *flags[index + 1 :], code=1)
+
+
+@pytest.mark.parametrize("length", [8192, 131072])
+def test_405b_gets_a_layout_on_16384_gpus_that_a_job_can_name(length):
+    train = {"model": "405B", "data": {"sequenceLength": length}, "globalBatchSize": 2**24 // length}
+    manifest = job(nodes=2048, slotsPerNode=8, train=train | {"microBatchSize": None})
+    command = ("deepscale", "plan", "-", "--hardware=p5.48xlarge", "-o", "json")
+    best = json.loads(subprocess.check_output([*command, "--search"], input=json.dumps(manifest), text=True))[
+        "layouts"
+    ][0]
+    assert best["parallelism"]["context"] > 1 and best["parallelism"]["virtualStages"] > 1
+    settings = {key: best[key] for key in ("microBatchSize", "recompute")} | {
+        "zero": {"stage": best["zeroStage"]}
+    }
+    named = merged(manifest, {"spec": {"parallelism": best["parallelism"], "train": settings}})
+    plan = json.loads(subprocess.check_output(command, input=json.dumps(named), text=True))
+    assert plan["fits"] and plan["mfu"] == best["mfu"] > 0.2

@@ -100,6 +100,20 @@ Network network_of(const Names& names) {
   return Network(locations);
 }
 
+TEST(Traffic, JoinsContextGroupsAndClosesAnInterleavedPipeline) {
+  std::multiset<std::tuple<Edge::Kind, int, int, double>> edges;
+  for (const Edge& edge : traffic_of({2, 8, 2, 1, 2, 4}, 8, 0.5).edges) {
+    if (edge.from == 1 || edge.from == 5) edges.emplace(edge.kind, edge.from, edge.to, edge.weight);
+  }
+  using enum Edge::Kind;
+  EXPECT_EQ(edges, (decltype(edges){{kRing, 1, 2, 1},
+                                    {kContext, 1, 0, 3},
+                                    {kPipeline, 1, 5, 0.5},
+                                    {kRing, 5, 6, 1},
+                                    {kContext, 5, 4, 3},
+                                    {kPipeline, 5, 1, 0.375}}));
+}
+
 Traffic grid(int stages, int ring, double weight = 0.25) { return traffic_of({ring, 8, stages}, 8, weight); }
 
 TEST(Cost, CountsEdgesBetweenNodes) {

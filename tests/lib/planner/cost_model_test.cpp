@@ -124,8 +124,8 @@ TEST(Fabric, MovesARingAtTheSpeedOfItsNarrowestLink) {
   const Fabric fabric(hardware, 8);
   EXPECT_EQ(fabric.ring({1, 1}, 1e12), 0);
   EXPECT_NEAR(fabric.ring({8, 1}, 1e12), 7 / 8.0 * 1000 / (450 * 0.75), 1e-3);
-  EXPECT_NEAR(fabric.ring({2, 8}, 1e12), 1 / 2.0 * 1000 / (50 * 0.6 / 1.1), 1e-3);
-  EXPECT_NEAR(fabric.ring({16, 1}, 1e12), 15 / 16.0 * 1000 / (8 * 50 * 0.6 / 1.1), 1e-3);
+  EXPECT_NEAR(fabric.ring({2, 8}, 1e12), 1 / 2.0 * 1000 / (50 * 0.5 / 1.2), 1e-3);
+  EXPECT_NEAR(fabric.ring({16, 1}, 1e12), 15 / 16.0 * 1000 / (8 * 50 * 0.5 / 1.2), 1e-3);
   const Fabric rack(find_hardware("p6e-gb200.36xlarge").value(), 4);
   EXPECT_NEAR(rack.ring({72, 1}, 1e12), 71 / 72.0 * 1000 / (900 * 0.75), 1e-3);
 }

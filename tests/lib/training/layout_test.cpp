@@ -67,6 +67,7 @@ TEST(Layouts, ThatCannotWorkAreRefusedWithTheNearestThatCan) {
       {{{"context", 3}},
        "context 3 does not divide the job's 8 ranks. The nearest that works is {tensor: 1, pipeline: 1, "
        "expert: 1, context: 4}"},
+      {{{"context", 7}}, "The nearest that works is {tensor: 1, pipeline: 1, expert: 1, context: 4}"},
       {{{"context", 8}},
        "context: 8 needs sequences of 16 tokens or more, and these have 10. The nearest that works is "
        "{tensor: 1, pipeline: 1, expert: 1, context: 4}"},
@@ -80,7 +81,7 @@ TEST(Layouts, ThatCannotWorkAreRefusedWithTheNearestThatCan) {
                       {"steps", 1},
                       {"globalBatchSize", 8}};
   for (const auto& [parallelism, message] : cases) {
-    EXPECT_THAT([&] { parse_train_spec(train, parse_layout(parallelism, 8)); },
+    EXPECT_THAT([&] { parse_train_spec(train, parse_layout(parallelism, 8, train)); },
                 testing::ThrowsMessage<InputError>(testing::HasSubstr(message)));
   }
 }

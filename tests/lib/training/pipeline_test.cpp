@@ -25,7 +25,8 @@ TEST(Pipeline, AlternatesAfterItHasFilled) {
 /// Runs all stages' schedules as StageLink carries them, where a forward pass takes 1 and a backward pass 2.
 class Simulation {
  public:
-  Simulation(const Layout& layout, int micro_batches, bool goes_back) : layout_(layout) {
+  Simulation(const Layout& layout, int micro_batches, bool goes_back, bool waits_for_all_posted = false)
+      : layout_(layout), micro_batches_(micro_batches), waits_for_all_posted_(waits_for_all_posted) {
     for (int stage = 0; stage < layout.pipeline; ++stage) {
       std::vector<PipelineTask>& tasks = stages_.emplace_back().tasks =
           pipeline_schedule(layout, stage, micro_batches);
@@ -79,6 +80,11 @@ class Simulation {
       stage.most_held = std::max(stage.most_held, stage.held += step);
       return stage.has_computed = true;
     }
+    if (waits_for_all_posted_ && stage.next + 1 < stage.tasks.size()) {
+      const PipelineTask& next = stage.tasks[stage.next + 1];
+      if (may_receive_ahead(layout_, index, micro_batches_, next) && stage.inbox[next.is_forward].empty())
+        return false;
+    }
     if (exists(chunk + step)) {
       std::deque<Message>& inbox = stages_[(chunk + step) % layout_.pipeline].inbox[is_forward];
       if (std::ssize(inbox) > sends_under_way(layout_)) return false;
@@ -90,6 +96,8 @@ class Simulation {
   }
 
   Layout layout_;
+  int micro_batches_;
+  bool waits_for_all_posted_;
   std::vector<Stage> stages_;
 };
 
@@ -104,6 +112,7 @@ TEST(Pipeline, NoScheduleDeadlocksOrIdlesMoreThanItsEfficiencySays) {
         for (int stage = 0; stage < stages; ++stage)
           ASSERT_EQ(training.most_held(stage), passes_under_way(layout, stage, count));
         ASSERT_GT(Simulation(layout, count, false).run(), 0);
+        ASSERT_GT(Simulation(layout, count, true, true).run(), 0);
       }
     }
   }

@@ -180,6 +180,15 @@ TEST(Preflight, KeepsAChoiceUntilAnotherSizeBreaksIt) {
   EXPECT_EQ(planned.job.status.phase, Phase::kRunning);
 }
 
+TEST(Preflight, ChoosesAContextForLongSequencesAndKeepsItInTheStatus) {
+  const Planned planned(R"({"nodes": 8, "parallelism": {"auto": true},
+      "train": {"model": "8B", "globalBatchSize": 2, "data": {"sequenceLength": 131072}}})");
+  EXPECT_GT(planned.job.spec.layout.context, 1);
+  EXPECT_EQ(planned.job.spec.layout.ranks(), 64);
+  const PlanStatus& plan = planned.job.status.plan.value();
+  EXPECT_EQ(parse_plan_status(to_json(plan)).choice, plan.choice);
+}
+
 TEST(Preflight, NeitherShrinksNorIsEditedBelowWhatHoldsTheStates) {
   Planned planned(R"({"nodes": 4, "minNodes": 1, "train": {"model": "70B", "zero": {"stage": 3}}})");
   EXPECT_EQ(planned.job.spec.min_nodes, 2);

@@ -11,13 +11,17 @@ namespace {
 /// What any of the writers throws, all do.
 void write_together(const HostGroup& writers, const std::function<void()>& write) {
   bool is_stopped = false;
+  std::string damage;
   together(writers, [&] {
     try {
       write();
     } catch (const ExportStopped&) {
       is_stopped = true;
+    } catch (const DamagedCheckpoint& error) {
+      damage = error.what();
     }
   });
+  if (damage = writers.first_text(damage); !damage.empty()) throw DamagedCheckpoint(damage);
   if (writers.max(is_stopped ? 1 : 0) > 0) throw ExportStopped();
 }
 

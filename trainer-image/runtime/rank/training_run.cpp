@@ -253,11 +253,11 @@ bool TrainingRun::export_final_model() {
     if (should_stop_()) throw ExportStopped();
     on_progress_(progress...);
   };
-  const int64_t step = best_ ? best_->step : spec_.steps;
+  const HostGroup& everyone = model_->trainer().mesh().everyone;
+  const int64_t step = std::stoll(everyone.broadcast(std::to_string(best_ ? best_->step : spec_.steps)));
   try {
     for (const std::string& line :
-         export_results(run_->checkpointer().store(), model_->trainer().mesh().everyone, step, spec_,
-                        *inputs_.model(), on_progress))
+         export_results(run_->checkpointer().store(), everyone, step, spec_, *inputs_.model(), on_progress))
       say(line);
   } catch (const ExportStopped&) {
     return false;

@@ -72,12 +72,6 @@ torch::Tensor PipelineParallel::take_input(const PipelineTask& task, const torch
   return send_to(mesh_.device(), input.is_floating_point() ? input.to(optimizer_->compute_type()) : input);
 }
 
-void PipelineParallel::expect_input(const PipelineTask& task, const torch::Tensor& input) {
-  const Chunk& chunk = chunks_[task.chunk];
-  if (task.is_forward ? chunk.is_first : chunk.is_last) return;
-  (task.is_forward ? activations_ : gradients_).expect(key_of(input));
-}
-
 torch::Tensor PipelineParallel::run_forward(const Chunk& chunk, const MicroBatch& micro_batch,
                                             torch::Tensor value, Traces& traces) {
   Pass pass = micro_batch.pass;
@@ -173,10 +167,9 @@ double PipelineParallel::accumulate(std::vector<MicroBatch> micro_batches, doubl
     const MicroBatch& micro_batch = micro_batches[task->micro_batch];
     std::deque<UnderWay>& waiting = under_way[task->chunk];
     torch::Tensor given = take_input(*task, micro_batch.input);
-    // Not in the first step: to load a kernel CUDA may wait for all its streams, and so for a tensor that
-    // depends on this task.
-    if (const auto next = task + 1; has_trained_ && next != tasks.end())
-      expect_input(*next, micro_batches[next->micro_batch].input);
+    if (const auto next = task + 1;
+        next != tasks.end() && may_receive_ahead(mesh_.layout, mesh_.at.stage, count, *next))
+      (next->is_forward ? activations_ : gradients_).expect(key_of(micro_batches[next->micro_batch].input));
     if (!task->is_forward) {
       if (chunk.is_last) given = std::move(waiting.front().loss_gradient);
       // A block's own term is on every rank of a tensor group too, and there each has a part of the gradient.
@@ -200,7 +193,6 @@ double PipelineParallel::accumulate(std::vector<MicroBatch> micro_batches, doubl
     (loss * loss_scale).backward();
     waiting.back().loss_gradient = output.grad();
   }
-  has_trained_ = true;
   activations_.flush();
   gradients_.flush();
   return total.item<double>();

@@ -73,7 +73,6 @@ class PipelineParallel {
 
   /// What the task works on, unless that is the gradient of the loss.
   torch::Tensor take_input(const PipelineTask& task, const torch::Tensor& input);
-  void expect_input(const PipelineTask& task, const torch::Tensor& input);
   StageLink::Key key_of(const torch::Tensor& input) const;
   /// Returns the output of the model's last chunk.
   torch::Tensor run_forward(const Chunk& chunk, const MicroBatch& micro_batch, torch::Tensor value,
@@ -92,7 +91,6 @@ class PipelineParallel {
   std::vector<Block> blocks_;
   std::vector<Chunk> chunks_;
   bool has_fixed_shapes_ = false;
-  bool has_trained_ = false;
   MemoryOptimizer memory_;
   std::optional<ZeroOptimizer> optimizer_;
   HookedStage hooked_;
