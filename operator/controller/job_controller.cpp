@@ -51,7 +51,8 @@ bool JobController::run_pass(const std::function<bool(const std::string& ns)>& l
     if (driver.has_fresh_call()) ++calls;
     if (!is_waiting) continue;
     if (preparation.is_fresh || driver.is_deciding()) gate.hold();
-    if ((spent_on_waiting += env_.steady_now() - began) < kTimeForWaitingJobs) continue;
+    spent_on_waiting += env_.steady_now() - began;
+    if (spent_on_waiting < kTimeForWaitingJobs) continue;
     spent_on_waiting = {};
     is_cut_short = is_cut_short || is_any_urgent();
     if (is_cut_short) gate.hold();

@@ -136,9 +136,9 @@ void JobDriver::decide(Time now, const Reservations& ahead) {
 template <typename Work, typename Keep>
 void JobDriver::look_up(Work work, Keep keep) {
   call([&env = env_, copy = job(), work = std::move(work)] { return work(env, copy); },
-       [this, keep = std::move(keep)](auto found) {
+       [this, keep = std::move(keep)](auto&& found) {
          has_looked_up_ = true;
-         keep(std::move(found));
+         keep(std::forward<decltype(found)>(found));
        });
 }
 

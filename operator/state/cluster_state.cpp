@@ -21,7 +21,7 @@ std::string as_seen_by(const Job& job, const NodeState& state) {
   const auto objection = [&](const Resources& used) {
     return why_ineligible(state.node, used, job.pod_template.spec, job.pod_template.requests);
   };
-  const std::string lasting = objection(state.used_by_others);
+  std::string lasting = objection(state.used_by_others);
   if (!lasting.empty()) return lasting;
   return objection(state.used) + "/" + domain_at(state.node, state.location, job.spec.placement.within) +
          "/" + nvlink_domain(state.node);

@@ -42,7 +42,7 @@ std::string ResumableRun::origin() const {
 StepResult ResumableRun::update(StepRun run, std::optional<double> rate) {
   copier_.hear(run.lowest_note);
   copier_.before_update();
-  StepResult result = trainer_.update(std::move(run), rate);
+  StepResult result = trainer_.update(run, rate);
   progress_.step = result.step;
   return result;
 }

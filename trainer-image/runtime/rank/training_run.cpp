@@ -140,7 +140,7 @@ StepResult TrainingRun::train_next_step() {
     options.note = [&] { return run_->note(); };
     return model_->run_batch(batch.tokens, batch.mask, batch.positions, options);
   });
-  return run_->update(std::move(run));
+  return run_->update(run);
 }
 
 bool TrainingRun::make_step() {

@@ -162,7 +162,7 @@ StepRun DistributedTrainer::run_step(const torch::Tensor& inputs, const torch::T
 }
 
 StepResult DistributedTrainer::update(StepRun run, std::optional<double> rate) {
-  StepResult result = std::move(run.result);
+  StepResult result = run.result;
   const double scale = scaling_ ? scaling_->scale() : 1;
   if (!std::isfinite(result.loss) || (result.skipped && !(scaling_ && scaling_->can_back_off()))) {
     optimizer().discard_gradients();
