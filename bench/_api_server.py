@@ -155,7 +155,9 @@ class ApiServer(contextlib.ExitStack):
             return json.load(self._send(self._connections.own, method, path, body))
 
     def await_quiet(self) -> None:
-        """Until it has collected the garbage of what came before, which would slow down whoever is next."""
+        """Has it collect its garbage first. That takes as long as a trial, and would fall into any of them."""
+        with contextlib.closing(self._connect()) as connection:
+            self._send(connection, "GET", "/debug/pprof/heap?gc=1").read()
 
         def is_quiet() -> bool:
             before = processor_seconds(self._process)

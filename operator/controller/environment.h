@@ -45,7 +45,7 @@ class Environment {
   virtual std::optional<Json> get(const kube::Resource& resource, const std::string& ns,
                                   const std::string& name) = 0;
   virtual kube::Listing list(const kube::Resource& resource, const kube::Selection& selection) = 0;
-  virtual Json create(const kube::Resource& resource, const std::string& ns, const Json& object) = 0;
+  virtual Json create(const kube::Resource& resource, const std::string& ns, Json object) = 0;
   virtual void create_as_dry_run(const kube::Resource& resource, const std::string& ns,
                                  const Json& object) = 0;
   virtual Json replace_status(const kube::Resource& resource, const std::string& ns, const Json& object) = 0;

@@ -29,8 +29,8 @@ class LiveEnvironment : public Environment {
   kube::Listing list(const kube::Resource& resource, const kube::Selection& selection) override {
     return client_.list(resource, selection);
   }
-  Json create(const kube::Resource& resource, const std::string& ns, const Json& object) override {
-    return client_.create_briefly(resource, ns, object);
+  Json create(const kube::Resource& resource, const std::string& ns, Json object) override {
+    return client_.create_briefly(resource, ns, std::move(object));
   }
   void create_as_dry_run(const kube::Resource& resource, const std::string& ns, const Json& object) override {
     client_.create_as_dry_run(resource, ns, object);

@@ -16,9 +16,9 @@ std::string without_name(const std::string& message) {
 }  // namespace
 
 std::optional<Json> create_once(Environment& env, const kube::Resource& resource, const std::string& ns,
-                                const Json& object) {
+                                Json object) {
   try {
-    return env.create(resource, ns, object);
+    return env.create(resource, ns, std::move(object));
   } catch (const kube::ApiError& error) {
     if (!error.already_exists()) throw;
     return std::nullopt;
@@ -81,8 +81,8 @@ void PodWriter::remove(const PodDeletion& deletion) {
   result_.removed.push_back(deletion);
 }
 
-void PodWriter::create(const Json& wanted) {
-  const auto object = create_once(env_, kPods, job_.ns, wanted);
+void PodWriter::create(Json wanted) {
+  const auto object = create_once(env_, kPods, job_.ns, std::move(wanted));
   std::optional<Pod> pod = object ? std::optional(parse_pod(*object)) : std::nullopt;
   const std::scoped_lock lock(mutex_);
   if (pod) result_.created.push_back(std::move(*pod));

@@ -21,7 +21,7 @@ struct PodWrites {
 
 /// Returns nothing if an object of that name exists.
 std::optional<Json> create_once(Environment& env, const kube::Resource& resource, const std::string& ns,
-                                const Json& object);
+                                Json object);
 
 Refusal refusal_for(const kube::ApiError& error, Time now);
 
@@ -39,7 +39,7 @@ class PodWriter {
  private:
   void write_all(const std::stop_token& stop);
   void remove(const PodDeletion& deletion);
-  void create(const Json& wanted);
+  void create(Json wanted);
   void set_label(const RankLabel& label);
   /// Calls `write` with each index, until one throws, which this then does too.
   void write_each(size_t count, const std::stop_token& stop, const std::function<void(size_t)>& write);

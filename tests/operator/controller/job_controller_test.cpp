@@ -22,7 +22,7 @@ class HeldUpEnvironment : public LiveEnvironment {
   std::optional<Json> get(const kube::Resource&, const std::string&, const std::string&) override {
     return std::nullopt;
   }
-  Json create(const kube::Resource&, const std::string&, const Json& object) override { return object; }
+  Json create(const kube::Resource&, const std::string&, Json object) override { return object; }
 
   kube::Listing list(const kube::Resource&, const kube::Selection&) override {
     ++lists;

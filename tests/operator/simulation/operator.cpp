@@ -134,18 +134,17 @@ std::optional<Json> Operator::get(const kube::Resource& resource, const std::str
   return stored_.contains(name) ? std::optional(stored_.at(name)) : std::nullopt;
 }
 
-Json Operator::create(const kube::Resource& resource, const std::string& ns, const Json& object) {
+Json Operator::create(const kube::Resource& resource, const std::string& ns, Json object) {
   if (resource.plural == "events") return {};
   const std::string name = text_at(object, "metadata.name");
-  Json created = object;
   const auto apply = [&] {
-    return resource.plural == "pods" ? cluster_.create_pod(ns, created)
+    return resource.plural == "pods" ? cluster_.create_pod(ns, object)
                                      : stored_.try_emplace(name, object).second;
   };
   if (!write(formatted("create {} {}", name, entry_at(object, "metadata.annotations", kNodeAnnotation)),
              apply))
     throw kube::ApiError(409, "AlreadyExists", name);
-  return created;
+  return object;
 }
 
 Json Operator::replace_status(const kube::Resource&, const std::string&, const Json& object) {

@@ -48,7 +48,7 @@ class Operator : private Environment {
   std::optional<Json> get(const kube::Resource& resource, const std::string& ns,
                           const std::string& name) override;
   kube::Listing list(const kube::Resource&, const kube::Selection&) override { return {}; }
-  Json create(const kube::Resource& resource, const std::string& ns, const Json& object) override;
+  Json create(const kube::Resource& resource, const std::string& ns, Json object) override;
   void create_as_dry_run(const kube::Resource&, const std::string&, const Json&) override {}
   Json replace_status(const kube::Resource&, const std::string& ns, const Json& object) override;
   void merge_patch(const kube::Resource& resource, const std::string& ns, const std::string& name,
