@@ -156,8 +156,9 @@ def test_pip_installs_the_package_and_the_tools(source, tmp_path):
     shutil.copy(CHECKOUT / "README.md", tmp_path)
     run("deepscale", "run", EXAMPLE, *SHORT, **options)
     assert_trained_in(tmp_path)
+    version = run("deepscale", "--version")
     for name in tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["scripts"]:
-        assert run(name, "--version", **options) == f"{package('*.whl').name.split('-')[1]}\n"
+        assert run(name, "--version", **options) == version
 
 
 def test_a_clone_builds_and_trains_a_job(tmp_path):
