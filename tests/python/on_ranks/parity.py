@@ -1,6 +1,7 @@
 """Every layout gives the losses, gradient norms and weights of plain PyTorch."""
 
 import copy
+import gc
 
 import pytest
 import torch
@@ -181,6 +182,24 @@ def test_a_split_model_answers_as_the_whole_does():
     ):
         torch.testing.assert_close(run(tokens), wanted if is_last else None)
     torch.testing.assert_close(deepscale.ModelSharding(made(Encoder)).shard_model()(tokens), wanted)
+
+
+@pytest.mark.parametrize("stage", range(4))
+def test_gradients_take_no_memory_between_steps(stage):
+    def usage_after_a_step(width):
+        model = torch.nn.Linear(width, width)
+        deepscale.ZeroOptimizer(model, stage)
+        memory = deepscale.MemoryOptimizer(model, offload_optimizer=False)
+        trainer = deepscale.DistributedTrainer(model, batch_size_per_gpu=1, loss_fn=torch.nn.MSELoss())
+        trainer.setup_distributed_training()
+        trainer.train_step(torch.ones(1, width), torch.ones(1, width))
+        gc.collect()
+        return memory.get_memory_usage()
+
+    small, large = usage_after_a_step(1), usage_after_a_step(1024)
+    assert large["allocated_gb"] - small["allocated_gb"] == pytest.approx(
+        large["parameters_gb"] + large["optimizer_gb"], rel=0.05
+    )
 
 
 def test_stage_3_holds_a_shard_and_gathers_on_request():

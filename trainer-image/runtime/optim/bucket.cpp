@@ -155,8 +155,15 @@ void Bucket::start_reducing() {
 void Bucket::finish_reducing() {
   if (!reducing_) return;
   std::exchange(reducing_, std::nullopt)->wait();
-  if (stage_ >= 2)
-    kept_gradient_.add_(group_.own_shard(std::exchange(gradient_, {})).to(kept_gradient_.device()));
+  if (stage_ < 2) return;
+  const torch::Tensor sum = reduced_gradient();
+  sum.add_(group_.own_shard(std::exchange(gradient_, {})).to(sum.device()));
+}
+
+torch::Tensor Bucket::reduced_gradient() {
+  if (stage_ < 2) return updated_part(gradient_);
+  if (!kept_gradient_.defined()) kept_gradient_ = torch::zeros_like(state_.first_moments);
+  return kept_gradient_;
 }
 
 void Bucket::sum_gradient_with(const Group& group) {
@@ -165,7 +172,7 @@ void Bucket::sum_gradient_with(const Group& group) {
   reduced_gradient().copy_(on_device);
 }
 
-torch::Tensor Bucket::squared_gradient_norm(const Operations& operations, torch::Device device) const {
+torch::Tensor Bucket::squared_gradient_norm(const Operations& operations, torch::Device device) {
   return operations.squared_norm(stage_ == 0 ? group_.own_shard(gradient_) : reduced_gradient()).to(device);
 }
 
@@ -189,16 +196,17 @@ void Bucket::update(const Operations& operations, const OptimizerSpec& spec, con
 }
 
 // In a step of one micro-batch the gradients then take the room that the activations leave.
-void Bucket::clear_gradient() {
+void Bucket::clear_gradient(bool frees) {
   gradient_.reset();
-  if (stage_ >= 2) kept_gradient_.zero_();
+  if (frees && !is_optimizer_offloaded_) kept_gradient_.reset();
+  if (kept_gradient_.defined()) kept_gradient_.zero_();
 }
 
 Footprint Bucket::footprint() const {
   const auto bytes = [](const torch::Tensor& tensor) { return static_cast<int64_t>(tensor.nbytes()); };
   const int64_t weights = bytes(stage_ == 3 ? kept_weights_ : weights_);
   if (is_frozen()) return {.weights = weights, .on_host = are_weights_offloaded_ ? weights : 0};
-  Footprint footprint{weights, stage_ < 2 ? size_ * int64_t{sizeof(float)} : bytes(kept_gradient_),
+  Footprint footprint{weights, (stage_ < 2 ? size_ : updated_.size()) * int64_t{sizeof(float)},
                       bytes(state_.weights) * (kept_weights_.is_same(state_.weights) ? 2 : 3)};
   if (is_optimizer_offloaded_)
     footprint.on_host += footprint.optimizer + (stage_ >= 2 ? footprint.gradients : 0);

@@ -59,18 +59,20 @@ class Bucket {
   void sum_gradient_with(const Group& group);
 
   /// Of the own part of the reduced gradient, as an fp64 scalar on `device`.
-  torch::Tensor squared_gradient_norm(const Operations& operations, torch::Device device) const;
+  torch::Tensor squared_gradient_norm(const Operations& operations, torch::Device device);
   /// Of all parameters but those `spared`. Also starts what `publish` does.
   void update(const Operations& operations, const OptimizerSpec& spec, const Update& update,
               const std::set<std::string>& spared);
-  void clear_gradient();
+  /// Unless it `frees` them, the reduced gradients of stages 2 and 3 keep their memory. Offloaded ones always
+  /// do.
+  void clear_gradient(bool frees);
 
   Footprint footprint() const;
 
  private:
   void lay_out();
   void share_weights();
-  torch::Tensor reduced_gradient() const { return stage_ < 2 ? updated_part(gradient_) : kept_gradient_; }
+  torch::Tensor reduced_gradient();
   torch::Tensor view_of(const torch::Tensor& buffer, size_t index) const;
   torch::Tensor updated_part(const torch::Tensor& buffer) const {
     return stage_ == 0 ? buffer : group_.own_shard(buffer);

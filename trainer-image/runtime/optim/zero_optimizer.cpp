@@ -217,8 +217,13 @@ void ZeroOptimizer::apply(double learning_rate, double norm, double loss_scale) 
 }
 
 void ZeroOptimizer::discard_gradients() {
-  for (Entry& entry : entries_) entry.bucket.clear_gradient();
+  for (Entry& entry : entries_) entry.bucket.clear_gradient(frees_gradients_);
   spared_.clear();
+}
+
+void ZeroOptimizer::free_gradients_between_steps() {
+  frees_gradients_ = true;
+  discard_gradients();
 }
 
 std::vector<StatePiece> ZeroOptimizer::pieces_to_fill() const {

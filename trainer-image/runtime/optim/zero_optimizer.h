@@ -49,6 +49,9 @@ class ZeroOptimizer {
   void apply(double learning_rate, double norm, double loss_scale);
   /// In place of that: the step is as if it had not begun.
   void discard_gradients();
+  /// From now on the shards of the gradients have memory only from the backward pass to the update. That is
+  /// for a model whose peak lies before, as with whole logits. The planner counts them throughout.
+  void free_gradients_between_steps();
   /// The next `apply` leaves the parameters of these names as they are, with their moments.
   void spare(std::set<std::string> names) { spared_ = std::move(names); }
   /// `watch` is called with each bucket of this rank's own gradients, just before that is reduced.
@@ -105,6 +108,7 @@ class ZeroOptimizer {
   std::deque<Entry*> reducing_;
   bool has_had_last_pass_ = false;  // of this step
   bool stores_frozen_ = false;
+  bool frees_gradients_ = false;
   std::set<std::string> spared_;
   std::function<void(const torch::Tensor&)> watch_;
   std::function<void(Entry&, size_t parameter)> before_term_;

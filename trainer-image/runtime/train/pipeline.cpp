@@ -41,6 +41,7 @@ PipelineParallel::PipelineParallel(HookedStage stage, const Mesh& mesh, const Tr
   hooks_.emplace(optimizer_.emplace(hooked_.blocks, mesh_, options, memory_, tied),
                  mesh.world->form_host_group(mesh.at.stage, mesh.stage.rank(), mesh.stage.size()));
   optimizer_->store_frozen_too();
+  optimizer_->free_gradients_between_steps();
 }
 
 Buffers PipelineParallel::buffers_to_store() const {
