@@ -1,4 +1,4 @@
-"""The CUDA image has an older LibTorch than the tests. This holds its trainer to the same tests, on a CPU."""
+"""The CUDA image has an older LibTorch than the tests, so its trainer is held to them too, on a CPU."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ def test_the_cuda_images_trainer_passes_the_tests_of_training(tmp_path):
     shutil.rmtree(toolchain)  # as the image lacks it
     assert (image / "lib/libtorch_cuda.so").exists()
 
-    # `deepscale run` takes the trainer that is beside it. The tests' own PyTorch must not see these libraries.
+    # `deepscale run` takes the trainer beside it. The tests' own PyTorch must not see its libraries.
     shutil.copytree(CHECKOUT / "build/bin", programs, symlinks=True)
     (programs / "deepscale-trainer").write_text(TRAINER)
     testing = os.environ | {"CUDA_IMAGE": str(image), "PATH": f"{programs}:{os.environ['PATH']}"}
