@@ -155,7 +155,7 @@ class ApiServer(contextlib.ExitStack):
             return json.load(self._send(self._connections.own, method, path, body))
 
     def await_quiet(self) -> None:
-        """Has it collect its garbage first. That takes as long as a trial, and would fall into any of them."""
+        """Has it collect its garbage first, which takes as long as a trial and could fall into one."""
         with contextlib.closing(self._connect()) as connection:
             self._send(connection, "GET", "/debug/pprof/heap?gc=1").read()
 
