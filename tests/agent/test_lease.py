@@ -123,7 +123,9 @@ def test_a_restart_in_place_waits_for_nothing_and_old_leases_go(bench, tmp_path)
     for attempt in range(1, 5):
         bench.run(agents, attempt=attempt)
         for agent in agents:
-            assert agent.process.stdout.readline().endswith("] started\n")
+            # One that hears of the new attempt from a neighbour first says that it has killed its ranks.
+            while not (line := agent.process.stdout.readline()).endswith("] started\n"):
+                assert line and "waiting" not in line
     assert sorted(path.name for path in tmp_path.glob("out/.deepscale/leases/lease-*")) == [
         "lease-3",
         "lease-4",
